@@ -1,0 +1,1 @@
+"""Timings beside the installed peers. Run `python -m benchmarks --help`."""

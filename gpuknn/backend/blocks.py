@@ -1,0 +1,194 @@
+"""Work in blocks: sized to the memory budget, spread over threads, and open to Ctrl-C."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .config import setting
+from .place import Array, Place, place_of
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Array calls on the host are fastest on blocks that stay in a core's cache.
+HOST_BLOCK_BYTES = 2**21
+MAX_THREADS = 1024
+
+_NEVER_STOPPED = np.zeros(1, np.int64)
+_stop_flag: ContextVar[Array] = ContextVar("gpuknn_stop", default=_NEVER_STOPPED)
+_memory_share: ContextVar[float] = ContextVar("gpuknn_memory_share", default=1.0)
+
+
+def scratch_bytes() -> int:
+    """The part of `max_memory` that the calling code may use."""
+    return int(setting("max_memory") * _memory_share.get())
+
+
+@contextmanager
+def memory_share(fraction: float) -> Iterator[None]:
+    """Leave the code inside only `fraction` of the scratch space; the caller holds the rest."""
+    token = _memory_share.set(_memory_share.get() * fraction)
+    try:
+        yield
+    finally:
+        _memory_share.reset(token)
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Slices of at most `size` that cover range(total); one empty slice if there is nothing."""
+    size = max(1, int(size))
+    return [slice(start, min(start + size, total)) for start in range(0, max(total, 1), size)]
+
+
+def block_rows(place: Place, row_bytes: float, threads: int = 1) -> int:
+    """Rows in a block, for array calls that need `row_bytes` of scratch space for each."""
+    budget = scratch_bytes() // threads
+    return max(1, int(min(budget, HOST_BLOCK_BYTES if not place.is_cuda else budget) / row_bytes))
+
+
+@cache
+def _usable_cores() -> int:
+    from joblib import cpu_count  # It knows of affinity masks and container quotas.
+
+    return cpu_count()
+
+
+def thread_count(place: Place, n_jobs: int | None) -> int:
+    """Threads to use: None is every core (or `OMP_NUM_THREADS`), and -2 is all but one."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None or a non-zero integer; got {n_jobs!r}.")
+    if not place.is_numpy:
+        return 1
+    if n_jobs is None:
+        # joblib and Dask set this in their workers, to share the cores out.
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return min(int(limit) or 1, _usable_cores()) if limit.isdigit() else _usable_cores()
+    return min(n_jobs, MAX_THREADS) if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
+
+
+def stop_flag() -> Array:
+    """A one-element array that turns non-zero when the running task should give up."""
+    return _stop_flag.get()
+
+
+def raise_if_stopped() -> None:
+    """Called between the steps of a long task, since Ctrl-C reaches only the main thread."""
+    if _stop_flag.get()[0]:
+        raise InterruptedError
+
+
+class _Workers:
+    """The process's thread pool, and its hold on BLAS, which overlapping searches share."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(MAX_THREADS, "gpuknn")
+        self.lock = threading.Lock()
+        self.blas_holders = 0
+        self.blas_limit: Any = None
+
+    def reset_after_fork(self) -> None:
+        if self.blas_holders:
+            self.blas_limit.restore_original_limits()
+        _Workers.__init__(self)
+
+
+_workers = _Workers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.reset_after_fork)
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, which it needs when our own threads fill the cores."""
+    with _workers.lock:
+        if not _workers.blas_holders:
+            _workers.blas_limit = _blas().limit(limits=1)
+        _workers.blas_holders += 1
+    try:
+        yield
+    finally:
+        with _workers.lock:
+            _workers.blas_holders -= 1
+            if not _workers.blas_holders:
+                _workers.blas_limit.restore_original_limits()
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int, *, blas: bool = True
+) -> list[Result]:
+    """`[work(task) for task in tasks]` on up to `threads` threads, which share the scratch space.
+
+    `blas=False` says that `work` makes no matrix product.
+    """
+    if len(tasks) <= 1 or _stop_flag.get() is not _NEVER_STOPPED:
+        return [work(task) for task in tasks]
+    threads = min(threads, len(tasks))
+    results: list[Any] = [None] * len(tasks)
+    numbers = iter(range(len(tasks)))
+    stop = np.zeros(1, np.int64)
+
+    def drain() -> None:
+        _stop_flag.set(stop)
+        try:
+            with memory_share(1 / threads):
+                for number in numbers:
+                    raise_if_stopped()
+                    results[number] = work(tasks[number])
+        except InterruptedError:
+            if not stop[0]:
+                raise
+        except BaseException:
+            stop[0] = 1
+            raise
+
+    with single_threaded_blas() if blas else nullcontext():
+        helpers = [_workers.pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
+        try:
+            copy_context().run(drain)
+            for helper in helpers:
+                helper.result()
+        finally:
+            stop[0] = 1
+            wait(helpers)
+    return results
+
+
+def fill_blocks(
+    compute: Callable[[slice], Any], blocks: Sequence[slice], threads: int = 1, *, blas: bool = True
+) -> Any:
+    """Join the arrays (or tuples of arrays) that `compute` gives for each block of rows.
+
+    Each part goes straight into the result, so no second copy of it is ever held.
+    """
+    if len(blocks) == 1:
+        return compute(blocks[0])
+    outputs: list[Array] = []
+    lock = threading.Lock()
+
+    def store(block: slice) -> bool:
+        part = compute(block)
+        arrays = part if isinstance(part, tuple) else (part,)
+        with lock:
+            if not outputs:
+                total = blocks[-1].stop
+                outputs.extend(place_of(a).empty((total, *a.shape[1:]), a.dtype) for a in arrays)
+        for output, array in zip(outputs, arrays, strict=True):
+            output[block, ...] = array
+        return isinstance(part, tuple)
+
+    return tuple(outputs) if run_tasks(store, blocks, threads, blas=blas)[0] else outputs[0]

@@ -1,0 +1,143 @@
+"""Operations that the Array API lacks: a portable form, and a library's own call where faster."""
+
+import math
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from .place import Array, Place, namespace, place_of, to_numpy
+
+
+def take(array: Array, ids: Array) -> Array:
+    """`array[ids]` along the first axis, for non-negative `ids` of any shape."""
+    if isinstance(array, np.ndarray):
+        # np.take would first copy the whole of a strided array.
+        return array.take(ids, axis=0) if array.flags.c_contiguous else array[ids]
+    xp = namespace(array)
+    taken = xp.take(array, xp.reshape(ids, (-1,)), axis=0)
+    return xp.reshape(taken, (*ids.shape, *array.shape[1:]))
+
+
+def take_in_rows(matrix: Array, columns: Array) -> Array:
+    """`matrix[i, columns[i, j]]`, for `columns` of shape (rows, any)."""
+    if isinstance(matrix, np.ndarray):
+        n_rows, width = matrix.shape
+        return matrix.take(columns + np.arange(n_rows)[:, None] * width)
+    return namespace(matrix).take_along_axis(matrix, columns, axis=1)
+
+
+def put(array: Array, ids: Array, values: Array) -> None:
+    """`array[ids] = values` along the first axis, for distinct `ids`."""
+    place = place_of(array)
+    if place.is_numpy or place.is_cupy or place.is_torch:
+        array[ids] = values
+    elif ids.shape[0]:
+        xp, targets = place.xp, place.arange(array.shape[0])
+        order = xp.argsort(ids)
+        nearest = take(order, at_most(xp.searchsorted(take(ids, order), targets), ids.shape[0] - 1))
+        is_set = xp.reshape(take(ids, nearest) == targets, (-1,) + (1,) * (array.ndim - 1))
+        array[...] = xp.where(is_set, take(values, nearest), array)
+
+
+def flatnonzero(mask: Array) -> Array:
+    """Positions of the true entries of the flattened `mask`."""
+    xp = namespace(mask)
+    return xp.nonzero(xp.reshape(mask, (-1,)))[0]
+
+
+def bincount(codes: Array, length: int) -> Array:
+    """How often each of 0..length-1 occurs in the vector `codes`."""
+    place = place_of(codes)
+    if place.is_numpy:
+        return np.bincount(codes, minlength=length)
+    xp = place.xp
+    edges = xp.searchsorted(xp.sort(xp.astype(codes, xp.int64)), place.arange(length + 1))
+    return edges[1:] - edges[:-1]
+
+
+def tally(slots: Array, weights: Array | None, width: int) -> Array:
+    """Per row, the float64 total of `weights` (or ones) in each of `width` slots.
+
+    Terms are added from left to right, so the bits do not depend on the device.
+    """
+    place = place_of(slots)
+    xp, (n_rows, n_terms) = place.xp, slots.shape
+    cells = slots + place.arange(n_rows)[:, None] * width
+    if weights is None:
+        totals = xp.astype(bincount(xp.reshape(cells, (-1,)), n_rows * width), xp.float64)
+    elif place.is_numpy:
+        totals = np.bincount(cells.ravel(), weights.ravel(), n_rows * width)
+    else:
+        totals = place.zeros(n_rows * width, xp.float64)
+        for term in range(n_terms):
+            put(totals, cells[:, term], take(totals, cells[:, term]) + weights[:, term])
+    return xp.reshape(totals, (n_rows, width))
+
+
+def argpartition(matrix: Array, count: int) -> Array:
+    """Column numbers that put the `count` smallest entries of each row first, in any order."""
+    place = place_of(matrix)
+    if place.is_numpy or place.is_cupy:
+        return place.xp.argpartition(matrix, count - 1, axis=1)
+    return place.xp.argsort(matrix, axis=1)
+
+
+def lexsort(keys: Sequence[Array]) -> Array:
+    """The stable order of vectors `keys`, most significant first."""
+    xp = namespace(keys[0])
+    order = xp.argsort(keys[-1], stable=True)
+    for key in reversed(keys[:-1]):
+        order = take(order, xp.argsort(take(key, order), stable=True))
+    return order
+
+
+def sqrt(array: Array) -> Array:
+    """The correctly rounded root, which torch's CPU kernel misses by a bit now and then."""
+    place = place_of(array)
+    if place.is_torch and place.name == "cpu":
+        return place.put(np.sqrt(to_numpy(array)))
+    return place.xp.sqrt(array)
+
+
+def at_most(array: Array, limit: float) -> Array:
+    place = place_of(array)
+    return place.xp.minimum(array, limit if place.is_numpy else place.full((), limit, array.dtype))
+
+
+def at_least(array: Array, limit: float) -> Array:
+    place = place_of(array)
+    return place.xp.maximum(array, limit if place.is_numpy else place.full((), limit, array.dtype))
+
+
+def clip_in_place(array: Array, limit: float) -> None:
+    """Bring every entry of `array` into [-limit, limit]."""
+    if isinstance(array, np.ndarray):
+        array.clip(-limit, limit, out=array)
+    else:
+        array[...] = at_most(at_least(array, -limit), limit)
+
+
+def pad_rows(array: Array, n_rows: int, value: float) -> Array:
+    """`array` lengthened to `n_rows` along the first axis."""
+    if array.shape[0] == n_rows:
+        return array
+    place = place_of(array)
+    filler = place.full((n_rows - array.shape[0], *array.shape[1:]), value, array.dtype)
+    return place.xp.concat([array, filler])
+
+
+def scattered_order(place: Place, total: int, count: int) -> Array:
+    """The first `count` of a fixed shuffle of range(total) whose every prefix is well spread."""
+    stride = max(1, int(total * (math.sqrt(5) - 1) / 2))
+    while math.gcd(stride, total) != 1:
+        stride += 1
+    return place.arange(min(count, total)) * stride % total
+
+
+def float32_products_are_ieee(place: Place) -> bool:
+    """Whether a float32 matmul keeps float32 precision, rather than TF32's or bfloat16's."""
+    if place.is_cupy:
+        return os.environ.get("CUPY_TF32", "0") in ("", "0")
+    # torch's precision follows global switches and autocast, which can change after `fit`.
+    return not place.is_torch

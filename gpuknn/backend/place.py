@@ -1,0 +1,143 @@
+"""Where an array lives (a library and one of its devices), and moving arrays between places."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+Array: TypeAlias = Any
+Namespace: TypeAlias = Any
+
+
+@dataclass(frozen=True)
+class Place:
+    """An array library and a device. Arrays made through it land on that device."""
+
+    xp: Namespace
+    device: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle_place, (self.xp.__name__, self.device.id if self.is_cupy else self.device)
+
+    @cached_property
+    def is_numpy(self) -> bool:
+        return self.xp is np
+
+    @cached_property
+    def is_cupy(self) -> bool:
+        return compat.is_cupy_namespace(self.xp)
+
+    @cached_property
+    def is_torch(self) -> bool:
+        return compat.is_torch_namespace(self.xp)
+
+    @cached_property
+    def name(self) -> str:
+        """ "cpu", "cuda:N", or the library's own name for another kind of device."""
+        if self.is_cupy:
+            return f"cuda:{self.device.id}"
+        name = str(self.device)
+        return "cpu" if "cpu" in name.lower() else name
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.name.startswith("cuda")
+
+    @cached_property
+    def _dtypes(self) -> dict[str, Any]:
+        return self.xp.__array_namespace_info__().dtypes(device=self.device)
+
+    @property
+    def has_float64(self) -> bool:
+        return self.is_numpy or self.is_cupy or "float64" in self._dtypes
+
+    def active(self) -> AbstractContextManager[Any]:
+        """A context to compute in: CuPy runs every call on its current device."""
+        return self.xp.cuda.Device(self.device.id) if self.is_cupy else nullcontext()
+
+    def put(self, array: Array) -> Array:
+        """`array` in this place, without a copy where the two can share memory."""
+        if self.is_numpy:
+            return to_numpy(array)
+        source = place_of(array)
+        if source.is_torch:
+            array = _plain_tensor(array)
+        if source == self:
+            return array
+        with self.active():
+            if source.is_cuda and self.is_cuda:
+                # DLPack orders the consumer's stream after the producer's.
+                return compat.to_device(self.xp.from_dlpack(array), self.device)
+            host = to_numpy(array)
+            if not self.has_float64 and host.dtype.name not in self._dtypes:
+                host = host.astype(host.dtype.name.replace("64", "32"))
+            # torch takes neither read-only nor reversed nor big-endian memory.
+            needs: Any = ["C", "W"] if self.is_torch else ["C"]
+            host = np.require(host, host.dtype.newbyteorder("="), needs)
+            return self.xp.asarray(host, device=self.device)
+
+    def arange(self, start: int, stop: int | None = None, step: int = 1) -> Array:
+        start, stop = (0, start) if stop is None else (start, stop)
+        return self.xp.arange(start, stop, step, dtype=self.xp.int64, device=self.device)
+
+    def empty(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype=dtype, device=self.device)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def full(self, shape: int | tuple[int, ...], value: float, dtype: Any) -> Array:
+        return self.xp.full(shape, value, dtype=dtype, device=self.device)
+
+
+# NumPy follows the standard itself, and its compatibility wrapper is slow to import and to call.
+HOST = Place(np, "cpu")
+
+
+def _unpickle_place(library: str, device: Any) -> Place:
+    xp = import_module(library)
+    return Place(xp, xp.cuda.Device(device) if compat.is_cupy_namespace(xp) else device)
+
+
+def is_foreign_array(data: object) -> bool:
+    """Whether `data` is an eager array of a library other than NumPy."""
+    return (
+        not isinstance(data, np.ndarray | np.generic)
+        and compat.is_array_api_obj(data)
+        and not compat.is_dask_array(data)
+    )
+
+
+def namespace(array: Array) -> Namespace:
+    """The Array API namespace of `array`."""
+    return np if isinstance(array, np.ndarray | np.generic) else compat.array_namespace(array)
+
+
+def place_of(data: object) -> Place:
+    """Where `data` lives. Lists, data frames and the like count as NumPy."""
+    return Place(namespace(data), compat.device(data)) if is_foreign_array(data) else HOST
+
+
+def _plain_tensor(tensor: Array) -> Array:
+    """A torch tensor without its gradient, in a dtype that other libraries have."""
+    tensor = tensor.detach()
+    is_small_float = tensor.is_floating_point() and tensor.itemsize < 4
+    return tensor.float() if is_small_float and str(tensor.dtype) != "torch.float16" else tensor
+
+
+def to_numpy(array: Array) -> Array:
+    """`array` as a NumPy array on the host."""
+    if not is_foreign_array(array):
+        return np.asarray(array)
+    if compat.is_torch_array(array):
+        return _plain_tensor(array).cpu().numpy()
+    if compat.is_cupy_array(array):
+        return array.get()
+    xp = namespace(array)
+    if compat.is_array_api_strict_namespace(xp):
+        array = array.to_device(xp.__array_namespace_info__().default_device())
+    return np.asarray(array)

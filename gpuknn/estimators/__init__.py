@@ -1,0 +1,1 @@
+"""The public functions and estimators: they validate, encode labels, and compose."""

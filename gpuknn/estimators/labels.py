@@ -1,0 +1,157 @@
+"""Class labels and row weights: checked, encoded, and given back as they came."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..backend import ops
+from ..backend.place import Array, Place, is_foreign_array, namespace, place_of, to_numpy
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: Array  # sorted, in the library that the labels came in
+    codes: Array  # (rows,) int64 positions in `classes`, in the place that computes
+
+    @property
+    def n_classes(self) -> int:
+        return self.classes.shape[0]
+
+    def decode(self, codes: Array, home: Place) -> Array:
+        """The labels for `codes`, in `home` if they are numbers and in NumPy if not."""
+        if isinstance(self.classes, np.ndarray) and self.classes.dtype.kind not in "biuf":
+            return self.classes[to_numpy(codes)]
+        with home.active():
+            return ops.take(home.put(self.classes), home.put(codes))
+
+    def codes_by_appearance(self) -> Array:
+        """Codes that number the classes as first met, so that their names cannot matter."""
+        xp = namespace(self.codes)
+        order = xp.argsort(self.codes, stable=True)
+        present = place_of(self.codes).arange(self.n_classes)
+        starts = xp.searchsorted(ops.take(self.codes, order), present)
+        first_rows = ops.take(order, ops.at_most(starts, order.shape[0] - 1))
+        return ops.take(xp.argsort(xp.argsort(first_rows, stable=True)), self.codes)
+
+
+def as_vector(values: Any, n_rows: int, name: str) -> Array:
+    """One value for each row, as an array of the library that it came in."""
+    if values is None:
+        raise ValueError(
+            f"This estimator requires {name} to be passed, but the target {name} is None."
+        )
+    vector = place_of(values).put(values)
+    if isinstance(values, list | tuple) and vector.dtype.kind == "U":
+        # NumPy would turn a NaN or a number among text into text.
+        is_text = all(isinstance(value, str) for value in np.asarray(values, object).flat)
+        vector = vector if is_text else np.asarray(values, object)
+    if vector.ndim == 2 and vector.shape[1] == 1 and name == "y":
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array; got shape {tuple(vector.shape)}.")
+    if vector.shape[0] != n_rows:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows, but {name} has "
+            f"{vector.shape[0]} values."
+        )
+    return vector
+
+
+def _refuse_rows(is_bad: Array, message: str) -> None:
+    rows = ops.flatnonzero(is_bad)
+    if rows.shape[0]:
+        raise ValueError(message.format(row=int(rows[0])))
+
+
+def _is_missing(label: Any) -> bool:
+    # NaN and NaT differ from themselves; pandas' NA answers a comparison with itself.
+    differs = label != label
+    return label is None or not isinstance(differs, bool | np.bool_) or bool(differs)
+
+
+def check_labels(y: Any, n_rows: int, name: str = "y") -> Array:
+    """`y` as a vector of labels, none of which is missing."""
+    y = as_vector(y, n_rows, name)
+    xp = namespace(y)
+    missing = name + " has a missing label (NaN, infinity or None) at row {row}. Drop or label it."
+    if not is_foreign_array(y) and y.dtype.kind in "OMmT":
+        _refuse_rows(np.fromiter(map(_is_missing, y), bool, n_rows), missing)
+        if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
+            raise ValueError(
+                f"Unknown label type: {name} holds objects that are not all text. Convert it to "
+                "numbers or to text."
+            )
+    elif (is_foreign_array(y) or y.dtype.kind == "f") and xp.isdtype(y.dtype, "real floating"):
+        _refuse_rows(~xp.isfinite(y), missing)
+        _refuse_rows(
+            y != xp.floor(y),
+            f"Unknown label type: continuous. {name} has a fraction at row {{row}}; use whole "
+            "numbers or text for classes, or a regressor for quantities.",
+        )
+    return y
+
+
+def encode_labels(y: Array, place: Place) -> Labels:
+    """Encode labels that `check_labels` has passed."""
+    if is_foreign_array(y):
+        xp = namespace(y)
+        with place_of(y).active():
+            numbers = xp.astype(y, xp.int64) if y.dtype == xp.bool else y
+            values = xp.sort(xp.unique_values(numbers))
+            classes, codes = xp.astype(values, y.dtype), xp.searchsorted(values, numbers)
+    elif y.dtype.kind in "iu" and y.min() >= 0 and y.max() < 2**16:
+        # Counting is several times faster than sorting, which shows on narrow tables.
+        is_present = np.bincount(y.astype(np.intp, copy=False)) > 0
+        classes, codes = (
+            np.flatnonzero(is_present).astype(y.dtype),
+            (is_present.cumsum() - 1).take(y),
+        )
+    else:
+        classes, codes = np.unique(y, return_inverse=True)
+    return Labels(classes, place.put(codes))
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
+    """Finite, non-negative float64 weights on the host, not all zero."""
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = to_numpy(as_vector(sample_weight, n_rows, "sample_weight")).astype(np.float64)
+    _refuse_rows(
+        ~(np.isfinite(weights) & (weights >= 0)),
+        "sample_weight is negative, NaN or infinite at row {row}. Weights must be 0 or more.",
+    )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
+    return weights
+
+
+def row_weights(labels: Labels, class_weight: Any, sample_weight: Any) -> Array | None:
+    """The product of class and sample weights for each row, on the host; None if there are none."""
+    n_rows = labels.codes.shape[0]
+    weights = None if sample_weight is None else check_sample_weight(sample_weight, n_rows)
+    if class_weight is None:
+        return weights
+    codes, names = to_numpy(labels.codes), to_numpy(labels.classes).tolist()
+    if isinstance(class_weight, dict):
+        unknown = [name for name in class_weight if name not in set(names)]
+        # A fold of a cross-validation may lack a class; a misspelt name leaves one unweighted.
+        if unknown and any(name not in class_weight for name in names):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {names}.")
+        by_class = np.array([class_weight.get(name, 1.0) for name in names], np.float64)
+        if not np.all(np.isfinite(by_class) & (by_class >= 0)):
+            raise ValueError(f"class_weight must hold finite weights of 0 or more: {class_weight}.")
+    elif isinstance(class_weight, str) and class_weight == "balanced":
+        totals = np.bincount(codes, weights)
+        by_class = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
+    else:
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    weights = by_class[codes] * (1.0 if weights is None else weights)
+    if not weights.any():
+        raise ValueError("class_weight gives every row a weight of zero.")
+    return weights

@@ -1,0 +1,52 @@
+"""The proof that pruning and screening never rule out a neighbour.
+
+Let row x have a computed sum of at most s with query q.
+
+1. Their embeddings lie at most t = `Reach`(s) apart; the frame scales that to T.
+2. Clipping, and projecting on axes of spectral norm at most 1, bring no two points further apart.
+3. Rounding moves a point y by at most e * |y|, with e the frame's `error`. Since |x| <= |q| + T,
+   the two computed points lie at most T + e * (2 * |q| + T) apart. So the slack depends on the
+   query alone, and a wild training row loosens no bound.
+4. Rounding to integers moves the query by its own residual, and a row by at most the largest.
+5. Integer scores are exact. Scores from differences are off by a relative amount, which
+   `Bound.gain` includes. Scores from products are off by `product_error`.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..backend.place import Array
+
+# More than float32 underflow can move a point, and far less than the points' spread of about 1.
+UNDERFLOW_MARGIN = 2.0**-60
+
+
+class Bound(NamedTuple):
+    """The constants of `screen_radius` for one metric and frame."""
+
+    gain: float
+    floor: float
+    root: float
+
+
+def screen_radius(sums: Array, margins: Array, gain: float, floor: float, root: float) -> Array:
+    """How far from a query's point the point of a row within `sums` can be.
+
+    Kernels compile this same function for scalars.
+    """
+    return gain * (sums + floor) ** root + margins
+
+
+def query_margins(lengths: Array, error: float) -> Array:
+    """The part of the radius that step 3 adds, for queries of the given lengths in the frame."""
+    return (2 * error) * lengths + UNDERFLOW_MARGIN
+
+
+def accumulated(n_terms: int, roundoff: float) -> float:
+    """The relative error of `n_terms` products added in any order, and of a few steps more."""
+    return math.expm1((n_terms + 8) * roundoff)
+
+
+def product_error(radii: Array, lengths: Array, n_columns: int, roundoff: float) -> Array:
+    """The error of |q|^2 + |x|^2 - 2 q.x, for any point x within `radii` of q."""
+    return 2 * accumulated(n_columns, roundoff) * (2 * lengths + radii) ** 2

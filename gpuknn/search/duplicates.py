@@ -1,0 +1,48 @@
+"""Rows that occur very often. No screen can tell copies apart, so the surplus is set aside."""
+
+from ..backend import ops
+from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend.place import Array, namespace, place_of
+
+# Up to this many copies of a row, refining them all is cheaper than finding them.
+MANY_COPIES = 512
+
+
+def _fingerprints(rows: Array) -> Array:
+    """A number for each row that is equal for copies, and seldom for others."""
+    place = place_of(rows)
+    xp, n_columns = place.xp, rows.shape[1]
+    mixture = xp.sin(xp.astype(place.arange(1, n_columns + 1), xp.float64))
+    return fill_blocks(
+        lambda block: xp.vecdot(xp.astype(rows[block, :], xp.float64), mixture),
+        spans(rows.shape[0], block_rows(place, 16 * n_columns)),
+        blas=False,
+    )
+
+
+def typical_copies(sample: Array, n_rows: int) -> float:
+    """An estimate of how many copies a row has, on average, among `n_rows`."""
+    xp, size = namespace(sample), sample.shape[0]
+    counts = xp.unique_counts(_fingerprints(sample)).counts
+    # One coincidence in a small sample says little.
+    return n_rows * max(0, int(xp.sum(counts * (counts - 1))) - 4) / size**2
+
+
+def first_copies(rows: Array, limit: int) -> Array:
+    """The ascending rows to keep: each of the others has at least `limit` earlier copies."""
+    place = place_of(rows)
+    xp, n_rows = place.xp, rows.shape[0]
+    order = xp.argsort(_fingerprints(rows), stable=True)
+    previous = xp.roll(order, 1)
+
+    def differs(block: slice) -> Array:
+        unequal = ops.take(rows, order[block]) != ops.take(rows, previous[block])
+        return xp.any(unequal, axis=1) | (order[block] < previous[block])
+
+    is_first = fill_blocks(
+        differs, spans(n_rows, block_rows(place, 24 * rows.shape[1])), blas=False
+    )
+    is_first[0] = True
+    runs = xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1
+    ranks = place.arange(n_rows) - ops.take(ops.flatnonzero(is_first), runs)
+    return xp.sort(order[ranks < limit])

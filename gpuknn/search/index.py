@@ -1,0 +1,289 @@
+"""`Index`: training rows that answer nearest-neighbour questions, piece by piece."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+from ..backend import ops
+from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans, thread_count
+from ..backend.config import setting
+from ..backend.devices import choose_place, free_bytes
+from ..backend.place import Array, Place, place_of
+from ..backend.progress import progress
+from .engine import Batch
+from .matches import Matches, merge, no_matches, renumber, without_rows
+from .metrics import Metric
+from .pieces import Layout, Workload, lay_out
+from .rows import as_matrix, check_values, checked_copy, is_read_only_map, stored
+
+MAX_RESULTS = 2**31
+
+
+@dataclass(frozen=True)
+class Options:
+    """How an index may work. None of it changes an answer."""
+
+    engine: str = "auto"
+    n_jobs: int | None = None
+    prune: bool | None = None  # None leaves it to the planner
+
+
+@dataclass(eq=False)
+class Index:
+    """Checked training rows, the metric, and the place that computes.
+
+    Arrays go in and come out in `place`. Rows are prepared when a question first needs it, and
+    prepared more thoroughly once enough questions have come to pay for it.
+    """
+
+    rows: Array  # in `place` and in stored form, unless `streamed`
+    metric: Metric
+    place: Place
+    options: Options = Options()
+    streamed: bool = False  # a read-only map, or too large for the device: loaded piece by piece
+    _layout: Layout | None = field(default=None, repr=False)
+    _queries_seen: int = field(default=0, repr=False)
+
+    @classmethod
+    def build(
+        cls,
+        data: Any,
+        metric: Metric,
+        *,
+        device: str | None = None,
+        n_jobs: int | None = None,
+        prune: bool | None = None,
+        copy: bool = True,
+        name: str = "X",
+    ) -> "Index":
+        """Check a user's training rows. With `copy`, later changes to `data` do no harm."""
+        matrix = as_matrix(data, name)
+        if matrix.shape[0] == 0:
+            raise ValueError(
+                f"{name} has 0 sample(s) (shape={tuple(matrix.shape)}) while a minimum of 1 "
+                "training row is required."
+            )
+        place, source = choose_place(matrix, device), place_of(matrix)
+        threads = thread_count(source, n_jobs)
+        is_map = is_read_only_map(matrix)
+        too_large = source.is_numpy and 3 * matrix.nbytes > free_bytes(place)
+        is_uploaded = source.is_numpy and place.is_cuda and not too_large
+        with source.active():
+            if copy and not (is_map or is_uploaded):
+                matrix = checked_copy(matrix, metric, name, threads)
+            else:
+                check_values(matrix, metric, name, threads)
+        streamed = too_large or (is_map and not is_uploaded)
+        with place.active():
+            rows = matrix if streamed else stored(matrix, place)
+        return cls(rows, metric, place, Options(setting("engine"), n_jobs, prune), streamed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Prepared rows suit one CPU or GPU only.
+        return self.__dict__ | {"_layout": None, "_queries_seen": 0}
+
+    @property
+    def n_rows(self) -> int:
+        return self.rows.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.rows.shape[1]
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self.place, self.options.n_jobs)
+
+    @property
+    def engine_name(self) -> str:
+        """The engine of the latest search or, before any, of a search of the rows themselves."""
+        if self._layout is not None:
+            return self._layout.engine_name
+        return self._workload(self.n_rows, 1).engine().name
+
+    def take(self, ids: Array) -> Array:
+        """The given training rows, in `place`."""
+        return stored(ops.take(self.rows, place_of(self.rows).put(ids)), self.place)
+
+    def over(self, rows: Array) -> "Index":
+        """An index like this one over other rows, which are in `place` and need no check."""
+        rows = stored(rows, self.place)
+        return replace(self, rows=rows, streamed=False, _layout=None, _queries_seen=0)
+
+    def subset(self, ids: Array) -> "Index":
+        """An index over the given rows, numbered from 0. Ascending `ids` keep the tie order."""
+        return self.over(self.take(ids))
+
+    def check_queries(self, data: Any, name: str = "X") -> Array:
+        """A user's queries, checked but left where they are; `nearest` loads them in blocks."""
+        matrix = as_matrix(data, name)
+        if matrix.shape[1] != self.n_columns:
+            raise ValueError(
+                f"{name} has {matrix.shape[1]} columns, but the training rows have "
+                f"{self.n_columns}. Pass the same columns, in the same order."
+            )
+        with place_of(matrix).active():
+            check_values(matrix, self.metric, name, self.threads)
+        return matrix
+
+    def check_k(self, k: object, leave_self_out: bool, name: str = "n_neighbors") -> int:
+        """A user's k, which the training rows must be able to fill."""
+        if not isinstance(k, Integral) or isinstance(k, bool):
+            raise TypeError(f"{name} must be an integer of at least 1; got {k!r}.")
+        available = self.n_rows - leave_self_out
+        if not 1 <= int(k) <= available:
+            others = ", and each row is left out of its own neighbours" if leave_self_out else ""
+            raise ValueError(
+                f"Expected 1 <= {name} <= {available}, but {name} = {k}: there are "
+                f"n_samples_fit = {self.n_rows} training rows{others}."
+            )
+        return int(k)
+
+    def nearest(
+        self,
+        queries: Array | slice | None,
+        k: int,
+        *,
+        ceilings: Array | None = None,
+        groups: Array | None = None,
+        query_groups: Array | None = None,
+    ) -> Matches:
+        """The k nearest rows of each query; places that no row fills are padded.
+
+        `queries` is a checked matrix in any place; or None, or a slice of the training rows, for
+        each row's neighbours among the others. Only sums up to each query's float64 `ceilings`
+        are wanted. With int64 `groups` for the rows, those in the query's group are left out;
+        training rows as queries need no `query_groups`.
+        """
+        own = slice(0, self.n_rows) if queries is None else queries
+        first_own = None
+        if isinstance(own, slice):
+            queries = self.rows[own, :]
+            if groups is None:
+                first_own = own.start
+            else:
+                query_groups = groups[own]
+        assert not isinstance(queries, slice | None)
+        if queries.shape[0] * k > MAX_RESULTS:
+            raise ValueError(
+                f"{queries.shape[0]:,} queries times {k:,} neighbours is more than the limit of "
+                f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
+            )
+        with self.place.active():
+            question = _Question(self.place, queries, k, ceilings, groups, query_groups, first_own)
+            if not queries.shape[0]:
+                return no_matches(self.place, 0, k)
+            layout = self._layout_for(queries.shape[0], question.width, groups is not None)
+            with progress("Searching", queries.shape[0] * len(layout.spans), "queries") as advance:
+                return question.answer(layout, advance)
+
+    def map_nearest(
+        self,
+        queries: Array | None,
+        k: int,
+        reduce: Callable[[Matches, slice], Any],
+        *,
+        groups: Array | None = None,
+        width: int = 0,
+    ) -> Any:
+        """Join `reduce(matches, block)` over blocks of queries, never holding all the matches.
+
+        `reduce` returns an array, or a tuple of arrays, with a row for each query of `block`;
+        `width` is the length of that row, if it is long.
+        """
+        n_queries = self.n_rows if queries is None else queries.shape[0]
+        blocks = spans(n_queries, scratch_bytes() // (48 * k + 24 * width))
+
+        def search(block: slice) -> Any:
+            with memory_share(0.6):
+                asked = block if queries is None else queries[block, :]
+                return reduce(self.nearest(asked, k, groups=groups), block)
+
+        with self.place.active():
+            if len(blocks) == 1:
+                return search(blocks[0])
+            self._layout_for(n_queries, k + 1, groups is not None)
+            with progress("Searching", n_queries, "queries") as advance:
+
+                def search_and_count(block: slice) -> Any:
+                    result = search(block)
+                    advance(block.stop - block.start)
+                    return result
+
+                return fill_blocks(search_and_count, blocks, blas=False)
+
+    def _workload(self, n_queries: int, k: int, grouped: bool = False) -> Workload:
+        options = self.options
+        return Workload(
+            self.rows, self.metric, self.place, self.streamed, options.engine, options.prune,
+            self.threads, n_queries, k, grouped,
+        )  # fmt: skip
+
+    def _layout_for(self, n_queries: int, k: int, grouped: bool) -> Layout:
+        # Threads may race here. At worst they prepare twice: every layout gives the same answers.
+        self._queries_seen += n_queries + (Layout.QUERIES_PER_CALL if self._layout else 0)
+        layout = self._layout
+        if layout is None or not layout.serves(self._queries_seen, k, grouped):
+            layout = self._layout = lay_out(self._workload(self._queries_seen, k, grouped), layout)
+        return layout
+
+
+@dataclass(frozen=True)
+class _Question:
+    """One call of `Index.nearest`. Pieces are the outer loop, so each is loaded once."""
+
+    place: Place
+    queries: Array
+    k: int
+    ceilings: Array | None
+    groups: Array | None
+    query_groups: Array | None
+    first_own: int | None  # the training row that the first query is, if rows are left out
+
+    @property
+    def width(self) -> int:
+        return self.k + (self.first_own is not None)
+
+    def answer(self, layout: Layout, advance: Callable[[int], None]) -> Matches:
+        n_queries, n_columns = self.queries.shape
+        blocks = spans(n_queries, scratch_bytes() // (4 * (32 * n_columns + 64 * self.width + 64)))
+        with memory_share(0.75):
+            if len(blocks) == 1 == len(layout.spans):
+                return self._ask(layout, 0, layout.piece(0), blocks[0], None, advance)
+            best = no_matches(self.place, n_queries, self.k)
+            for number in range(len(layout.spans)):
+                piece = layout.piece(number)
+                for block in blocks:
+                    known = Matches(best.sums[block, :], best.indices[block, :]) if number else None
+                    found = self._ask(layout, number, piece, block, known, advance)
+                    best.sums[block, :], best.indices[block, :] = found
+                del piece
+            return best
+
+    def _ask(
+        self,
+        layout: Layout,
+        number: int,
+        piece: Any,
+        block: slice,
+        known: Matches | None,
+        advance: Callable[[int], None],
+    ) -> Matches:
+        """The best rows for a block of queries, from one piece and what is `known` before it."""
+        place, span = self.place, layout.spans[number]
+        xp, size = place.xp, block.stop - block.start
+        ceilings = (
+            place.full(size, xp.inf, xp.float64) if self.ceilings is None else self.ceilings[block]
+        )
+        if known is not None:
+            ceilings = xp.minimum(ceilings, known.sums[:, -1])
+        query_groups = None if self.query_groups is None else self.query_groups[block]
+        batch = Batch(stored(self.queries[block, :], place), ceilings, query_groups)
+        groups = None if self.groups is None else self.groups[span]
+        found = piece.nearest(batch, self.width, groups, advance)
+        if span.start:
+            found = renumber(found, span.start)
+        if self.first_own is not None:
+            found = without_rows(found, place.arange(block.start, block.stop) + self.first_own)
+        return found if known is None else merge(known, found, self.k)

@@ -1,0 +1,146 @@
+"""Cutting training rows into pieces that can be prepared within the memory budget."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from ..backend import ops
+from ..backend.blocks import memory_share, spans
+from ..backend.config import setting
+from ..backend.place import Array, Place, place_of
+from .direct import DirectPiece
+from .duplicates import MANY_COPIES, first_copies, typical_copies
+from .engine import Batch, Engine, Piece, Plan
+from .engines import choose_engine
+from .matches import Matches, renumber
+from .metrics import Metric
+from .plan import choose_plan
+from .rows import stored
+
+# Up to this many terms (queries x rows x columns), computing them all beats preparing.
+_DIRECT_TERMS = 100_000
+# Pieces number their rows in 32 bits.
+_MAX_PIECE_ROWS = 2**30
+_COPIES_SAMPLE = 512
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The training rows, and the questions expected of them."""
+
+    rows: Array
+    metric: Metric
+    place: Place
+    streamed: bool
+    engine_wish: str
+    prune: bool | None
+    threads: int
+    n_queries: int
+    k: int
+    grouped: bool
+
+    @property
+    def n_terms(self) -> int:
+        return self.n_queries * math.prod(self.rows.shape)
+
+    def engine(self) -> Engine:
+        return choose_engine(self.place, self.metric, self.engine_wish, self.n_terms)
+
+    def sample(self, count: int) -> Array:
+        ids = ops.scattered_order(place_of(self.rows), self.rows.shape[0], count)
+        return stored(ops.take(self.rows, ids), self.place)
+
+
+@dataclass(frozen=True)
+class _ThinnedPiece:
+    """A piece without the copies of a row that can never be among the nearest."""
+
+    piece: Piece
+    kept: Array
+
+    def nearest(
+        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+    ) -> Matches:
+        return renumber(self.piece.nearest(batch, k, None, advance), self.kept)
+
+
+@dataclass
+class Layout:
+    """The pieces of one index, prepared for a workload."""
+
+    #: A call reads all the prepared rows however few its queries, so it counts as this many more.
+    QUERIES_PER_CALL: ClassVar[int] = 32
+
+    workload: Workload
+    engine: Engine
+    plan: Plan | None  # None to compute every sum
+    spans: list[slice]
+    max_copies: int | None = None
+    keeps_pieces: bool = True
+    _pieces: dict[int, Piece] = field(default_factory=dict)
+
+    @property
+    def engine_name(self) -> str:
+        return self.engine.name
+
+    def serves(self, n_queries: int, k: int, grouped: bool) -> bool:
+        """Whether this layout can answer, and a better one is not yet worth looking for."""
+        if self.max_copies is not None and (grouped or k > self.max_copies):
+            return False
+        is_final = self.plan is not None and self.workload.n_queries > 10**6
+        return is_final or n_queries <= 4 * self.workload.n_queries
+
+    def piece(self, number: int) -> Piece:
+        piece = self._pieces.get(number)
+        if piece is None:
+            with memory_share(0.3):
+                piece = self._prepare(self.spans[number])
+            if self.keeps_pieces:
+                self._pieces[number] = piece
+        return piece
+
+    def _prepare(self, span: slice) -> Piece:
+        job = self.workload
+        rows = stored(job.rows[span, :], job.place)
+        if self.plan is None:
+            return DirectPiece(rows, job.metric, job.threads)
+        if self.max_copies is None:
+            return self.engine.prepare(rows, self.plan, job.threads)
+        kept = first_copies(rows, self.max_copies)
+        return _ThinnedPiece(
+            self.engine.prepare(ops.take(rows, kept), self.plan, job.threads), kept
+        )
+
+
+def lay_out(job: Workload, previous: Layout | None) -> Layout:
+    """Plan for `job`, keeping the pieces of the `previous` layout if the plan is much the same."""
+    n_rows, n_columns = job.rows.shape
+    engine, plan, max_copies = job.engine(), None, None
+    is_tiny = (
+        job.engine_wish == "auto" and engine.name == "portable" and job.n_terms < _DIRECT_TERMS
+    )
+    # Scratch space for each row while a piece is prepared; a streamed piece is all scratch.
+    row_bytes = 16 * n_columns if job.streamed else 0
+    if job.metric.screen_norm is not None and not is_tiny:
+        shape = (n_rows, n_columns)
+        plan = choose_plan(job.sample, shape, job.metric, engine, job.n_queries, job.k, job.prune)
+        if plan.leaf_rows:
+            row_bytes += 4 * plan.frame.width + 16 * plan.frame.n_leads + 64
+        if not job.grouped and n_rows > 4 * MANY_COPIES:
+            copies = typical_copies(job.sample(_COPIES_SAMPLE), n_rows)
+            if copies > max(MANY_COPIES, 8 * job.k):
+                max_copies = max(32, 2 * job.k)
+                row_bytes += 64
+    piece_rows = min(_MAX_PIECE_ROWS, int(0.6 * setting("max_memory")) // (row_bytes + 8))
+    pieces = spans(n_rows, math.ceil(n_rows / math.ceil(n_rows / max(1, piece_rows))))
+    layout = Layout(job, engine, plan, pieces, max_copies, not job.streamed or len(pieces) == 1)
+    if previous is not None and _outline(previous) == _outline(layout):
+        layout.plan, layout._pieces = previous.plan, previous._pieces
+    return layout
+
+
+def _outline(layout: Layout) -> tuple[object, ...]:
+    plan = layout.plan
+    screen = plan and (plan.encoding, plan.frame.width, plan.leaf_rows)
+    return layout.engine.name, layout.spans, layout.max_copies, screen

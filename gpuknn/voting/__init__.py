@@ -1,0 +1,1 @@
+"""Turning neighbours into decisions, in batched Array API calls."""

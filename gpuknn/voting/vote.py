@@ -1,0 +1,94 @@
+"""The common vote. `codes` (queries, k) holds the neighbours' classes, nearest first.
+
+A class scores the sum of its neighbours' `weights` (None for all ones), added in neighbour order.
+A tie goes to the tied class met first or, with `tie_break="label"`, to the lowest code.
+"""
+
+from ..backend import ops
+from ..backend.place import Array, namespace, place_of
+
+TIE_BREAKS = ("nearest", "label")
+
+
+def check_tie_break(tie_break: object) -> None:
+    if tie_break not in TIE_BREAKS:
+        raise ValueError(f"tie_break must be one of {TIE_BREAKS}; got {tie_break!r}.")
+
+
+def first_ranks(codes: Array) -> Array:
+    """For each neighbour, the rank at which its class is first met."""
+    place = place_of(codes)
+    xp, (n_queries, k) = place.xp, codes.shape
+    order = xp.argsort(codes, axis=1, stable=True)
+    ranked = ops.take_in_rows(codes, order)
+    is_new = place.full((n_queries, k), True, xp.bool)
+    is_new[:, 1:] = ranked[:, 1:] != ranked[:, :-1]
+    runs = xp.cumulative_sum(xp.astype(xp.reshape(is_new, (-1,)), xp.int64)) - 1
+    firsts = xp.reshape(ops.take(order[is_new], runs), (n_queries, k))
+    return ops.take_in_rows(firsts, xp.argsort(order, axis=1))
+
+
+def _slots(codes: Array, n_classes: int) -> tuple[Array, int]:
+    """Where each neighbour's class keeps its score, in a table that is never much wider than k."""
+    k = codes.shape[1]
+    return (codes, n_classes) if n_classes <= 8 * k else (first_ranks(codes), k)
+
+
+def winners(
+    codes: Array, weights: Array | None, n_classes: int, tie_break: str = "nearest"
+) -> Array:
+    """The winning code of each query: (queries,)."""
+    xp = namespace(codes)
+    if codes.shape[1] == 1:
+        return codes[:, 0]
+    slots, width = _slots(codes, n_classes)
+    scores = ops.take_in_rows(ops.tally(slots, weights, width), slots)
+    if tie_break == "label":
+        is_top = scores == xp.max(scores, axis=1, keepdims=True)
+        return xp.min(xp.where(is_top, codes, n_classes), axis=1)
+    return ops.take_in_rows(codes, xp.argmax(scores, axis=1)[:, None])[:, 0]
+
+
+def shares(scores: Array, winning: Array) -> Array:
+    """(queries, classes) scores as probabilities whose argmax is `winning`, even in a tie."""
+    place = place_of(scores)
+    xp, result = place.xp, scores / place.xp.sum(scores, axis=1, keepdims=True)
+    is_lost = xp.argmax(result, axis=1) != winning
+    is_raised = is_lost[:, None] & (place.arange(scores.shape[1]) == winning[:, None])
+    top = xp.max(result, axis=1, keepdims=True)
+    return xp.where(is_raised, xp.nextafter(top, xp.full_like(top, 2.0)), result)
+
+
+def probabilities(
+    codes: Array, weights: Array | None, n_classes: int, tie_break: str = "nearest"
+) -> Array:
+    """Each class's share of the vote: (queries, classes)."""
+    winning = winners(codes, weights, n_classes, tie_break)
+    return shares(ops.tally(codes, weights, n_classes), winning)
+
+
+def running_winners(
+    codes: Array, weights: Array | None, n_classes: int, tie_break: str = "nearest"
+) -> Array:
+    """Column j holds the winner among the first j + 1 neighbours: (queries, k)."""
+    place = place_of(codes)
+    xp, (n_queries, k) = place.xp, codes.shape
+    slots, width = _slots(codes, n_classes)
+    starts = place.arange(n_queries) * width
+    totals = place.zeros(n_queries * width, xp.float64)
+    met_at = place.full(n_queries * width, k, xp.int64)
+    leader, lead, lead_priority = codes[:, 0], place.full(n_queries, -1.0, xp.float64), starts
+    result = place.empty((n_queries, k), codes.dtype)
+    for rank in range(k):
+        # Weights are not negative, so only the class that just gained can take the lead.
+        cells, priority = starts + slots[:, rank], codes[:, rank]
+        total = ops.take(totals, cells) + (1.0 if weights is None else weights[:, rank])
+        ops.put(totals, cells, total)
+        if tie_break == "nearest":
+            priority = ops.at_most(ops.take(met_at, cells), rank)
+            ops.put(met_at, cells, priority)
+        leads = (total > lead) | ((total == lead) & (priority < lead_priority))
+        leader = xp.where(leads, codes[:, rank], leader)
+        lead, lead_priority = xp.maximum(lead, total), xp.where(leads, priority, lead_priority)
+        result[:, rank] = leader
+    return result

@@ -1,0 +1,90 @@
+"""How much each neighbour counts, from the ascending (queries, k) distances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+
+from ..backend import ops
+from ..backend.place import Array, namespace, place_of
+
+# Below this, a sum of reciprocals could overflow; such a distance counts as an exact match.
+_EXACT_MATCH = 1e-290
+
+
+def _inverse_distance(distances: Array, _temperature: float) -> Array:
+    xp, is_exact = namespace(distances), distances < _EXACT_MATCH
+    inverses = 1.0 / ops.at_least(distances, _EXACT_MATCH)
+    return xp.where(is_exact[:, :1], xp.astype(is_exact, xp.float64), inverses)
+
+
+def _dudani(distances: Array, _temperature: float) -> Array:
+    xp, farthest = namespace(distances), distances[:, -1:]
+    span = farthest - distances[:, :1]
+    return xp.where(span > 0, (farthest - distances) / xp.where(span > 0, span, 1.0), 1.0)
+
+
+def _softmax(distances: Array, temperature: float) -> Array:
+    return namespace(distances).exp((distances[:, :1] - distances) / temperature)
+
+
+RULES: dict[str, Callable[[Array, float], Array] | None] = {
+    "uniform": None,
+    "distance": _inverse_distance,
+    "dudani": _dudani,
+    "softmax": _softmax,
+}
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """A rule from `RULES`, or a user's function of the distances."""
+
+    rule: str | Callable[[Array], Array] | None = "uniform"
+    temperature: float = 0.07
+
+    def __post_init__(self) -> None:
+        is_named = isinstance(self.rule, str) and self.rule in RULES
+        if not (is_named or self.rule is None or callable(self.rule)):
+            raise ValueError(
+                f"weights must be one of {list(RULES)} or a callable; got {self.rule!r}."
+            )
+        if not isinstance(self.temperature, Real) or not self.temperature > 0:
+            raise ValueError(f"temperature must be a number above 0; got {self.temperature!r}.")
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.rule is None or self.rule == "uniform"
+
+    @property
+    def depends_on_k(self) -> bool:
+        """Whether a neighbour's weight can change when more neighbours follow it."""
+        return self.rule == "dudani" or callable(self.rule)
+
+    def __call__(self, distances: Array) -> Array | None:
+        """The float64 weights, or None if they are all 1."""
+        if callable(self.rule):
+            return _checked(self.rule(distances), distances)
+        rule = RULES[self.rule or "uniform"]
+        return None if rule is None else rule(distances, float(self.temperature))
+
+
+def _checked(weights: Array, distances: Array) -> Array:
+    place = place_of(distances)
+    xp, weights = place.xp, place.put(weights)
+    if weights.shape != distances.shape:
+        raise ValueError(
+            f"The weights function must return the shape it is given, {tuple(distances.shape)}; "
+            f"got {tuple(weights.shape)}."
+        )
+    weights = xp.astype(weights, xp.float64)
+    if not xp.all(weights >= 0):
+        raise ValueError("The weights function returned a negative weight or NaN.")
+    if not xp.all(xp.any(weights > 0, axis=1)):
+        raise ValueError(
+            "All neighbors of some sample is getting zero weights from the weights function. "
+            "Make it positive for at least one neighbour."
+        )
+    # As with 1 / d at an exact match, infinite weights alone count.
+    is_infinite = xp.isinf(weights)
+    has_infinite = xp.any(is_infinite, axis=1, keepdims=True)
+    return xp.where(has_infinite, xp.astype(is_infinite, xp.float64), weights)

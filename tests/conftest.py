@@ -1,0 +1,80 @@
+"""The `lib` fixture, which runs a test on every array library and each engine that applies."""
+
+import os
+
+# scikit-learn runs its Array API checks only if this is set before SciPy is imported.
+os.environ["SCIPY_ARRAY_API"] = "1"
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gpuknn
+from gpuknn.backend.devices import cuda_status
+from gpuknn.backend.place import place_of, to_numpy
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@dataclass(frozen=True)
+class Library:
+    """Makes arrays of one library, and checks that results come back in it."""
+
+    name: str
+    engine: str
+
+    def __call__(self, values, dtype=None):
+        array = np.array(values, dtype)
+        if self.name == "readonly":
+            array.flags.writeable = False
+        elif self.name.startswith("strict"):
+            xp = pytest.importorskip("array_api_strict")
+            device = xp.Device("device1" if self.name == "strict_device1" else "CPU_DEVICE")
+            return xp.asarray(array, device=device)
+        elif self.name != "numpy":
+            return pytest.importorskip(self.name).asarray(array)
+        return array
+
+    def back(self, result):
+        assert place_of(result) == place_of(self([0]))
+        return to_numpy(result)
+
+
+LIBRARIES = [
+    Library("numpy", "tuned"),
+    Library("numpy", "portable"),
+    Library("readonly", "auto"),
+    Library("strict", "auto"),
+    Library("strict_device1", "portable"),
+    Library("torch", "portable"),
+    Library("torch", "tuned"),
+]
+if cuda_status()[0]:
+    LIBRARIES += [Library("cupy", "portable"), Library("cupy", "tuned")]
+
+
+@pytest.fixture(params=LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}")
+def lib(request):
+    with gpuknn.config_context(engine=request.param.engine):
+        yield request.param
+
+
+@pytest.fixture(params=["portable", "tuned"])
+def engine(request):
+    """Each CPU engine, for tests too large to repeat on every library."""
+    with gpuknn.config_context(engine=request.param, device="cpu"):
+        yield request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public data sets are absent")
+    return SHARED_DATA
