@@ -1,0 +1,42 @@
+"""`gpuknn info`."""
+
+import click
+
+from .. import __version__
+from ..backend.config import get_config
+
+_PACKAGES = ("numpy", "scikit-learn", "numba", "pandas", "duckdb", "triton", "dask", "matplotlib")
+
+
+@click.command()
+def info() -> None:
+    """Show the versions, devices, engines and settings in use."""
+    import platform
+
+    from ..backend.blocks import thread_count
+    from ..backend.devices import cuda_status
+    from ..backend.place import HOST
+
+    n_gpus, problem = cuda_status()
+    lines = {
+        "gpuknn": __version__,
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "packages": ", ".join(_installed_versions()),
+        "cpu": f"{thread_count(HOST, None)} thread(s)",
+        "cuda": f"{n_gpus} GPU(s)" if n_gpus else f"unavailable: {problem}",
+        "settings": ", ".join(f"{name}={value}" for name, value in get_config().items()),
+    }
+    width = max(map(len, lines))
+    for name, text in lines.items():
+        click.echo(f"{name:<{width}}  {text}")
+
+
+def _installed_versions() -> list[str]:
+    from contextlib import suppress
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = []
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found.append(f"{name} {version(name)}")
+    return found
