@@ -1,0 +1,30 @@
+"""The class of each row, and the rule that reducing never removes a whole class."""
+
+from typing import NamedTuple
+
+from ..backend import ops
+from ..backend.place import Array
+from ..search.index import Index
+from .groups import central_rows
+
+
+class Classes(NamedTuple):
+    """Classes numbered as first met, so that their names cannot matter."""
+
+    codes: Array  # (rows,) int64, in the place that computes
+    n_classes: int
+
+    def take(self, rows: Array) -> "Classes":
+        return Classes(ops.take(self.codes, rows), self.n_classes)
+
+    def sizes(self) -> Array:
+        return ops.bincount(self.codes, self.n_classes)
+
+
+def kept_rows(index: Index, classes: Classes, keep: Array) -> Array:
+    """The ascending rows of the mask `keep`, and the central row of each class that it omits."""
+    xp, kept = index.place.xp, ops.flatnonzero(keep)
+    orphans = ops.flatnonzero(ops.take(classes.take(kept).sizes() == 0, classes.codes))
+    if not orphans.shape[0]:
+        return kept
+    return xp.sort(xp.concat([kept, central_rows(index, orphans, *classes.take(orphans))]))

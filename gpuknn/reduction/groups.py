@@ -1,0 +1,50 @@
+"""Summaries of rows by group, where a group is a class or a cluster."""
+
+import math
+
+from ..backend import ops
+from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend.place import Array, place_of
+from ..search.direct import pair_sums
+from ..search.index import Index
+
+
+def least_of_groups(groups: Array, keys: Array) -> Array:
+    """For each group that occurs, in ascending order, the first position of its least key."""
+    place = place_of(groups)
+    order = ops.lexsort([groups, keys])
+    ranked = ops.take(groups, order)
+    return order[(ranked != place.xp.roll(ranked, 1)) | (place.arange(order.shape[0]) == 0)]
+
+
+def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
+    """The float64 mean of the `rows` in each group, or zeros: (groups, columns)."""
+    place, n_columns = index.place, index.n_columns
+    xp, order = place.xp, place.xp.argsort(groups, stable=True)
+    rows, groups = ops.take(rows, order), ops.take(groups, order)
+    totals = place.zeros((n_groups, n_columns), xp.float64)
+    # Sorted by group, a block meets few groups, and one small product adds up their rows.
+    square = min(math.isqrt(block_rows(place, 32)), block_rows(place, 32 * n_columns))
+    for block in spans(rows.shape[0], max(square, block_rows(place, 16 * (n_columns + n_groups)))):
+        met = xp.unique_values(groups[block])
+        members = xp.astype(met[:, None] == groups[block], xp.float64)  # (met, block)
+        added = members @ xp.astype(index.take(rows[block]), xp.float64)
+        ops.put(totals, met, ops.take(totals, met) + added)
+    return totals / xp.astype(ops.at_least(ops.bincount(groups, n_groups), 1), xp.float64)[:, None]
+
+
+def sums_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
+    """The sum from each of `rows` to the one of `points` that is `chosen` for it."""
+
+    def measure(block: slice) -> Array:
+        positions = index.place.arange(block.stop - block.start)
+        return pair_sums(index.metric, index.take(rows[block]), positions, points, chosen[block])
+
+    size = block_rows(index.place, 48 * index.n_columns, index.threads)
+    return fill_blocks(measure, spans(rows.shape[0], size), index.threads, blas=False)
+
+
+def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
+    """For each group that occurs, the one of its ascending `rows` that is nearest its mean."""
+    sums = sums_to_points(index, rows, group_means(index, rows, groups, n_groups), groups)
+    return ops.take(rows, least_of_groups(groups, sums))
