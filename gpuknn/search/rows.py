@@ -14,10 +14,19 @@ from .metrics import Metric
 _FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "float32")
 
 
+def is_sparse(data: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and not isinstance(data, np.ndarray) and sparse.issparse(data)
+
+
+def row_length(matrix: Array) -> int:
+    """The number of values stored for a typical row."""
+    return 1 + matrix.nnz // max(1, matrix.shape[0]) if is_sparse(matrix) else matrix.shape[1]
+
+
 def as_matrix(data: Any, name: str) -> Array:
     """`data` as a two-dimensional real array of its own library, copied only if it must be."""
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is not None and sparse.issparse(data):
+    if is_sparse(data):
         raise TypeError(f"{name} is sparse, which is not supported here. Pass a dense array.")
     if is_foreign_array(data):
         matrix = place_of(data).put(data)
