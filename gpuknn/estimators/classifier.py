@@ -94,9 +94,10 @@ class KNeighborsClassifier(NeighborVoter):
             kept = index.place.put(ops.flatnonzero(weights > 0))
             index, weights = index.subset(kept), weights[weights > 0]
             labels = replace(labels, codes=ops.take(labels.codes, kept))
+        if weights is not None:
+            labels = replace(labels, weights=index.place.put(weights))
         self._adopt(X, index)
         self._adopt_labels(labels)
-        self._row_weights = None if weights is None else index.place.put(weights)
         self._row_numbers = kept
         return self
 

@@ -14,6 +14,7 @@ from ..backend.place import Array, Place, is_foreign_array, namespace, place_of,
 class Labels:
     classes: Array  # sorted, in the library that the labels came in
     codes: Array  # (rows,) int64 positions in `classes`, in the place that computes
+    weights: Array | None = None  # (rows,) float64 factors on the rows' votes, in the same place
 
     @property
     def n_classes(self) -> int:

@@ -21,15 +21,14 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
 
     _weighting: Weighting = Weighting()
     _tie_break: str = "nearest"
-    _row_weights: Array | None = None
 
     def _ballots(self, matches: Matches) -> tuple[Array, Array | None]:
         """The class and the weight (None for all ones) of each neighbour: (queries, k)."""
         weights = None
         if not self._weighting.is_uniform:
             weights = self._weighting(self._index.metric.to_distances(matches.sums))
-        if self._row_weights is not None:
-            of_rows = ops.take(self._row_weights, matches.indices)
+        if self._labels.weights is not None:
+            of_rows = ops.take(self._labels.weights, matches.indices)
             weights = of_rows if weights is None else weights * of_rows
         return ops.take(self._labels.codes, matches.indices), weights
 

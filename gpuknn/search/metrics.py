@@ -48,6 +48,10 @@ class Metric:
 
     #: The norm (1, 2 or inf) in which `reach` holds, or None if the metric has no screen.
     screen_norm: float | None = None
+    #: Whether the mean of some rows is a row that the metric can measure.
+    has_means = True
+    #: Whether NaN stands for a missing value, rather than for a fault.
+    allows_gaps = False
 
     def sums(self, a: Array, b: Array) -> Array:
         """Exact sums of float64 rows, which broadcast against each other: (..., d) -> (...)."""
