@@ -127,12 +127,17 @@ def pad_rows(array: Array, n_rows: int, value: float) -> Array:
     return place.xp.concat([array, filler])
 
 
-def scattered_order(place: Place, total: int, count: int) -> Array:
-    """The first `count` of a fixed shuffle of range(total) whose every prefix is well spread."""
+def scattering_stride(total: int) -> int:
+    """A step that visits all of range(total), modulo `total`, and is well spread at every stage."""
     stride = max(1, int(total * (math.sqrt(5) - 1) / 2))
     while math.gcd(stride, total) != 1:
         stride += 1
-    return place.arange(min(count, total)) * stride % total
+    return stride
+
+
+def scattered_order(place: Place, total: int, count: int) -> Array:
+    """The first `count` numbers of a fixed shuffle of range(total)."""
+    return place.arange(min(count, total)) * scattering_stride(total) % total
 
 
 def float32_products_are_ieee(place: Place) -> bool:

@@ -1,11 +1,38 @@
 """Which engine serves a job."""
 
+import sys
+
 from ..backend.place import Place
 from .engine import Engine
 from .metrics import Metric
 from .portable import PortableEngine
 
+# Loading the CPU kernel takes half a second, or a few seconds to compile it once per machine.
+# Jobs that the portable engine should finish sooner than this do not ask for it.
+_WORTH_LOADING_NS = 20e6
 
-def choose_engine(place: Place, metric: Metric, wish: str, n_terms: float) -> Engine:
-    """The engine for a job of `n_terms` (queries x rows x columns), given the `engine` setting."""
+
+def _portable_ns(n_queries: int, n_rows: int, n_columns: int) -> float:
+    per_query = min(20_000, 50 * n_rows) + n_rows * (0.5 + 0.025 * n_columns)
+    return n_queries * per_query + 2 * n_rows * n_columns
+
+
+def choose_engine(
+    place: Place, metric: Metric, wish: str, n_queries: int, shape: tuple[int, int]
+) -> Engine:
+    """The engine for `n_queries` on training rows of `shape`, given the `engine` setting."""
+    if place.is_numpy and wish != "portable":
+        is_loaded = f"{__package__}.cpu.engine" in sys.modules
+        if wish == "tuned" or is_loaded or _portable_ns(n_queries, *shape) > _WORTH_LOADING_NS:
+            from .cpu.engine import CpuEngine
+
+            if (engine := CpuEngine()).encodings(metric):
+                return engine
     return PortableEngine(place)
+
+
+def describe_engines() -> dict[str, str]:
+    """A line for each engine: what it uses here, or why it cannot run."""
+    from .cpu.isa import ISA
+
+    return {"portable": "Array API calls, on any device", "tuned CPU": f"Numba, {ISA.name}"}

@@ -45,7 +45,9 @@ class Workload:
         return self.n_queries * math.prod(self.rows.shape)
 
     def engine(self) -> Engine:
-        return choose_engine(self.place, self.metric, self.engine_wish, self.n_terms)
+        return choose_engine(
+            self.place, self.metric, self.engine_wish, self.n_queries, self.rows.shape
+        )
 
     def sample(self, count: int) -> Array:
         ids = ops.scattered_order(place_of(self.rows), self.rows.shape[0], count)

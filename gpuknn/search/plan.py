@@ -19,7 +19,7 @@ def choose_plan(
     prune: bool | None,
 ) -> Plan:
     frame = fit_frame(sample(128), metric)
-    encoding = engine.encodings(metric)[-1 if shape[1] <= 8 else 0]
+    encoding = engine.encodings(metric)[-1]
     frame = replace(frame, precise=encoding.name == "float64")
     use_tree = shape[1] <= 12 if prune is None else prune
     return Plan(frame, encoding, leaf_rows=engine.leaf_rows(shape[1]) if use_tree else 0)

@@ -25,7 +25,7 @@ def tree_depth(n_rows: int, leaf_rows: int) -> int:
     return (math.ceil(n_rows / leaf_rows) - 1).bit_length()
 
 
-def split_rows(leads: Array, leaf_rows: int) -> Splits:
+def split_rows(leads: Array, leaf_rows: int, threads: int = 1) -> Splits:
     """Halve every node of a level at once, along the lead in which its rows vary most."""
     place = place_of(leads)
     xp, (n_rows, n_leads) = place.xp, leads.shape

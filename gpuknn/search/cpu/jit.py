@@ -1,0 +1,190 @@
+"""How kernels are compiled and cached, and the raw pointers that they work on.
+
+Kernels take addresses rather than arrays, so that one compilation serves every dtype and layout.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+F32, F64 = ir.FloatType(), ir.DoubleType()
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+#: Compiles a function that only kernels call. Numba compiles it again for each constant argument,
+#: so callers wrap constants in `np.int64`.
+helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
+
+
+def _sources_digest() -> str:
+    folder = Path(__file__).parent
+    sources = [*sorted(folder.glob("*.py")), folder.parent / "bound.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_DIGEST = _sources_digest()
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile `function` on first use, to run without the GIL, and keep the code on disk."""
+    # Numba's cache notices changes to the kernel's own file only, not to what it calls.
+    function.__qualname__ += f"_{_DIGEST}"
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+        dispatcher.enable_caching()
+    return dispatcher
+
+
+def emitted(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)`, which writes LLVM IR, callable from kernels."""
+
+    def wrap(emit: Callable[..., Any]) -> Any:
+        def declare(_typing: Any, *arguments: Any) -> Any:
+            def generate(context: Any, builder: Any, _signature: Any, packed: Any) -> Any:
+                values = (
+                    context.cast(builder, builder.extract_value(packed[0], i), given, wanted)
+                    for i, (given, wanted) in enumerate(zip(arguments, parameters, strict=True))
+                )
+                value = emit(builder, *values)
+                return context.get_dummy_value() if value is None else value
+
+            return result(types.StarArgTuple.from_types(arguments)), generate
+
+        return intrinsic(declare)
+
+    return wrap
+
+
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Call the LLVM intrinsic `name`."""
+    function_type = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), values)
+
+
+def vector_call(builder: Any, name: str, *values: Any) -> Any:
+    """Call an intrinsic such as "fabs", whose operands and result share one vector type."""
+    vector = values[0].type
+    return call(builder, f"llvm.{name}.{mangled(vector)}", vector, *values)
+
+
+def mangled(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def offset(builder: Any, pointer: Any, n_bytes: Any) -> Any:
+    return builder.add(pointer, I64(n_bytes) if isinstance(n_bytes, int) else n_bytes)
+
+
+def load(builder: Any, pointer: Any, value_type: Any) -> Any:
+    return builder.load(builder.inttoptr(pointer, value_type.as_pointer()), align=1)
+
+
+def store(builder: Any, value: Any, pointer: Any) -> None:
+    builder.store(value, builder.inttoptr(pointer, value.type.as_pointer()), align=1)
+
+
+def shuffled(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
+
+
+def splat(builder: Any, value: Any, count: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0))
+    return shuffled(builder, single, [0] * count)
+
+
+def larger(builder: Any, a: Any, b: Any) -> Any:
+    """One instruction, where `maxnum` takes three to care for NaN."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine a vector's halves until one value is left."""
+    while (half := vector.type.count // 2) >= 1:
+        low, high = (shuffled(builder, vector, range(at, at + half)) for at in (0, half))
+        vector = combine(low, high)
+    return builder.extract_element(vector, I32(0))
+
+
+def loop(builder: Any, count: Any, values: list[Any], step: Callable[..., list[Any]]) -> list[Any]:
+    """`for i in range(count): values = step(i, values)`."""
+    slots = [cgutils.alloca_once(builder, value.type) for value in values]
+    for slot, value in zip(slots, values, strict=True):
+        builder.store(value, slot)
+    with cgutils.for_range(builder, count) as counter:
+        updated = step(counter.index, [builder.load(slot) for slot in slots])
+        for slot, value in zip(slots, updated, strict=True):
+            builder.store(value, slot)
+    return [builder.load(slot) for slot in slots]
+
+
+def switch(builder: Any, key: Any, cases: dict[int, Callable[[], Any]]) -> Any:
+    """The value of the case that `key` names."""
+    impossible, end = builder.append_basic_block(), builder.append_basic_block()
+    jump, outcomes = builder.switch(key, impossible), []
+    for number, emit in cases.items():
+        block = builder.append_basic_block()
+        jump.add_case(number, block)
+        builder.position_at_end(block)
+        outcomes.append((emit(), builder.block))
+        builder.branch(end)
+    builder.position_at_end(impossible)
+    builder.unreachable()
+    builder.position_at_end(end)
+    result = builder.phi(outcomes[0][0].type)
+    for value, block in outcomes:
+        result.add_incoming(value, block)
+    return result
+
+
+def _pointer_to(numba_type: Any, llvm_type: Any) -> Any:
+    return emitted(types.CPointer(numba_type), types.int64)(
+        lambda builder, address: builder.inttoptr(address, llvm_type.as_pointer())
+    )
+
+
+u8s, i32s, i64s = (
+    _pointer_to(types.uint8, I8),
+    _pointer_to(types.int32, I32),
+    _pointer_to(types.int64, I64),
+)
+f32s, f64s = _pointer_to(types.float32, F32), _pointer_to(types.float64, F64)
+
+
+def record_at(dtype: Any) -> Any:
+    """A function that views an address as a record of the structured `dtype`."""
+    record = numba.from_dtype(dtype)
+    return emitted(record, types.int64)(
+        lambda builder, address: builder.inttoptr(
+            address, ir.ArrayType(I8, record.size).as_pointer()
+        )
+    )
+
+
+@emitted(types.int64, types.int64)
+def lowest_bit(builder: Any, bits: Any) -> Any:
+    return builder.cttz(bits, ir.IntType(1)(1))
+
+
+@emitted(types.int32, types.float32)
+def float_bits(builder: Any, value: Any) -> Any:
+    return builder.bitcast(value, I32)
+
+
+@emitted(types.void, types.int64)
+def prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+def address(array: Any) -> int:
+    """Where a contiguous array starts; 0 for None. The caller keeps the array alive."""
+    return 0 if array is None else array.ctypes.data

@@ -1,0 +1,75 @@
+"""The memory that Python and the kernel share."""
+
+import numpy as np
+
+from .jit import record_at
+
+# How a score is made. Every kind reads 32-bit words, and gives an int32 that grows with distance.
+SQUARES, ABSOLUTES, LARGEST = 0, 1, 2  # of float32 differences; the bits order as integers do
+INT16, INT8, INT8_PAIRS = 3, 4, 5  # products: |x|^2 / 2 - q.x
+
+# The dtypes of stored rows, by their size.
+UINT8, FLOAT32, FLOAT64 = 1, 4, 8
+
+#: Marks, in a query's first index, that its screen let too much through.
+GAVE_UP = -2
+
+TILE_QUERIES = 6
+LEAD_LANES = 8
+MAX_LEAF_ROWS = 512
+
+
+def _record(integers: str, reals: str) -> np.dtype:
+    fields = [(name, np.int64) for name in integers.split()]
+    return np.dtype(fields + [(name, np.float64) for name in reals.split()], align=True)
+
+
+#: A prepared piece. Plural names are addresses.
+PIECE = _record(
+    integers="""
+        rows row_type n_rows n_columns
+        sum_kind parameters
+        panels kind width n_words query_offset
+        order leaf_rows n_leaves leaf_stride
+        boxes axes cuts depth lead_width n_leads box_kind
+    """,
+    reals="gain floor root steps residual",
+)
+
+#: One call: the queries, the limits on their answers, and the answers.
+CALL = _record(
+    integers="""
+        queries query_type points leads margins residuals homes sequence
+        ceilings groups query_groups
+        k sums indices
+        batch capacity max_refined stop
+    """,
+    reals="",
+)
+
+#: One thread's scratch space.
+SCRATCH = _record(
+    "idle states state_bytes candidates lists list_bytes stack scores masks query", ""
+)
+
+#: A query in progress. Its leads, and then its words, follow it in memory.
+STATE = np.dtype(
+    [
+        ("limit", np.int32),  # the largest score that can matter
+        ("constant", np.int32),  # added to the two halves of an INT8_PAIRS score
+        ("box_limit", np.float32),  # the largest box gap that can matter
+        ("home", np.int32),
+        *((name, np.int64) for name in ("number", "candidates", "n_waiting", "trigger")),
+        *((name, np.int64) for name in ("n_found", "n_refined")),
+        *((name, np.float64) for name in ("ceiling", "margin", "residual", "base")),
+    ],
+    align=True,
+)
+STATE_BYTES = STATE.itemsize
+
+piece_at, call_at, scratch_at, state_at = map(record_at, (PIECE, CALL, SCRATCH, STATE))
+
+
+def filled(dtype: np.dtype, **fields: float) -> np.ndarray:
+    """A record of `dtype` with every field set."""
+    return np.array(tuple(fields[name] for name in dtype.names or ()), dtype)

@@ -1,0 +1,162 @@
+"""Exact float64 sums in vector instructions, with the bits of `metrics.ordered_sum`.
+
+LLVM fuses no multiply and add unless told to, and nothing here tells it to.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from ..metrics import LANES, SMALLEST_SUM, Cosine, Metric, Minkowski
+from . import jit
+from .jit import F32, F64, I8, I32, I64, emitted, larger, load, offset, splat, vector_call
+from .records import FLOAT32, FLOAT64, UINT8
+
+_DOUBLES = ir.VectorType(F64, LANES)
+_ELEMENTS = {UINT8: I8, FLOAT32: F32, FLOAT64: F64}
+
+
+def _only(_builder: Any, total: Any) -> Any:
+    return total
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A sum, as functions that write IR. Past the last column, both rows read as zeros."""
+
+    #: (builder, query, row, address of the parameters) -> one vector for each running total.
+    terms: Callable[..., list[Any]]
+    n_totals: int = 1
+    takes_largest: bool = False
+    #: (builder, *totals) -> the sum.
+    finish: Callable[..., Any] = _only
+
+
+def _squares(builder: Any, query: Any, row: Any, _parameters: Any) -> list[Any]:
+    gap = builder.fsub(query, row)
+    return [builder.fmul(gap, gap)]
+
+
+def _absolutes(builder: Any, query: Any, row: Any, _parameters: Any) -> list[Any]:
+    return [vector_call(builder, "fabs", builder.fsub(query, row))]
+
+
+def _powers(builder: Any, query: Any, row: Any, parameters: Any) -> list[Any]:
+    power = splat(builder, load(builder, parameters, F64), LANES)
+    return [vector_call(builder, "pow", *_absolutes(builder, query, row, parameters), power)]
+
+
+def _products(builder: Any, query: Any, row: Any, _parameters: Any) -> list[Any]:
+    return [builder.fmul(query, row), builder.fmul(query, query), builder.fmul(row, row)]
+
+
+def _cosine_distance(builder: Any, product: Any, query_square: Any, row_square: Any) -> Any:
+    lengths = jit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
+    cosine = builder.fdiv(product, larger(builder, lengths, F64(SMALLEST_SUM)))
+    distance = larger(builder, builder.fsub(F64(1), cosine), F64(0))
+    return builder.select(builder.fcmp_ordered("<", distance, F64(2)), distance, F64(2))
+
+
+_RECIPES = {
+    "squares": Recipe(_squares),
+    "absolutes": Recipe(_absolutes),
+    "largest": Recipe(_absolutes, takes_largest=True),
+    "powers": Recipe(_powers),
+    "cosine": Recipe(_products, 3, finish=_cosine_distance),
+}
+
+
+def recipe_for(metric: Metric) -> tuple[int, np.ndarray] | None:
+    """The kernel's number for the metric's sum, and its parameters; None if it has none."""
+    if type(metric) is Minkowski:
+        name = {2: "squares", 1: "absolutes", math.inf: "largest"}.get(metric.p, "powers")
+        return list(_RECIPES).index(name), np.array([metric.p])
+    if type(metric) is Cosine:
+        return list(_RECIPES).index("cosine"), np.empty(0)
+    return None
+
+
+def _read(builder: Any, row_type: int, row: Any, first: Any, count: Any = None) -> Any:
+    """Sixteen values of a row in float64, from column `first`; zeros after `count` of them."""
+    vector = ir.VectorType(_ELEMENTS[row_type], LANES)
+    start = offset(builder, row, builder.mul(first, I64(row_type)))
+    if count is None:
+        values = load(builder, start, vector)
+    else:
+        lanes = ir.VectorType(I32, LANES)(list(range(LANES)))
+        mask = builder.icmp_signed("<", lanes, splat(builder, builder.trunc(count, I32), LANES))
+        pointer = builder.inttoptr(start, vector.as_pointer())
+        name = f"llvm.masked.load.{jit.mangled(vector)}.p0"
+        values = jit.call(builder, name, vector, pointer, I32(1), mask, vector(None))
+    if row_type == UINT8:
+        return builder.uitofp(values, _DOUBLES)
+    return builder.fpext(values, _DOUBLES) if row_type == FLOAT32 else values
+
+
+def _over_columns(
+    builder: Any, row_type: int, row: Any, n_columns: Any, state: list[Any], step: Any
+) -> list[Any]:
+    """`state = step(first column, sixteen values, state)` along a row."""
+    n_whole, rest = builder.udiv(n_columns, I64(LANES)), builder.urem(n_columns, I64(LANES))
+
+    def whole(number: Any, state: list[Any]) -> list[Any]:
+        first = builder.mul(number, I64(LANES))
+        return step(first, _read(builder, row_type, row, first), state)
+
+    def last(_number: Any, state: list[Any]) -> list[Any]:
+        first = builder.sub(n_columns, rest)
+        return step(first, _read(builder, row_type, row, first, rest), state)
+
+    has_rest = builder.zext(builder.icmp_unsigned("!=", rest, I64(0)), I64)
+    return jit.loop(builder, has_rest, jit.loop(builder, n_whole, state, whole), last)
+
+
+def _emit_sum(
+    builder: Any,
+    recipe: Recipe,
+    row_type: int,
+    query: Any,
+    row: Any,
+    n_columns: Any,
+    parameters: Any,
+) -> Any:
+    combine = partial(larger, builder) if recipe.takes_largest else builder.fadd
+
+    def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
+        terms = recipe.terms(builder, _read(builder, FLOAT64, query, first), values, parameters)
+        return [combine(total, term) for total, term in zip(totals, terms, strict=True)]
+
+    zeros = [_DOUBLES(None)] * recipe.n_totals
+    totals = _over_columns(builder, row_type, row, n_columns, zeros, add_terms)
+    return recipe.finish(builder, *(jit.fold(builder, total, combine) for total in totals))
+
+
+@emitted(types.float64, *[types.int64] * 6)
+def exact_sum(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
+    """The sum for (widened query, stored row, number of columns, parameters)."""
+    cases = {
+        16 * number + each: partial(_emit_sum, builder, recipe, each, *operands)
+        for number, recipe in enumerate(_RECIPES.values())
+        for each in _ELEMENTS
+    }
+    return jit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
+
+
+@emitted(types.int64, *[types.int64] * 4)
+def widen(builder: Any, row_type: Any, row: Any, n_columns: Any, out: Any) -> Any:
+    """Write a stored row to `out` in float64, with zeros up to a multiple of sixteen columns."""
+
+    def write(first: Any, values: Any, state: list[Any]) -> list[Any]:
+        jit.store(builder, values, offset(builder, out, builder.mul(first, I64(8))))
+        return state
+
+    def emit(each: int) -> Any:
+        return _over_columns(builder, each, row, n_columns, [out], write)[0]
+
+    return jit.switch(builder, row_type, {each: partial(emit, each) for each in _ELEMENTS})
