@@ -26,7 +26,7 @@ def principal_axes(sample: Array, count: int) -> Array:
 
 
 def evened_out(axes: Array) -> Array:
-    """The same subspace in axes that share its variance about equally, for integers to cover."""
+    """Columns rotated to share their variance about equally, so that integers cover them well."""
     place, width = place_of(axes), axes.shape[1]
     xp = place.xp
     # The discrete Hartley transform is orthogonal at any size.

@@ -63,7 +63,8 @@ class Engine(Protocol):
     """The inner loops of a search, for one kind of device."""
 
     name: str
-    #: Time to refine one column of one pair, in the unit of `Encoding.column_ns`.
+    #: Time to test one pair's score, and to refine one of its columns, as `Encoding.column_ns`.
+    pair_ns: float
     refine_ns: float
 
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:

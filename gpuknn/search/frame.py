@@ -77,17 +77,21 @@ class Frame:
 
     def points(self, centred: Array) -> Array:
         """What the screen compares: (rows, width)."""
-        return centred if self.axes is None else centred @ self.axes
+        return centred if self.axes is None else _product(centred, self.axes)
 
     def leads(self, centred: Array) -> Array:
         """What the tree's boxes bound: (rows, few)."""
-        return centred if self.lead_axes is None else centred @ self.lead_axes
+        return centred if self.lead_axes is None else _product(centred, self.lead_axes)
 
     def margins(self, centred: Array) -> Array:
         """Each query's float64 `margins` for `screen_radius`."""
         xp = namespace(centred)
         lengths = xp.sqrt(xp.astype(xp.vecdot(centred, centred), xp.float64))
         return query_margins(lengths, self.error * self._summing)
+
+
+def _product(centred: Array, axes: Array) -> Array:
+    return centred @ namespace(axes).astype(axes, centred.dtype, copy=False)
 
 
 def fit_frame(sample: Array, metric: Metric) -> Frame:

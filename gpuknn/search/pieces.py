@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ..backend import ops
-from ..backend.blocks import memory_share, spans
+from ..backend.blocks import memory_share, single_threaded_blas, spans
 from ..backend.config import setting
 from ..backend.place import Array, Place, place_of
 from .direct import DirectPiece
@@ -15,7 +15,7 @@ from .engine import Batch, Engine, Piece, Plan
 from .engines import choose_engine
 from .matches import Matches, renumber
 from .metrics import Metric
-from .plan import choose_plan
+from .plan import Job, choose_plan
 from .rows import stored
 
 # Up to this many terms (queries x rows x columns), computing them all beats preparing.
@@ -125,8 +125,9 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
     # Scratch space for each row while a piece is prepared; a streamed piece is all scratch.
     row_bytes = 16 * n_columns if job.streamed else 0
     if job.metric.screen_norm is not None and not is_tiny:
-        shape = (n_rows, n_columns)
-        plan = choose_plan(job.sample, shape, job.metric, engine, job.n_queries, job.k, job.prune)
+        planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune)
+        with single_threaded_blas():
+            plan = choose_plan(planned, job.metric, engine)
         if plan.leaf_rows:
             row_bytes += 4 * plan.frame.width + 16 * plan.frame.n_leads + 64
         if not job.grouped and n_rows > 4 * MANY_COPIES:

@@ -38,6 +38,7 @@ _FILLER, _LARGEST_LIMIT = 2.0**120, 2.0**110
 
 class PortableEngine:
     name = "portable"
+    pair_ns = 0.4
     refine_ns = 4.0
 
     def __init__(self, place: Place) -> None:

@@ -41,11 +41,11 @@ _BLOCK_QUERIES = 64 * TILE_QUERIES
 _LEAF_BYTES = 200_000
 # Below this much screening in a call, waking a second thread costs more than it saves.
 _MIN_THREAD_NS = 100_000
-TUNE = {"batch": None, "leaf": None, "block": _BLOCK_QUERIES}
 
 
 class CpuEngine:
     name = "tuned"
+    pair_ns = 0.7 / ISA.lanes
     refine_ns = 0.4
 
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
@@ -60,7 +60,7 @@ class CpuEngine:
         return (*integers, FLOAT32)
 
     def leaf_rows(self, width: int) -> int:
-        return TUNE["leaf"] or (32 if width <= 4 else 64 if width <= 12 else 128)
+        return 64 if width <= 12 else 128
 
     def prepare(self, rows: Array, plan: Plan, threads: int) -> "CpuPiece":
         return CpuPiece(rows, plan, threads)
@@ -96,10 +96,8 @@ class CpuPiece:
         kind, per_word = _PRODUCTS.get(plan.encoding, (box_kind, 1))
         self.levels = usable_levels(plan.encoding.levels, frame.width)
         self.n_words = math.ceil(frame.width / per_word)
-        self.leaf_rows = (
-            plan.leaf_rows
-            or TUNE["leaf"]
-            or min(256, max(32, _LEAF_BYTES // (128 * self.n_words) * 32))
+        self.leaf_rows = plan.leaf_rows or min(
+            256, max(32, _LEAF_BYTES // (128 * self.n_words) * 32)
         )
         self.depth = tree.tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
         self.n_leads = math.ceil(frame.n_leads / LEAD_LANES) * LEAD_LANES if self.depth else 0
@@ -183,7 +181,7 @@ class CpuPiece:
         )
         sums, indices = np.empty((n_queries, k)), np.empty((n_queries, k), np.int64)
         # Refining long rows costs more than sorting through more hits first.
-        gather = int(k * (TUNE["batch"] or (1 if n_columns <= 32 else 3))) + 4
+        gather = k * (1 if n_columns <= 32 else 3) + 4
         capacity = min(2 * gather + 2 * k + 1024, 4 * n_rows + 2 * gather)
         is_precise = plan.encoding == FLOAT32 and plan.frame.axes is None
         call = dict(
@@ -203,7 +201,7 @@ class CpuPiece:
             advance(count)
 
         query_bytes = 8 * (capacity + self.leaf_rows + self.depth) + 4 * self.n_words + 512
-        most = max(1, min(TUNE["block"], scratch_bytes() // (2 * threads * query_bytes)))
+        most = max(1, min(_BLOCK_QUERIES, scratch_bytes() // (2 * threads * query_bytes)))
         n_blocks = math.ceil(n_queries / (most * threads)) * threads
         size = min(most, math.ceil(n_queries / (n_blocks * TILE_QUERIES)) * TILE_QUERIES)
         run_tasks(search, spans(n_queries, size), threads, blas=False)

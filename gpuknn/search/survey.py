@@ -1,0 +1,96 @@
+"""What a sample says about a search: how many rows a screen or a tree would let through."""
+
+import math
+from typing import NamedTuple
+
+from ..backend import ops
+from ..backend.place import Array, namespace
+
+_PROBES = 32
+# The ratio of the two ranks between which the growth of neighbours' distances is measured.
+_RANK_RATIO = 8
+
+
+class Extent(NamedTuple):
+    """The sizes that integers must cover."""
+
+    usual_peak: float  # the largest coordinate of nearly every point
+    peaks: Array  # that of each point, ascending
+    diameter: float  # the distance between nearly any two
+
+
+def _quantile(ascending: Array, share: float) -> float:
+    return float(ascending[int(share * (ascending.shape[0] - 1))])
+
+
+def probe_squares(points: Array) -> Array:
+    """Rough squared distances from the first few points to the others: (probes, others)."""
+    xp = namespace(points)
+    probes, others = points[:_PROBES, :], points[_PROBES:, :]
+    squares = xp.vecdot(probes, probes)[:, None] + xp.vecdot(others, others)
+    return ops.at_least(squares - 2.0 * (probes @ others.T), 0.0)
+
+
+def extent(points: Array, squares: Array) -> Extent:
+    xp = namespace(points)
+    peaks = xp.sort(xp.max(xp.abs(points), axis=1), stable=False)
+    farthest = xp.sort(xp.sort(squares, axis=1, stable=False)[:, -2], stable=False)
+    return Extent(_quantile(peaks, 0.97), peaks, math.sqrt(_quantile(farthest, 0.9)))
+
+
+def effective_rank(points: Array) -> float:
+    """The number of equally varying directions that would give the points' inner products."""
+    xp, half = namespace(points), min(points.shape[0] // 2, 128)
+    lengths = xp.sqrt(xp.vecdot(points[: 2 * half, :], points[: 2 * half, :]))
+    units = points[: 2 * half, :] / ops.at_least(lengths, 1e-30)[:, None]
+    cosines = units[:half, :] @ units[half:, :].T
+    return 1 / max(float(xp.mean(cosines * cosines)), 1e-9)
+
+
+def _radii_at(squares: Array, rank: float) -> tuple[Array, int, float]:
+    """Each probe's distance at a usable rank, that rank, and the factor that leads on to `rank`.
+
+    A small sample holds less than one of a query's neighbours, so `rank` may be a fraction.
+    """
+    xp, n_others = namespace(squares), squares.shape[1]
+    near = min(max(2, round(rank)), n_others // _RANK_RATIO)
+    ascending = xp.sort(squares, axis=1, stable=False)
+    radii, wider = xp.sqrt(ascending[:, near - 1]), xp.sqrt(ascending[:, near * _RANK_RATIO - 1])
+    growth = _quantile(xp.sort(radii / ops.at_least(wider, 1e-30)), 0.5)
+    return radii, near, max(growth, 1 / _RANK_RATIO) ** math.log(near / rank, _RANK_RATIO)
+
+
+class Survey:
+    """A few sampled rows, taken as queries among the rest of the sample."""
+
+    def __init__(self, centred: Array, n_rows: int, k: int) -> None:
+        self.xp = xp = namespace(centred)
+        self.n_rows, self.k = n_rows, min(k, n_rows)
+        self.squares = probe_squares(xp.astype(centred, xp.float64))
+        self.share = self.squares.shape[1] / n_rows
+        self.radii, self.rank, self.shrink = _radii_at(self.squares, self.k * self.share)
+        self.length = math.sqrt(_quantile(xp.sort(xp.vecdot(centred, centred)), 0.75))
+
+    def _count_within(self, squares: Array, radii: Array) -> float:
+        return int(self.xp.count_nonzero(squares <= (radii * radii)[:, None])) / _PROBES
+
+    def candidates(self, squares: Array, slack: float, square_slack: float) -> float:
+        """Rows a query must refine, if a screen sees `squares` and allows for these errors."""
+        radii = self.radii * self.shrink + slack
+        radii = self.xp.sqrt(radii * radii + square_slack) / self.shrink
+        exactly = max(self._count_within(self.squares, self.radii * 1.0001), self.rank)
+        ratio = self._count_within(squares, radii * 1.0001) / exactly
+        if ratio * exactly > squares.shape[1] / 8:
+            # A screen this loose passes a share of all rows, however many there are.
+            return ratio * exactly / self.share
+        # Among more rows the neighbours lie further out in the tail, where slack costs more.
+        tail = 1 + 0.07 * max(0.0, math.log(self.rank / (self.k * self.share)))
+        return min(self.n_rows, self.k * max(1.0, ratio) ** tail)
+
+    def visited(self, lead_squares: Array, leaf_rows: int) -> float:
+        """The share of the rows that lie in leaves whose boxes a query reaches."""
+        leaf_radii, _, shrink = _radii_at(lead_squares, leaf_rows * self.share)
+        reached = self._count_within(
+            lead_squares, self.radii * self.shrink + leaf_radii * shrink / 2
+        )
+        return max(reached / lead_squares.shape[1], min(1.0, 8 * leaf_rows / self.n_rows))
