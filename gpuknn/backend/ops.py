@@ -46,13 +46,16 @@ def flatnonzero(mask: Array) -> Array:
     return xp.nonzero(xp.reshape(mask, (-1,)))[0]
 
 
-def bincount(codes: Array, length: int) -> Array:
-    """How often each of 0..length-1 occurs in the vector `codes`."""
+def bincount(codes: Array, length: int, repeats: Array | None = None) -> Array:
+    """How often each of 0..length-1 occurs in the vector `codes`, each entry `repeats` times."""
     place = place_of(codes)
     if place.is_numpy:
-        return np.bincount(codes, minlength=length)
+        return np.bincount(codes, repeats, length).astype(np.int64, copy=False)
     xp = place.xp
-    edges = xp.searchsorted(xp.sort(xp.astype(codes, xp.int64)), place.arange(length + 1))
+    order = xp.argsort(codes)
+    edges = xp.searchsorted(xp.astype(take(codes, order), xp.int64), place.arange(length + 1))
+    if repeats is not None:
+        edges = take(xp.cumulative_sum(take(repeats, order), include_initial=True), edges)
     return edges[1:] - edges[:-1]
 
 

@@ -28,8 +28,8 @@ def typical_copies(sample: Array, n_rows: int) -> float:
     return n_rows * max(0, int(xp.sum(counts * (counts - 1))) - 4) / size**2
 
 
-def first_copies(rows: Array, limit: int) -> Array:
-    """The ascending rows to keep: each of the others has at least `limit` earlier copies."""
+def runs_of_copies(rows: Array) -> tuple[Array, Array]:
+    """An order in which copies follow each other, ascending, and a mask of where runs start."""
     place = place_of(rows)
     xp, n_rows = place.xp, rows.shape[0]
     order = xp.argsort(_fingerprints(rows), stable=True)
@@ -43,6 +43,14 @@ def first_copies(rows: Array, limit: int) -> Array:
         differs, spans(n_rows, block_rows(place, 24 * rows.shape[1])), blas=False
     )
     is_first[0] = True
+    return order, is_first
+
+
+def first_copies(rows: Array, limit: int) -> Array:
+    """The ascending rows to keep: each of the others has at least `limit` earlier copies."""
+    place = place_of(rows)
+    xp, n_rows = place.xp, rows.shape[0]
+    order, is_first = runs_of_copies(rows)
     runs = xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1
     ranks = place.arange(n_rows) - ops.take(ops.flatnonzero(is_first), runs)
     return xp.sort(order[ranks < limit])

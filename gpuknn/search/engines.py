@@ -17,17 +17,23 @@ def _portable_ns(n_queries: int, n_rows: int, n_columns: int) -> float:
     return n_queries * per_query + 2 * n_rows * n_columns
 
 
+def wants_cpu_kernel(place: Place, wish: str, n_queries: int, shape: tuple[int, int]) -> bool:
+    """Whether a job should run in compiled CPU code, given the `engine` setting."""
+    if not place.is_numpy or wish == "portable":
+        return False
+    is_loaded = f"{__package__}.cpu.engine" in sys.modules
+    return wish == "tuned" or is_loaded or _portable_ns(n_queries, *shape) > _WORTH_LOADING_NS
+
+
 def choose_engine(
     place: Place, metric: Metric, wish: str, n_queries: int, shape: tuple[int, int]
 ) -> Engine:
     """The engine for `n_queries` on training rows of `shape`, given the `engine` setting."""
-    if place.is_numpy and wish != "portable":
-        is_loaded = f"{__package__}.cpu.engine" in sys.modules
-        if wish == "tuned" or is_loaded or _portable_ns(n_queries, *shape) > _WORTH_LOADING_NS:
-            from .cpu.engine import CpuEngine
+    if wants_cpu_kernel(place, wish, n_queries, shape):
+        from .cpu.engine import CpuEngine
 
-            if (engine := CpuEngine()).encodings(metric):
-                return engine
+        if (engine := CpuEngine()).encodings(metric):
+            return engine
     return PortableEngine(place)
 
 

@@ -178,6 +178,18 @@ class Index:
             with progress("Searching", queries.shape[0] * len(layout.spans), "queries") as advance:
                 return question.answer(layout, advance)
 
+    def expect(self, n_queries: int, k: int, *, grouped: bool = False) -> None:
+        """Plan for that many queries now, when they are about to come in smaller calls."""
+        with self.place.active():
+            self._layout_for(n_queries, k, grouped)
+
+    def prepare(self, n_queries: int, k: int, *, grouped: bool = False) -> None:
+        """Plan for that many queries, and prepare the rows now rather than when they come."""
+        with self.place.active():
+            layout = self._layout_for(n_queries, k, grouped)
+            for number in range(len(layout.spans) if layout.keeps_pieces else 0):
+                layout.piece(number)
+
     def map_nearest(
         self,
         queries: Array | None,
@@ -203,7 +215,7 @@ class Index:
         with self.place.active():
             if len(blocks) == 1:
                 return search(blocks[0])
-            self._layout_for(n_queries, k + 1, groups is not None)
+            self.expect(n_queries, k + 1, grouped=groups is not None)
             with progress("Searching", n_queries, "queries") as advance:
 
                 def search_and_count(block: slice) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -110,7 +110,9 @@ class CpuPiece:
             leaves = tree.leaf_boxes(leads, self.splits.order, self.leaf_rows)
             self.boxes = _node_boxes(*leaves, self.depth, self.n_leads)
         self.panels = _aligned_zeros(4 * (self.n_words + 1) * (n_rows + ISA.panel_rows))
-        sum_kind, self.parameters = recipe_for(frame.metric) or (0, None)
+        recipe = recipe_for(frame.metric)
+        assert recipe is not None
+        sum_kind, self.parameters = recipe
         n_leaves = math.ceil(n_rows / self.leaf_rows)
         self.record = records.filled(
             records.PIECE,
@@ -128,7 +130,7 @@ class CpuPiece:
         self.address = address(self.record)
 
         def pack(block: slice) -> float:
-            if points is None:
+            if points is None or self.order is None:
                 chosen = frame.points(frame.centred(rows[block]))
             else:
                 chosen = points.take(self.order[block], axis=0)
@@ -184,7 +186,8 @@ class CpuPiece:
         gather = k * (1 if n_columns <= 32 else 3) + 4
         capacity = min(2 * gather + 2 * k + 1024, 4 * n_rows + 2 * gather)
         is_precise = plan.encoding == FLOAT32 and plan.frame.axes is None
-        call = dict(
+        call = partial(
+            records.filled, records.CALL,
             queries=address(queries), query_type=queries.itemsize, points=address(points),
             leads=address(leads), margins=address(margins), residuals=address(residuals),
             homes=address(homes), sequence=address(sequence), ceilings=address(ceilings),
@@ -195,7 +198,7 @@ class CpuPiece:
 
         def search(block: slice) -> None:
             count = block.stop - block.start
-            record = records.filled(records.CALL, **call, stop=address(stop_flag()))
+            record = call(stop=address(stop_flag()))
             scratch = self._scratch(count, capacity)
             walk.search(self.address, address(record), address(scratch), block.start, count)
             advance(count)

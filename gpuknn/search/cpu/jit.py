@@ -4,7 +4,7 @@ Kernels take addresses rather than arrays, so that one compilation serves every 
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -126,7 +126,7 @@ def loop(builder: Any, count: Any, values: list[Any], step: Callable[..., list[A
     return [builder.load(slot) for slot in slots]
 
 
-def switch(builder: Any, key: Any, cases: dict[int, Callable[[], Any]]) -> Any:
+def switch(builder: Any, key: Any, cases: Mapping[int, Callable[[], Any]]) -> Any:
     """The value of the case that `key` names."""
     impossible, end = builder.append_basic_block(), builder.append_basic_block()
     jump, outcomes = builder.switch(key, impossible), []

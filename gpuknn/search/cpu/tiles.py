@@ -94,7 +94,8 @@ def _emit_tile(
 
     def add_next(word: Any, totals: list[Any]) -> list[Any]:
         start = builder.mul(builder.add(word, I64(1)), I64(_PANEL_WORD_BYTES))
-        rows, updated = vectors_at(offset(builder, panel, start), _WORDS), []
+        rows = vectors_at(offset(builder, panel, start), _WORDS)
+        updated: list[Any] = []
         within_state = builder.add(words, builder.mul(word, I64(4)))
         for state in states:
             query = splat(
