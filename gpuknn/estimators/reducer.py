@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
 from ..backend import ops
 from ..backend.place import Array, is_foreign_array, place_of, to_numpy
@@ -71,11 +72,24 @@ class Reducer(RowChooser):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "sample_indices_")
 
+    @property
+    def device_(self) -> str:
+        """The device that computed, such as "cpu" or "cuda:0"."""
+        check_is_fitted(self)
+        return self._device_name
+
+    @property
+    def engine_(self) -> str:
+        """ "portable" or "tuned"."""
+        check_is_fitted(self)
+        return self._engine_name
+
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the rows to keep, as `sample_indices_`."""
         index, _, kept = self._choose_rows(X, y)
         self._adopt(X, index)
         del self._index
+        self._device_name, self._engine_name = index.place.name, index.engine_name
         self.sample_indices_ = self._home.put(kept)
         return self
 

@@ -21,6 +21,11 @@ class Classes(NamedTuple):
         return ops.bincount(self.codes, self.n_classes)
 
 
+def mask_of(index: Index, rows: Array) -> Array:
+    """The mask that is true at `rows`."""
+    return ops.bincount(rows, index.n_rows) > 0
+
+
 def kept_rows(index: Index, classes: Classes, keep: Array) -> Array:
     """The ascending rows of the mask `keep`, and the central row of each class that it omits."""
     xp, kept = index.place.xp, ops.flatnonzero(keep)

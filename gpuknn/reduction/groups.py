@@ -2,11 +2,16 @@
 
 import math
 
+import numpy as np
+
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import Array, place_of
+from ..backend.place import Array, place_of, to_numpy
 from ..search.direct import pair_sums
 from ..search.index import Index
+
+# Trying every row of a group as its medoid would take time quadratic in its size.
+_MEDOID_TRIES = 16
 
 
 def least_of_groups(groups: Array, keys: Array) -> Array:
@@ -15,6 +20,16 @@ def least_of_groups(groups: Array, keys: Array) -> Array:
     order = ops.lexsort([groups, keys])
     ranked = ops.take(groups, order)
     return order[(ranked != place.xp.roll(ranked, 1)) | (place.arange(order.shape[0]) == 0)]
+
+
+def ranks_in_groups(groups: Array, keys: Array) -> Array:
+    """Each position's rank within its group, from 0, by key and then by position."""
+    place = place_of(groups)
+    xp, order = place.xp, ops.lexsort([groups, keys])
+    ranked = ops.take(groups, order)
+    ranks = place.empty(order.shape[0], xp.int64)
+    ops.put(ranks, order, place.arange(order.shape[0]) - xp.searchsorted(ranked, ranked))
+    return ranks
 
 
 def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
@@ -45,6 +60,26 @@ def sums_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> A
 
 
 def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
-    """For each group that occurs, the one of its ascending `rows` that is nearest its mean."""
+    """For each group that occurs, the one of its ascending `rows` that is nearest its mean.
+
+    Where rows cannot be averaged, it is the medoid.
+    """
+    if not index.metric.has_means:
+        return _medoids(index, rows, groups, n_groups)
     sums = sums_to_points(index, rows, group_means(index, rows, groups, n_groups), groups)
     return ops.take(rows, least_of_groups(groups, sums))
+
+
+def _medoids(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
+    """Of a few evenly spaced rows of each group, the one with the least total sum to the group."""
+    # Totals are added on the host, so that ties fall the same way on every device.
+    place, members = index.place, to_numpy(groups)
+    sizes, by_group = np.bincount(members, minlength=n_groups), np.argsort(members, kind="stable")
+    starts, n_tries = sizes.cumsum() - sizes, min(_MEDOID_TRIES, sizes.max())
+    best, least = np.zeros(n_groups, np.int64), np.full(n_groups, np.inf)
+    for turn in range(n_tries):
+        tried = by_group.take(starts + turn * sizes // n_tries, mode="clip")
+        sums = sums_to_points(index, rows, index.take(ops.take(rows, place.put(tried))), groups)
+        totals = np.bincount(members, to_numpy(sums), n_groups)
+        best, least = np.where(totals < least, tried, best), np.minimum(totals, least)
+    return ops.take(rows, place.put(best[sizes > 0]))

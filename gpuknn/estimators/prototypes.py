@@ -1,0 +1,99 @@
+"""Classifying by the nearest of a few prototypes for each class."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+from ..backend import ops
+from ..backend.place import Array
+from ..reduction.groups import least_of_groups
+from ..reduction.prototypes import Prototypes, class_prototypes
+from ..search.index import Index
+from .base import check_count
+from .labels import Labels
+from .parameters import make_rng
+from .reducer import classes_of
+from .voter import NeighborVoter
+
+
+class PrototypeVoter(NeighborVoter):
+    """Votes among prototypes, which may or may not be training rows."""
+
+    @property
+    def prototypes_(self) -> Array:
+        """A copy of the prototypes: (n_samples_fit_, columns)."""
+        index = self._fitted_index()
+        with index.place.active():
+            return self._home.put(index.take(index.place.arange(index.n_rows)))
+
+    @property
+    def prototype_labels_(self) -> Array:
+        """The class of each prototype."""
+        self._fitted_index()
+        return self._labels.decode(self._labels.codes, self._home)
+
+    def _adopt_prototypes(self, X: Any, index: Index, labels: Labels, found: Prototypes) -> None:
+        """Finish `fit`, given all the rows with their labels, and the prototypes `found`."""
+        with index.place.active():
+            first_rows = least_of_groups(classes_of(labels).codes, labels.codes)
+            codes = ops.take(labels.codes, ops.take(first_rows, found.codes))
+            self._adopt(X, index.over(found.values))
+        self._adopt_labels(replace(labels, codes=codes))
+        self.sample_indices_ = None if found.rows is None else self._home.put(found.rows)
+
+
+class MinimumDistanceClassifier(PrototypeVoter):
+    """Give a query the class of the nearest prototype; k-means inside each class finds them.
+
+    Parameters
+    ----------
+    n_prototypes : int
+        For each class; one with fewer distinct rows gets fewer. 1 gives the class means.
+    medoid : bool
+        Use the row nearest each centre. Rows that cannot be averaged, such as those with
+        categories, always get medoids.
+    random_state : int, numpy.random.Generator or RandomState, optional
+    metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    prototypes_ : array of shape (n_samples_fit_, columns)
+    prototype_labels_ : array of shape (n_samples_fit_,)
+    sample_indices_ : array of shape (n_samples_fit_,) or None
+        The training rows that are the medoids, ascending.
+    """
+
+    def __init__(
+        self,
+        n_prototypes: int = 1,
+        *,
+        medoid: bool = False,
+        random_state: Any = None,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_prototypes = n_prototypes
+        self.medoid = medoid
+        self.random_state = random_state
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _default_k(self) -> int:
+        return 1
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the prototypes of each class in the rows `X`."""
+        count, rng = check_count(self.n_prototypes, "n_prototypes"), make_rng(self.random_state)
+        index, labels = self._index_and_labels(X, y, copy=False)
+        counts = [count] * labels.n_classes
+        with index.place.active():
+            found = class_prototypes(index, classes_of(labels), counts, rng, real_rows=self.medoid)
+        self._adopt_prototypes(X, index, labels, found)
+        return self

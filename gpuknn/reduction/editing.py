@@ -1,0 +1,77 @@
+"""Editing: dropping the rows that their neighbours disagree with."""
+
+import numpy as np
+
+from ..backend import ops
+from ..backend.blocks import fill_blocks
+from ..backend.place import Array
+from ..backend.progress import progress
+from ..search.index import Index
+from ..search.matches import Matches
+from ..voting import vote
+from .among import nearest_among
+from .classes import Classes
+from .shortlists import Shortlists
+
+
+def _agree(classes: Classes, own: Array, neighbors: Array) -> Array:
+    """Whether the vote of each list of `neighbors` goes to the class `own`."""
+    return vote.winners(ops.take(classes.codes, neighbors), None, classes.n_classes) == own
+
+
+def wilson(index: Index, classes: Classes, k: int) -> Array:
+    """Keep the rows whose class wins the vote of their k nearest other rows."""
+
+    def agree(matches: Matches, block: slice) -> Array:
+        return _agree(classes, classes.codes[block], matches.indices)
+
+    return index.map_nearest(None, k, agree)
+
+
+def repeated_wilson(index: Index, classes: Classes, k: int) -> Array:
+    """Wilson editing of the rows left, with k capped at their number, until none is dropped."""
+    lists = Shortlists(index, width=2 * k + 6, least=k)
+    live = index.place.arange(index.n_rows)
+    with progress("Editing", None, "passes") as advance:
+        while live.shape[0] > 1:
+            outvoted = _outvoted(lists, classes, live, min(k, live.shape[0] - 1))
+            if not outvoted.shape[0]:
+                break
+            lists.drop(outvoted)
+            live = ops.flatnonzero(lists.is_live)
+            advance(1)
+    return lists.is_live
+
+
+def _outvoted(lists: Shortlists, classes: Classes, live: Array, k: int) -> Array:
+    xp = lists.index.place.xp
+    lists.top_up(live, k)
+
+    def agree(block: slice) -> Array:
+        entries, is_usable = lists.usable(live[block])
+        is_voter = is_usable & (xp.cumulative_sum(xp.astype(is_usable, xp.int32), axis=1) <= k)
+        voters = xp.reshape(entries[is_voter], (-1, k))
+        return _agree(classes, ops.take(classes.codes, live[block]), voters)
+
+    return live[~fill_blocks(agree, lists.blocks(live.shape[0]), blas=False)]
+
+
+def without_tomek_links(index: Index, classes: Classes) -> Array:
+    """Keep all but the pairs of mutual nearest neighbours whose classes differ."""
+    place = index.place
+    if index.n_rows == 1:
+        return place.full(1, True, place.xp.bool)
+    nearest = index.nearest(None, 1).indices[:, 0]
+    is_mutual = ops.take(nearest, nearest) == place.arange(index.n_rows)
+    return ~is_mutual | (ops.take(classes.codes, nearest) == classes.codes)
+
+
+def holdout(index: Index, classes: Classes, test_size: float, rng: np.random.Generator) -> Array:
+    """Keep the rows of a random test part that 1-NN on the other rows gets right."""
+    n_rows = index.n_rows
+    n_test = min(max(1, round(test_size * n_rows)), n_rows - 1)
+    keep = index.place.put(rng.permutation(n_rows) < n_test)
+    test = ops.flatnonzero(keep)
+    nearest = nearest_among(index, test, ~keep).indices
+    ops.put(keep, test, _agree(classes, ops.take(classes.codes, test), nearest))
+    return keep

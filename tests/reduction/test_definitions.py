@@ -1,0 +1,106 @@
+"""Each reducer equals its literal definition, on every library and along every route."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import gpuknn
+from gpuknn.reduction import among, condensing, multiedit
+from tests import reference
+from tests.reduction import literal
+
+METHODS = {
+    "wilson": (gpuknn.EditedNearestNeighbors(4), lambda X, y: literal.wilson(X, y, 4)),
+    "repeated wilson": (
+        gpuknn.EditedNearestNeighbors(repeat=True),
+        lambda X, y: literal.wilson(X, y, 3, repeat=True),
+    ),
+    "tomek": (gpuknn.TomekLinks(), literal.tomek),
+    "holdout": (
+        gpuknn.HoldoutEditing(0.4, random_state=1),
+        lambda X, y: literal.holdout(X, y, 0.4, 1),
+    ),
+    "multiedit": (
+        gpuknn.Multiedit(patience=2, random_state=2),
+        lambda X, y: literal.multiedit(X, y, 3, 2, 2),
+    ),
+    "hart": (
+        gpuknn.CondensedNearestNeighbor(shuffle=False),
+        lambda X, y: literal.hart(X, y, range(len(X))),
+    ),
+    "shuffled hart": (
+        gpuknn.CondensedNearestNeighbor(random_state=3),
+        lambda X, y: literal.hart(X, y, np.random.default_rng(3).permutation(len(X))),
+    ),
+    "fcnn": (gpuknn.FastCondensedNearestNeighbor(), literal.fcnn),
+}
+
+
+@cache
+def expected(method, *case):
+    return METHODS[method][1](*literal.make_data(*case))
+
+
+def kept(method, X, y):
+    return METHODS[method][0].fit(X, y).sample_indices_
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_equals_the_definition_on_every_library(lib, method):
+    # The other libraries are many times slower, and differ only in their array calls.
+    for case in literal.CASES if lib.name == "numpy" else [("ties", 5, 40)]:
+        X, y = literal.make_data(*case)
+        assert lib.back(kept(method, lib(X), lib(y))).tolist() == expected(method, *case), case
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
+    monkeypatch.setattr(condensing, "_TERMS_PER_SEARCH", 200)
+    monkeypatch.setattr(among, "_FEW_QUERIES", 2)
+    monkeypatch.setattr(multiedit, "_MAX_ENTRIES", 4)
+    for case in literal.CASES:
+        assert kept(method, *literal.make_data(*case)).tolist() == expected(method, *case), case
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_memory_budget_changes_nothing(method):
+    X, y = literal.make_data("random", 2, n_rows=1200)
+    X = np.tile(X, 12)
+    with gpuknn.config_context(max_memory="1MB"):
+        frugal = kept(method, X, y)
+    assert np.array_equal(frugal, kept(method, X, y))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_repeated_editing_of_pure_noise_runs_out_of_neighbours(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(0, 30, (60, 1)), rng.integers(0, 9, 60)
+    assert kept("repeated wilson", X, y).tolist() == literal.wilson(X, y, 3, repeat=True)
+
+
+def test_multiedit_with_many_blocks():
+    X, y = literal.make_data("random", 2, n_rows=200)
+    found = gpuknn.Multiedit(20, patience=1, random_state=0).fit(X, y).sample_indices_
+    assert found.tolist() == literal.multiedit(X, y, 20, 1, 0)
+
+
+@pytest.mark.parametrize("method", ["shuffled hart", "fcnn"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_condensed_sets_are_consistent(method, metric):
+    X, y = literal.make_data("random", 4, n_rows=1500)
+    reducer = type(METHODS[method][0])(metric=metric)
+    X_kept, y_kept = reducer.fit_resample(X, y)
+    assert len(y_kept) < 0.7 * len(y)
+    assert np.array_equal(y_kept[reference.sums(X_kept, X, metric).argmin(axis=1)], y)
+
+
+@pytest.mark.parametrize("method", ["hart", "fcnn"])
+def test_conflicting_copies_all_join_without_a_round_each(method):
+    y = np.arange(6000) % 2
+    assert kept(method, np.ones((len(y), 2)), y).tolist() == [0, *range(1, len(y), 2)]
+
+
+def test_a_tied_vote_goes_to_the_nearest_class():
+    X, y = np.array([[0.0], [1], [3], [50], [51], [52]]), np.array([1, 1, 0, 0, 0, 0])
+    assert gpuknn.EditedNearestNeighbors(2).fit(X, y).sample_indices_.tolist() == [0, 1, 3, 4, 5]
