@@ -59,7 +59,7 @@ class PortableEngine:
         return PortablePiece(rows, plan, threads)
 
 
-def _combine(total: Array | None, gaps: Array, norm: float | None) -> Array:
+def combine(total: Array | None, gaps: Array, norm: float | None) -> Array:
     """Add one column's non-negative `gaps` to a running distance (squared, in the 2-norm)."""
     if norm == 2:
         gaps *= gaps
@@ -170,7 +170,7 @@ class BlockSearch:
         self._seed(waiting[: min(count, waiting.shape[0])])
         while waiting.shape[0]:
             if self.gaps is not None:
-                is_near = xp.any(self.gaps <= self._narrow(self._reach())[:, None], axis=0)
+                is_near = xp.any(self.gaps <= self.narrow(self.reach())[:, None], axis=0)
                 waiting = waiting[ops.take(is_near, waiting)]
             count = min(count * _ROUND_GROWTH, waiting.shape[0])
             self._scan(waiting[:count])
@@ -185,28 +185,28 @@ class BlockSearch:
             inside = self.xp.minimum(
                 self.xp.maximum(values, piece.lows[lead, :]), piece.highs[lead, :]
             )
-            total = _combine(total, self.xp.abs(inside - values), piece.norm)
+            total = combine(total, self.xp.abs(inside - values), piece.norm)
         return total
 
-    def _reach(self) -> Array:
+    def reach(self) -> Array:
         """The screen's radius for each query, squared in the 2-norm."""
         radii = screen_radius(self.ceilings, self.margins, *self.piece.frame.bound)
         radii = ops.at_most(radii, 2.0**100)
         return radii * radii if self.piece.norm == 2 else radii
 
-    def _narrow(self, limits: Array) -> Array:
+    def narrow(self, limits: Array) -> Array:
         # Rounding to nearest keeps order, so a score within the limit stays within it.
         return self.xp.astype(ops.at_most(limits, _LARGEST_LIMIT), self.piece.frame.dtype)
 
     def score_limits(self) -> Array:
         """The largest score that a row within each query's ceiling can have."""
-        frame, limits = self.piece.frame, self._reach()
+        frame, limits = self.piece.frame, self.reach()
         if self.piece.norm == 2:
             radii, lengths = self.xp.sqrt(limits), self.xp.sqrt(self.squares)
             limits += product_error(radii, lengths, frame.width, frame.roundoff) - self.squares
-        return self._narrow(limits)
+        return self.narrow(limits)
 
-    def _scores(self, leaves: Array) -> Array:
+    def scores(self, leaves: Array) -> Array:
         """Every query's score for every slot of `leaves`."""
         xp, piece = self.xp, self.piece
         tile = xp.reshape(ops.take(piece.leaves, leaves), (-1, piece.leaves.shape[2]))
@@ -215,7 +215,7 @@ class BlockSearch:
         total = None
         for column in range(tile.shape[1]):
             gaps = self.points[:, column : column + 1] - xp.asarray(tile[:, column], copy=True)
-            total = _combine(total, xp.abs(gaps), piece.norm)
+            total = combine(total, xp.abs(gaps), piece.norm)
         return total
 
     def _rows_at(self, leaves: Array, positions: Array) -> Array:
@@ -228,7 +228,7 @@ class BlockSearch:
 
     def _seed(self, leaves: Array) -> None:
         """Lower the ceilings to the worst sum among the k rows of `leaves` that score best."""
-        xp, scores = self.xp, self._scores(leaves)
+        xp, scores = self.xp, self.scores(leaves)
         queries = self.place.arange(self.n_queries)
         if scores.shape[1] <= self.k:
             return
@@ -246,7 +246,7 @@ class BlockSearch:
         """(queries, rows, scores) of the pairs within `limits`, at most `max_pairs` at a time."""
         for span in spans(leaves.shape[0], self.tile_leaves):
             raise_if_stopped()
-            scores = self._scores(leaves[span])
+            scores = self.scores(leaves[span])
             found, width = ops.flatnonzero(scores <= limits[:, None]), scores.shape[1]
             rows = self._rows_at(leaves[span], found % width)
             yield found // width, rows, ops.take(self.xp.reshape(scores, (-1,)), found)
