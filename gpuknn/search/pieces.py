@@ -10,7 +10,7 @@ from ..backend.blocks import memory_share, single_threaded_blas, spans
 from ..backend.config import setting
 from ..backend.place import Array, Place, place_of
 from .direct import DirectPiece
-from .duplicates import MANY_COPIES, first_copies, typical_copies
+from .duplicates import first_copies, typical_copies
 from .engine import Batch, Engine, Piece, Plan
 from .engines import choose_engine
 from .matches import Matches, renumber
@@ -130,17 +130,26 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
             plan = choose_plan(planned, job.metric, engine)
         if plan.leaf_rows:
             row_bytes += 4 * plan.frame.width + 16 * plan.frame.n_leads + 64
-        if not job.grouped and n_rows > 4 * MANY_COPIES:
-            copies = typical_copies(job.sample(_COPIES_SAMPLE), n_rows)
-            if copies > max(MANY_COPIES, 8 * job.k):
-                max_copies = max(32, 2 * job.k)
-                row_bytes += 64
+        if _has_many_copies(job):
+            max_copies = (previous and previous.max_copies) or job.k
+            # A k that has grown once may grow again.
+            max_copies = max_copies if job.k <= max_copies else 2 * job.k
+            row_bytes += 64
     piece_rows = min(_MAX_PIECE_ROWS, int(0.6 * setting("max_memory")) // (row_bytes + 8))
     pieces = spans(n_rows, math.ceil(n_rows / math.ceil(n_rows / max(1, piece_rows))))
     layout = Layout(job, engine, plan, pieces, max_copies, not job.streamed or len(pieces) == 1)
     if previous is not None and _outline(previous) == _outline(layout):
         layout.plan, layout._pieces = previous.plan, previous._pieces
     return layout
+
+
+def _has_many_copies(job: Workload) -> bool:
+    """Whether refining the copies of each query's neighbours costs more than finding them."""
+    n_rows = job.rows.shape[0]
+    if job.grouped or n_rows < 4 * _COPIES_SAMPLE:
+        return False
+    surplus = typical_copies(job.sample(_COPIES_SAMPLE), n_rows) - 4 * job.k
+    return surplus * job.n_queries > 3 * n_rows
 
 
 def _outline(layout: Layout) -> tuple[object, ...]:

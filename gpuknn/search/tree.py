@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from ..backend import ops
 from ..backend.place import Array, namespace, place_of
 
-_SPREAD_SAMPLE = 32
+SPREAD_SAMPLE = 32
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def tree_depth(n_rows: int, leaf_rows: int) -> int:
     return (math.ceil(n_rows / leaf_rows) - 1).bit_length()
 
 
-def split_rows(leads: Array, leaf_rows: int, threads: int = 1) -> Splits:
+def split_rows(leads: Array, leaf_rows: int) -> Splits:
     """Halve every node of a level at once, along the lead in which its rows vary most."""
     place = place_of(leads)
     xp, (n_rows, n_leads) = place.xp, leads.shape
@@ -40,7 +40,7 @@ def split_rows(leads: Array, leaf_rows: int, threads: int = 1) -> Splits:
                 continue
             span = slice(first * size, first * size + count * width)
             rows = xp.reshape(order[span], (count, width))
-            sample = ops.take(leads, rows[:, :: max(1, width // _SPREAD_SAMPLE)])
+            sample = ops.take(leads, rows[:, :: max(1, width // SPREAD_SAMPLE)])
             axis = xp.argmax(xp.var(sample, axis=1), axis=1)
             keys = ops.take(values, rows * n_leads + axis[:, None])
             halves = ops.argpartition(keys, size // 2)

@@ -1,4 +1,4 @@
-"""From a query's hits to its answer: what to refine and when, and the heap of the best.
+"""From a query's hits to its answer: what to refine and when, and the list of the best.
 
 A hit waits as the key score << 32 | slot. Once enough are waiting, the k that score best are
 refined; that lowers the limit, which then drops most of the others unrefined.
@@ -10,13 +10,17 @@ import numpy as np
 
 from .. import bound
 from ..matches import NO_ROW
-from .jit import f64s, float_bits, helper, i32s, i64s, prefetch
-from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, state_at
+from .jit import double_bits, f64s, float_bits, helper, i32s, i64s, prefetch
+from .ranking import best_first, insert, merge
+from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen
 
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 _SLOT = 2**32 - 1
-_PREFETCH_BYTES = 512
+# Up to this k, each refined row goes straight to its place. Beyond it, they are merged in bulk.
+_SHORT_LIST = 48
+_RUN = 8
+_PREFETCH_ROWS, _PREFETCH_BYTES = 4, 1024
 
 screen_radius = helper(bound.screen_radius)
 
@@ -25,7 +29,10 @@ screen_radius = helper(bound.screen_radius)
 def set_limits(piece_address: int, state_address: int) -> None:
     """Turn the query's ceiling into the largest box gap and score that can still matter."""
     piece, state = piece_at(piece_address), state_at(state_address)
-    radius = screen_radius(state.ceiling, state.margin, piece.gain, piece.floor, piece.root)
+    if piece.root == 0.5:  # As a constant, this power becomes a square root.
+        radius = screen_radius(state.ceiling, state.margin, piece.gain, piece.floor, 0.5)
+    else:
+        radius = screen_radius(state.ceiling, state.margin, piece.gain, piece.floor, piece.root)
     state.box_limit = radius * radius if piece.box_kind == SQUARES else radius
     if piece.kind < INT16:
         state.limit = float_bits(state.box_limit)
@@ -36,105 +43,80 @@ def set_limits(piece_address: int, state_address: int) -> None:
 
 
 @helper
-def _smallest_first(address: int, count: int, k: int) -> None:
-    """Quickselect on distinct keys, with no branch that depends on a key."""
-    keys, low, high = i64s(address), 0, count - 1
-    while low < high:
-        middle = (low + high) >> 1
-        a, b, c = keys[low], keys[middle], keys[high]
-        at = middle if (a < b) == (b < c) else low if (b < a) == (a < c) else high
-        pivot = keys[at]
-        keys[at] = keys[high]
-        border = low
-        for i in range(low, high):
-            key = keys[i]
-            keys[i] = keys[border]
-            keys[border] = key
-            border += key < pivot
-        keys[high] = keys[border]
-        keys[border] = pivot
-        if border > k:
-            high = border - 1
-        elif border < k - 1:
-            low = border + 1
-        else:
-            return
-
-
-@helper
-def _sink(sums: int, rows: int, size: int, node: int, value: int, row: int) -> None:
-    """Place (value, row) at or below `node` in a heap with the worst on top.
-
-    Sums are not negative, so their bits order as integers; adding the carry of the rows'
-    comparison applies the whole ordering rule without a branch.
-    """
-    values, numbers = i64s(sums), i64s(rows)
-    child = 2 * node + 1
-    while child < size:
-        other = child + (child + 1 < size)
-        child += values[other] + (numbers[other] > numbers[child]) > values[child]
-        if values[child] + (numbers[child] > row) <= value:
-            break
-        values[node], numbers[node] = values[child], numbers[child]
-        node, child = child, 2 * child + 1
-    values[node], numbers[node] = value, row
-
-
-@helper
-def _heapify(sums: int, rows: int, size: int) -> None:
-    for node in range(size // 2 - 1, -1, -1):
-        _sink(sums, rows, size, node, i64s(sums)[node], i64s(rows)[node])
+def _merge_runs(best: int, n_found: int, k: int, runs: int, count: int, spare: int) -> None:
+    """Merge `count` pairs, which ascend within each run, into the best."""
+    length = _RUN
+    while length < count:
+        for start in range(0, count, 2 * length):
+            n_left = min(length, count - start)
+            n_right = min(length, count - start - n_left)
+            left = runs + 16 * start
+            merge(left, n_left, left + 16 * n_left, n_right, spare + 16 * start, count)
+        runs, spare, length = spare, runs, 2 * length
+    merge(best, n_found, runs, count, spare, k)
+    for i in range(2 * min(k, n_found + count)):
+        i64s(best)[i] = i64s(spare)[i]
 
 
 @helper
 def settle(
-    piece_address: int, call_address: int, state_address: int, query: int, is_last: bool
+    piece_address: int, call_address: int, scratch_address: int, state_address: int, is_last: bool
 ) -> None:
     """Refine the query's most promising hits, or all that can matter if these are its last."""
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(state_address)
-    k, keys, n_waiting = call.k, i64s(state.candidates), state.n_waiting
-    sums, rows = call.sums + 8 * k * state.number, call.indices + 8 * k * state.number
-    row_bytes, n_found = piece.n_columns * piece.row_type, state.n_found
-    source = call.queries + state.number * piece.n_columns * call.query_type
-    widen(call.query_type, source, piece.n_columns, query)
-    count = min(k, n_waiting)
-    while count:
-        if count < n_waiting:
-            _smallest_first(state.candidates, n_waiting, count)
-        for i in range(count):
+    scratch, k, keys, best = scratch_at(scratch_address), call.k, i64s(state.candidates), state.best
+    row_bytes, n_waiting, n_found = piece.n_columns * piece.row_type, state.n_waiting, state.n_found
+    # Long rows stay where they are; short ones are kept in slot order.
+    places = 0 if piece.rows_by_slot else piece.order
+    if n_waiting:
+        source = call.queries + state.number * piece.n_columns * call.query_type
+        widen(call.query_type, source, piece.n_columns, scratch.query)
+    wanted = k
+    while n_waiting and wanted:
+        count, n_new = best_first(state.candidates, n_waiting, wanted), 0
+        for i in range(0 if piece.rows_by_slot else -_PREFETCH_ROWS, count):
+            if not piece.rows_by_slot and i + _PREFETCH_ROWS < count:
+                slot = keys[i + _PREFETCH_ROWS] & _SLOT
+                start = piece.rows + (i32s(places)[slot] if places else slot) * row_bytes
+                for byte in range(0, min(row_bytes + 63, _PREFETCH_BYTES), 64):
+                    prefetch(start + byte)
+            if i < 0:
+                continue
             slot = keys[i] & _SLOT
-            keys[i] = i32s(piece.order)[slot] if piece.order else slot
-            for byte in range(0, min(row_bytes, _PREFETCH_BYTES), 64):
-                prefetch(piece.rows + keys[i] * row_bytes + byte)
-        for i in range(count):
-            row = keys[i]
+            row = i32s(piece.order)[slot] if piece.order else slot
+            start = piece.rows + (row if places else slot) * row_bytes
             value = exact_sum(
-                piece.sum_kind, piece.row_type, query, piece.rows + row * row_bytes,
-                piece.n_columns, piece.parameters,
-            )  # fmt: skip
+                piece.sum_kind,
+                piece.row_type,
+                scratch.query,
+                start,
+                piece.n_columns,
+                piece.parameters,
+            )
             if value > state.ceiling:
                 continue
-            if n_found < k:
-                f64s(sums)[n_found], i64s(rows)[n_found] = value, row
-                n_found += 1
-                if n_found < k:
-                    continue
-                _heapify(sums, rows, k)
-            elif value < state.ceiling or row < i64s(rows)[0]:
-                f64s(sums)[0] = value
-                _sink(sums, rows, k, np.int64(0), i64s(sums)[0], row)
-            state.ceiling = f64s(sums)[0]
+            if k > _SHORT_LIST:
+                insert(scratch.runs + 16 * (n_new & -_RUN), n_new % _RUN, double_bits(value), row)
+                n_new += 1
+            else:
+                insert(best, n_found, double_bits(value), row)
+                n_found = min(n_found + 1, k)
+        if n_new:
+            _merge_runs(best, n_found, k, scratch.runs, n_new, scratch.spare)
+            n_found = min(n_found + n_new, k)
+        if n_found == k:
+            state.ceiling = f64s(best)[2 * k - 2]
         state.n_refined += count
         set_limits(piece_address, state_address)
-        n_kept = 0
+        n_kept, limit = 0, state.limit
         for i in range(count, n_waiting):
             keys[n_kept] = keys[i]
-            n_kept += keys[i] >> 32 <= state.limit
+            n_kept += keys[i] >> 32 <= limit
         n_waiting = n_kept
         if is_last:
-            count = n_waiting if n_waiting < 4 * k + 16 else n_waiting // 4
+            wanted = n_waiting if n_waiting < 4 * k + 16 else n_waiting // 4
         else:
-            count = n_waiting if 4 * n_waiting > call.capacity else 0
+            wanted = n_waiting if 4 * n_waiting > call.capacity else 0
     state.n_waiting, state.n_found, state.trigger = n_waiting, n_found, 2 * n_waiting + call.batch
     if state.n_refined > call.max_refined:
         state.limit, state.box_limit, state.n_waiting = _LOWEST, -1, 0
@@ -142,17 +124,13 @@ def settle(
 
 @helper
 def finish(call_address: int, state_address: int) -> None:
-    """Sort the query's heap, and pad it."""
+    """Write out the query's best rows, and padding."""
     call, state = call_at(call_address), state_at(state_address)
-    sums, rows = call.sums + 8 * call.k * state.number, call.indices + 8 * call.k * state.number
-    values, numbers = i64s(sums), i64s(rows)
-    if state.n_found < call.k:
-        _heapify(sums, rows, state.n_found)
-    for last in range(state.n_found - 1, 0, -1):
-        value, row = values[last], numbers[last]
-        values[last], numbers[last] = values[0], numbers[0]
-        _sink(sums, rows, last, np.int64(0), value, row)
-    for place in range(state.n_found, call.k):
-        f64s(sums)[place], numbers[place] = np.inf, NO_ROW
+    start = 8 * call.k * state.number
+    sums, rows = f64s(call.sums + start), i64s(call.indices + start)
+    for place in range(call.k):
+        is_found = place < state.n_found
+        sums[place] = f64s(state.best)[2 * place] if is_found else np.inf
+        rows[place] = i64s(state.best)[2 * place + 1] if is_found else NO_ROW
     if state.n_refined > call.max_refined:
-        numbers[0] = GAVE_UP
+        rows[0] = GAVE_UP

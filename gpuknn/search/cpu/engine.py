@@ -21,6 +21,7 @@ from .jit import address
 from .pack import pack_rows
 from .records import LEAD_LANES, MAX_LEAF_ROWS, TILE_QUERIES
 from .refine import recipe_for
+from .splits import Tree, build_tree
 
 _WORD_NS = 0.17 / ISA.lanes
 FLOAT32 = Encoding("float32", _WORD_NS)
@@ -37,7 +38,9 @@ _PRODUCTS = {
 }
 _DIFFERENCES = {2: records.SQUARES, 1: records.ABSOLUTES, math.inf: records.LARGEST}
 
-_BLOCK_QUERIES = 64 * TILE_QUERIES
+_BLOCK_QUERIES = 76 * TILE_QUERIES
+# Rows up to this size are also kept in leaf order, where refining them misses no cache.
+_SHORT_ROW_BYTES = 128
 _LEAF_BYTES = 200_000
 # Below this much screening in a call, waking a second thread costs more than it saves.
 _MIN_THREAD_NS = 100_000
@@ -72,20 +75,6 @@ def _aligned_zeros(n_bytes: int) -> np.ndarray:
     return space[start : start + n_bytes]
 
 
-def _node_boxes(lows: Array, highs: Array, depth: int, n_leads: int) -> np.ndarray:
-    """(nodes, 2, n_leads) boxes from the leaves'. An empty node's lows lie above its highs."""
-    boxes = np.zeros((2 << depth, 2, n_leads), np.float32)
-    width, n_leaves = lows.shape
-    leaves = boxes[1 << depth :, :, :width]
-    leaves[n_leaves:, 0], leaves[n_leaves:, 1] = np.inf, -np.inf
-    leaves[:n_leaves, 0], leaves[:n_leaves, 1] = lows.T, highs.T
-    for level in reversed(range(depth)):
-        parents, children = boxes[1 << level : 2 << level], boxes[2 << level : 4 << level]
-        np.minimum(children[::2, 0], children[1::2, 0], out=parents[:, 0])
-        np.maximum(children[::2, 1], children[1::2, 1], out=parents[:, 1])
-    return boxes
-
-
 class CpuPiece:
     """Rows packed in panels and, if the plan prunes, sorted into a tree."""
 
@@ -102,13 +91,13 @@ class CpuPiece:
         self.depth = tree.tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
         self.n_leads = math.ceil(frame.n_leads / LEAD_LANES) * LEAD_LANES if self.depth else 0
         blocks = spans(n_rows, max(1, block_rows(HOST, 12 * rows.shape[1], threads) // 32) * 32)
-        self.order = self.boxes = self.splits = points = None
+        self.tree = Tree(None, None, None, None)
+        self.refined_rows, points = rows, None
         if self.depth:
             points, leads = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
-            self.splits = tree.split_rows(leads, self.leaf_rows, threads)
-            self.order = self.splits.order.astype(np.int32)
-            leaves = tree.leaf_boxes(leads, self.splits.order, self.leaf_rows)
-            self.boxes = _node_boxes(*leaves, self.depth, self.n_leads)
+            self.tree = build_tree(leads, self.leaf_rows, threads)
+            if rows[0].nbytes <= _SHORT_ROW_BYTES:
+                self.refined_rows = rows.take(self.tree.order, axis=0)
         self.panels = _aligned_zeros(4 * (self.n_words + 1) * (n_rows + ISA.panel_rows))
         recipe = recipe_for(frame.metric)
         assert recipe is not None
@@ -116,24 +105,25 @@ class CpuPiece:
         n_leaves = math.ceil(n_rows / self.leaf_rows)
         self.record = records.filled(
             records.PIECE,
-            rows=address(rows), row_type=rows.itemsize, n_rows=n_rows, n_columns=rows.shape[1],
+            rows=address(self.refined_rows), rows_by_slot=self.refined_rows is not rows,
+             row_type=rows.itemsize, n_rows=n_rows, n_columns=rows.shape[1],
             sum_kind=sum_kind, parameters=address(self.parameters),
             panels=address(self.panels), kind=kind, width=frame.width, n_words=self.n_words,
             query_offset=self.levels if per_word == 4 and ISA.unsigned_queries else 0,
-            order=address(self.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
+            order=address(self.tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),
-            boxes=address(self.boxes), axes=address(self.splits and self.splits.axes),
-            cuts=address(self.splits and self.splits.cuts), depth=self.depth,
+            boxes=address(self.tree.boxes), axes=address(self.tree.axes),
+            cuts=address(self.tree.cuts), depth=self.depth,
             lead_width=frame.n_leads, n_leads=self.n_leads, box_kind=box_kind,
             **frame.bound._asdict(), steps=plan.steps, residual=0,
         )  # fmt: skip
         self.address = address(self.record)
 
         def pack(block: slice) -> float:
-            if points is None or self.order is None:
+            if points is None:
                 chosen = frame.points(frame.centred(rows[block]))
             else:
-                chosen = points.take(self.order[block], axis=0)
+                chosen = points.take(self.tree.order[block], axis=0)
             values, residuals = self._encode(chosen)
             pack_rows(self.address, address(values), block.start, len(values))
             return 0.0 if residuals is None else float(residuals.max())
@@ -142,7 +132,9 @@ class CpuPiece:
 
     def _project(self, rows: Array) -> tuple[Array, Array]:
         centred = self.plan.frame.centred(rows)
-        return self.plan.frame.points(centred), self.plan.frame.leads(centred)
+        frame, leads = self.plan.frame, np.zeros((len(rows), self.n_leads), np.float32)
+        leads[:, : frame.n_leads] = frame.leads(centred)
+        return frame.points(centred), leads
 
     def _encode(self, points: Array) -> tuple[Array, Array | None]:
         return quantise(points, self.plan.steps, self.levels) if self.levels else (points, None)
@@ -199,11 +191,11 @@ class CpuPiece:
         def search(block: slice) -> None:
             count = block.stop - block.start
             record = call(stop=address(stop_flag()))
-            scratch = self._scratch(count, capacity)
+            scratch = self._scratch(count, k, capacity)
             walk.search(self.address, address(record), address(scratch), block.start, count)
             advance(count)
 
-        query_bytes = 8 * (capacity + self.leaf_rows + self.depth) + 4 * self.n_words + 512
+        query_bytes = 8 * (2 * k + capacity + self.leaf_rows + self.depth) + 4 * self.n_words + 512
         most = max(1, min(_BLOCK_QUERIES, scratch_bytes() // (2 * threads * query_bytes)))
         n_blocks = math.ceil(n_queries / (most * threads)) * threads
         size = min(most, math.ceil(n_queries / (n_blocks * TILE_QUERIES)) * TILE_QUERIES)
@@ -213,10 +205,11 @@ class CpuPiece:
             sums[failed], indices[failed] = again
         return Matches(sums, indices)
 
-    def _scratch(self, count: int, capacity: int) -> np.ndarray:
+    def _scratch(self, count: int, k: int, capacity: int) -> np.ndarray:
         """Space for one block of queries, starting with the record that describes it."""
         state_bytes = (records.STATE_BYTES + 4 * (self.n_leads + self.n_words) + 63) // 64 * 64
         list_bytes = 8 * (count + TILE_QUERIES)
+        space_bytes = 8 * (2 * k + 2 + capacity + self.leaf_rows)
         sizes = {
             "idle": state_bytes,
             "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
@@ -225,7 +218,9 @@ class CpuPiece:
             "query": 8 * (self.rows.shape[1] + LANES),
             "stack": 24 * (self.depth + 2),
             "lists": list_bytes * (self.depth + 2),
-            "candidates": 8 * count * (capacity + self.leaf_rows),
+            "spaces": count * space_bytes,
+            "runs": 2 * space_bytes,
+            "spare": 2 * space_bytes,
         }
         header = records.SCRATCH.itemsize + 64
         space = np.empty((header + sum(sizes.values())) // 8, np.int64)
@@ -236,6 +231,10 @@ class CpuPiece:
         space[: (starts["scores"] - base) // 8] = 0
         # The idle state fills up a tile. No score is as low as its limit.
         space[(starts["idle"] - base) // 8] = 2**31
-        fields = starts | {"state_bytes": state_bytes, "list_bytes": list_bytes}
+        fields = starts | {
+            "state_bytes": state_bytes,
+            "list_bytes": list_bytes,
+            "space_bytes": space_bytes,
+        }
         space[: len(fields)] = [fields[name] for name in records.SCRATCH.names or ()]
         return space

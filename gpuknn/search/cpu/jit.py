@@ -179,6 +179,11 @@ def float_bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, I32)
 
 
+@emitted(types.int64, types.float64)
+def double_bits(builder: Any, value: Any) -> Any:
+    return builder.bitcast(value, I64)
+
+
 @emitted(types.void, types.int64)
 def prefetch(builder: Any, address: Any) -> None:
     pointer = builder.inttoptr(address, I8.as_pointer())

@@ -14,7 +14,7 @@ UINT8, FLOAT32, FLOAT64 = 1, 4, 8
 #: Marks, in a query's first index, that its screen let too much through.
 GAVE_UP = -2
 
-TILE_QUERIES = 6
+TILE_QUERIES = 5
 LEAD_LANES = 8
 MAX_LEAF_ROWS = 512
 
@@ -27,7 +27,7 @@ def _record(integers: str, reals: str) -> np.dtype:
 #: A prepared piece. Plural names are addresses.
 PIECE = _record(
     integers="""
-        rows row_type n_rows n_columns
+        rows rows_by_slot row_type n_rows n_columns
         sum_kind parameters
         panels kind width n_words query_offset
         order leaf_rows n_leaves leaf_stride
@@ -49,7 +49,8 @@ CALL = _record(
 
 #: One thread's scratch space.
 SCRATCH = _record(
-    "idle states state_bytes candidates lists list_bytes stack scores masks query", ""
+    "idle states state_bytes spaces space_bytes lists list_bytes stack scores masks query runs spare",
+    "",
 )
 
 #: A query in progress. Its leads, and then its words, follow it in memory.
@@ -59,7 +60,7 @@ STATE = np.dtype(
         ("constant", np.int32),  # added to the two halves of an INT8_PAIRS score
         ("box_limit", np.float32),  # the largest box gap that can matter
         ("home", np.int32),
-        *((name, np.int64) for name in ("number", "candidates", "n_waiting", "trigger")),
+        *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),
         *((name, np.int64) for name in ("n_found", "n_refined")),
         *((name, np.float64) for name in ("ceiling", "margin", "residual", "base")),
     ],

@@ -22,12 +22,11 @@ _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
 
 
 @helper
-def _start(
-    piece_address: int, call_address: int, address: int, number: int, candidates: int
-) -> None:
+def _start(piece_address: int, call_address: int, address: int, number: int, space: int) -> None:
     """Fill in the state of query `number`."""
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
-    state.number, state.candidates, state.trigger = number, candidates, call.k
+    state.number, state.trigger = number, call.k
+    state.best, state.candidates = space, space + 16 * (call.k + 1)
     state.n_waiting = state.n_found = state.n_refined = 0
     state.ceiling, state.margin = f64s(call.ceilings)[number], f64s(call.margins)[number]
     if piece.depth:
@@ -98,7 +97,7 @@ def _visit(
             masks = scratch.masks + 8 * _MASKS_PER_QUERY * query
             _collect(piece_address, call_address, address, first_slot, scores, masks)
             if state_at(address).n_waiting >= state_at(address).trigger:
-                settle(piece_address, call_address, address, scratch.query, np.bool_(False))
+                settle(piece_address, call_address, scratch_address, address, np.bool_(False))
         done += height
 
 
@@ -159,9 +158,10 @@ def search(
     states, size, listed = scratch.states, scratch.state_bytes, i64s(scratch.lists)
     for i in range(count):
         number = i64s(call.sequence)[first + i] if call.sequence else first + i
-        candidates = scratch.candidates + 8 * i * (call.capacity + piece.leaf_rows)
         listed[i] = states + i * size
-        _start(piece_address, call_address, listed[i], number, candidates)
+        _start(
+            piece_address, call_address, listed[i], number, scratch.spaces + i * scratch.space_bytes
+        )
     if not piece.depth:
         # In a scattered order, so that the first limits are good even if the rows came sorted.
         for turn in range(piece.n_leaves):
@@ -179,7 +179,7 @@ def search(
                 i, n_listed = i + 1, n_listed + 1
             _descend(piece_address, call_address, scratch_address, node ^ (turn > 0), n_listed)
     for i in range(count):
-        settle(piece_address, call_address, states + i * size, scratch.query, np.bool_(True))
+        settle(piece_address, call_address, scratch_address, states + i * size, np.bool_(True))
         finish(call_address, states + i * size)
 
 

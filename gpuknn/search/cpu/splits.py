@@ -1,0 +1,114 @@
+"""The inner loops of `tree.split_rows` and `tree.leaf_boxes`, for the CPU kernel's layout."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from ...backend.blocks import run_tasks
+from ...backend.place import Array
+from ..tree import SPREAD_SAMPLE, tree_depth
+from . import jit
+from .jit import F32, I64, address, emitted, f32s, i32s, i64s, kernel
+from .ranking import smallest_first
+from .records import LEAD_LANES
+
+_ROW = 2**32 - 1
+# Fewer rows than this are split sooner than a thread wakes.
+_MIN_THREAD_ROWS = 2000
+
+
+class Tree(NamedTuple):
+    order: Array  # (rows,) int32
+    axes: Array  # (2 ** depth,) int64
+    cuts: Array  # (2 ** depth,) float32
+    boxes: Array  # (2 ** (depth + 1), 2, leads): an empty node's lows lie above its highs
+
+
+@emitted(types.void, *[types.int64] * 6)
+def _bound_rows(
+    builder: Any, leads: Any, width: Any, keys: Any, count: Any, step: Any, box: Any
+) -> None:
+    """Write the box of `count` rows, taken from every `step`-th key."""
+    vector = ir.VectorType(F32, LEAD_LANES)
+
+    def bound_part(part: Any, _nothing: list[Any]) -> list[Any]:
+        within = builder.mul(part, I64(4 * LEAD_LANES))
+
+        def include(i: Any, ends: list[Any]) -> list[Any]:
+            key = jit.load(
+                builder, builder.add(keys, builder.mul(builder.mul(i, step), I64(8))), I64
+            )
+            start = builder.mul(builder.and_(key, I64(_ROW)), builder.mul(width, I64(4)))
+            point = jit.load(builder, builder.add(builder.add(leads, start), within), vector)
+            is_lower = builder.fcmp_ordered("<", ends[0], point)
+            return [builder.select(is_lower, ends[0], point), jit.larger(builder, ends[1], point)]
+
+        empty = [vector([sign * np.inf] * LEAD_LANES) for sign in (1, -1)]
+        for side, end in enumerate(jit.loop(builder, count, empty, include)):
+            at = builder.add(within, builder.mul(width, I64(4 * side)))
+            jit.store(builder, end, builder.add(box, at))
+        return []
+
+    jit.loop(builder, builder.udiv(width, I64(LEAD_LANES)), [], bound_part)
+
+
+@kernel
+def _split(
+    leads: int, width: int, n_rows: int, leaf_rows: int, depth: int, keys: int, axes: int, cuts: int,
+    boxes: int, root: int, root_level: int, last_level: int,
+) -> None:  # fmt: skip
+    """Halve the nodes under `root` down to `last_level`. A key's low half is its row."""
+    for level in range(root_level, last_level + 1):
+        size, below = leaf_rows << (depth - level), level - root_level
+        for node in range(root << below, root + 1 << below):
+            first = (node - (1 << level)) * size
+            count, box = max(0, min(size, n_rows - first)), boxes + 8 * width * node
+            start, step = keys + 8 * first, 1 if level == depth else max(1, count // SPREAD_SAMPLE)
+            _bound_rows(leads, width, start, count // step, step, box)
+            if level == depth or count <= size // 2:
+                continue
+            axis, sides, own = 0, f32s(box), i64s(start)
+            for lead in range(width):
+                if sides[width + lead] - sides[lead] > sides[width + axis] - sides[axis]:
+                    axis = lead
+            for i in range(count):
+                # With its other bits flipped if it is negative, a float orders as an integer.
+                row = own[i] & _ROW
+                bits = i32s(leads)[row * width + axis]
+                own[i] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | row
+            smallest_first(start, count, size // 2)
+            largest = own[0]
+            for i in range(size // 2):
+                largest = max(largest, own[i])
+            i64s(axes)[node], f32s(cuts)[node] = axis, f32s(leads)[(largest & _ROW) * width + axis]
+
+
+def build_tree(leads: np.ndarray, leaf_rows: int, threads: int) -> Tree:
+    """The tree over float32 `leads`, whose width is a multiple of `LEAD_LANES`."""
+    n_rows, width = leads.shape
+    depth, keys = tree_depth(n_rows, leaf_rows), np.arange(n_rows)
+    axes, cuts = np.zeros(1 << depth, np.int64), np.full(1 << depth, np.inf, np.float32)
+    boxes = np.empty((2 << depth, 2, width), np.float32)
+    shared = (
+        address(leads),
+        width,
+        n_rows,
+        leaf_rows,
+        depth,
+        *map(address, (keys, axes, cuts, boxes)),
+    )
+    # The top levels go one by one, until there are subtrees enough to share out.
+    top = min(depth, (min(4 * threads, n_rows // _MIN_THREAD_ROWS) // 2).bit_length())
+    for level in range(top + 1):
+        subtrees = [
+            (node, level, depth if level == top else level)
+            for node in range(1 << level, 2 << level)
+        ]
+        run_tasks(lambda subtree: _split(*shared, *subtree), subtrees, threads, blas=False)
+    for level in reversed(range(depth)):
+        parents, children = boxes[1 << level : 2 << level], boxes[2 << level : 4 << level]
+        np.minimum(children[::2, 0], children[1::2, 0], out=parents[:, 0])
+        np.maximum(children[::2, 1], children[1::2, 1], out=parents[:, 1])
+    return Tree(keys.astype(np.int32), axes, cuts, boxes)
