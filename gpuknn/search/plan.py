@@ -58,7 +58,9 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
     least_ns = job.n_rows * (job.n_queries * pair_ns + job.n_columns * _PACK_NS)
     if job.n_columns <= _NARROW:
         leaf_rows = engine.leaf_rows(job.n_columns)
-        pays = least_ns > _tree_ns(job, leaf_rows) if job.prune is None else job.prune
+        pays = leaf_rows and (
+            least_ns > _tree_ns(job, leaf_rows) if job.prune is None else job.prune
+        )
         return replace(plain, leaf_rows=leaf_rows if pays else 0)
     if job.n_rows < _MIN_SAMPLE or (least_ns < 2e6 and not job.prune):
         return plain
@@ -115,7 +117,7 @@ class _Planner:
         for count in (*reversed(_WIDTHS), 8):
             n_sampled = min(max(10 * count, _MIN_SAMPLE), job.n_rows)
             cost = n_columns * (n_sampled * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
-            can_help = count <= max(min(n_columns / 2, n_sampled / 2, 64 + 5 * rank), 16)
+            can_help = count <= max(min(n_columns / 2, n_sampled / 2), 16)
             if can_help and (cost < _AXES_SHARE * self.least_ns or (job.prune and count == 8)):
                 # Other rows than the survey's, which would flatter axes that were fitted to them.
                 rows = job.sample(n_sampled + self.sample.shape[0])[-n_sampled:, :]

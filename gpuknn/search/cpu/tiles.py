@@ -96,7 +96,8 @@ def _emit_tile(
         start = builder.mul(builder.add(word, I64(1)), I64(_PANEL_WORD_BYTES))
         rows = vectors_at(offset(builder, panel, start), _WORDS)
         updated: list[Any] = []
-        within_state = builder.add(words, builder.mul(word, I64(4)))
+        # The mask changes nothing, but keeps LLVM from advancing a pointer for each query.
+        within_state = builder.and_(builder.add(words, builder.mul(word, I64(4))), I64(2**31 - 1))
         for state in states:
             query = splat(
                 builder, load(builder, offset(builder, state, within_state), I32), ISA.lanes
