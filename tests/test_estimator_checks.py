@@ -1,6 +1,5 @@
 """scikit-learn's conformance checks, on the estimators that carry its names."""
 
-import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
@@ -18,7 +17,14 @@ def expected_failures(estimator):
     return failures
 
 
-ESTIMATORS = [gpuknn.NearestNeighbors(), gpuknn.KNeighborsClassifier()]
+ESTIMATORS = [
+    gpuknn.NearestNeighbors(),
+    gpuknn.KNeighborsClassifier(),
+    gpuknn.KNeighborsRegressor(),
+    gpuknn.KNeighborsTransformer(),
+    gpuknn.RadiusNeighborsClassifier(),
+    gpuknn.RadiusNeighborsRegressor(),
+]
 
 
 @parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

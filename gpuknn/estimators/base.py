@@ -1,20 +1,25 @@
 """What every estimator shares: building the index, checking queries, and scoring."""
 
+import math
+import warnings
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..backend.place import Array, Place, place_of, to_numpy
+from ..search.building import checked_queries, extended
 from ..search.index import Index
-from ..search.metrics import make_metric
-from ..search.rows import as_matrix
-from .labels import Labels, as_vector, check_labels, check_sample_weight, encode_labels
+from ..search.metrics import MIXED_METRICS
+from ..search.sparse import is_sparse
+from .functions import index_of
+from .labels import Labels, check_labels, check_same_kind, check_sample_weight, encode_labels
 
 PRUNING = {"auto": None, "brute": False, "kd_tree": True, "ball_tree": True}
+_NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
 def check_count(value: object, name: str, minimum: int = 1) -> int:
@@ -37,10 +42,18 @@ class IndexedEstimator(BaseEstimator):
     n_jobs: int | None
     _index: Index
     _home: Place  # where the training rows came from, which is where answers about them go
+    #: Set by estimators that reach their rows only through searches, `take` and `subset`.
+    _takes_sparse: ClassVar[bool] = False
+    _takes_precomputed: ClassVar[bool] = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.array_api_support = True
+        name = self.metric if isinstance(self.metric, str) else None
+        tags.input_tags.sparse = self._takes_sparse and name not in MIXED_METRICS
+        tags.input_tags.pairwise = tags.input_tags.positive_only = name == "precomputed"
+        tags.input_tags.allow_nan = name in (*MIXED_METRICS, "nan_euclidean")
+        tags.input_tags.string = name in MIXED_METRICS
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -56,45 +69,95 @@ class IndexedEstimator(BaseEstimator):
         """ "portable" or "tuned"."""
         return self._fitted_index().engine_name
 
+    @property
+    def effective_metric_(self) -> Any:
+        """`metric`, with Minkowski's by its own name where it has one."""
+        params = self.effective_metric_params_
+        if self.metric != "minkowski" or params:
+            return self.metric
+        return _NAMED_POWERS[(self.metric_params or {}).get("p", self.p)]
+
+    @property
+    def effective_metric_params_(self) -> dict[str, Any]:
+        """The parameters that go with `effective_metric_`."""
+        check_is_fitted(self)
+        params = dict(self.metric_params or {})
+        if self.metric != "minkowski":
+            return params
+        params = {"p": self.p, "w": None} | params
+        return {} if params["p"] in _NAMED_POWERS and params["w"] is None else params
+
     def _fitted_index(self) -> Index:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call 'fit' first.")
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
         return self._index
 
-    def _build_index(self, X: Any, *, copy: bool = True) -> Index:
-        """Check and index the training rows, leaving the estimator as it is."""
-        algorithm = getattr(self, "algorithm", "auto")
-        if algorithm not in PRUNING:
+    def _build_index(self, X: Any, *, y: Any = None, copy: bool = True) -> Index:
+        """Check and index the training rows, leaving the estimator as it is. HVDM reads `y`."""
+        algorithm, name = getattr(self, "algorithm", "auto"), type(self).__name__
+        if not isinstance(algorithm, str) or algorithm not in PRUNING:
             raise ValueError(f"algorithm must be one of {list(PRUNING)}; got {algorithm!r}.")
-        metric = make_metric(self.metric, self.p, self.metric_params)
-        return Index.build(
-            X, metric, device=self.device, n_jobs=self.n_jobs, prune=PRUNING[algorithm], copy=copy
-        )
+        check_count(getattr(self, "leaf_size", 1), "leaf_size")
+        if is_sparse(X) and not self._takes_sparse:
+            raise TypeError(f"X is sparse, which {name} does not support. Pass a dense array.")
+        if self.metric == "precomputed" and not self._takes_precomputed:
+            raise ValueError(f"{name} needs the rows themselves, not metric='precomputed'.")
+        if isinstance(self.metric_params, dict) and "p" in self.metric_params and self.p:
+            message = "metric_params has a p, so the parameter p is ignored. Set p=None."
+            warnings.warn(message, SyntaxWarning, stacklevel=3)
+        return index_of(
+            _rows_of(X), self.metric, self.p, self.metric_params, y=y,
+            device=self.device, n_jobs=self.n_jobs, prune=PRUNING[algorithm], copy=copy,
+        )  # fmt: skip
+
+    def _extend_index(self, X: Any) -> Index:
+        """The fitted rows and then those of `X`, leaving the estimator as it is."""
+        self._check_features(X)
+        return extended(self._index, X)
 
     def _adopt(self, X: Any, index: Index) -> None:
-        """Finish `fit` on the user's `X`. It comes last, so a failed fit changes nothing."""
+        """Finish `fit` on the user's `X`, or `partial_fit` on None.
+
+        It comes last, so a failed fit changes nothing.
+        """
         if isinstance(X, np.ndarray):
             # scikit-learn takes longer to see that this is no data frame than a small fit takes.
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
-        else:
+        elif X is not None:
             validate_data(self, X if hasattr(X, "shape") else index.rows, skip_check_array=True)
-        self._index, self._home, self.n_samples_fit_ = index, place_of(X), index.n_rows
+        self._home = self._home if X is None else place_of(X)
+        self._index, self.n_samples_fit_ = index, index.n_rows
+
+    def _check_features(self, X: Any) -> None:
+        if hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        shape: Any = getattr(X, "shape", ())
+        if len(shape) == 2 and shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns given to 'fit'."
+            )
 
     def _check_queries(self, X: Any) -> tuple[Array | None, Place]:
         """The checked queries (None for the training rows), and the place that answers go to."""
         index = self._fitted_index()
         if X is None:
             return None, self._home
-        if hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        matrix = as_matrix(X, "X")
-        if matrix.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input. Pass the columns given to 'fit'."
-            )
-        return index.check_queries(matrix), place_of(X)
+        self._check_features(X)
+        return checked_queries(index, X), place_of(X)
+
+
+def _rows_of(X: Any) -> Any:
+    """As in scikit-learn, a fitted estimator or a tree may stand for its rows."""
+    if isinstance(X, IndexedEstimator):
+        index = X._fitted_index()
+        if getattr(index.metric, "categorical", None):
+            raise ValueError("X is an estimator that holds encoded categories. Pass the table.")
+        return index.rows
+    return np.asarray(X.data) if hasattr(X, "query_radius") else X
 
 
 class IndexedClassifier(ClassifierMixin, IndexedEstimator):
@@ -103,7 +166,7 @@ class IndexedClassifier(ClassifierMixin, IndexedEstimator):
     _labels: Labels
 
     def _index_and_labels(self, X: Any, y: Any, *, copy: bool = True) -> tuple[Index, Labels]:
-        index = self._build_index(X, copy=copy)
+        index = self._build_index(X, y=y, copy=copy)
         return index, encode_labels(check_labels(y, index.n_rows), index.place)
 
     def _adopt_labels(self, labels: Labels) -> None:
@@ -114,14 +177,19 @@ class IndexedClassifier(ClassifierMixin, IndexedEstimator):
         return accuracy(self.predict(X), y, sample_weight)
 
 
+def is_correct(predicted: Array, y: Any) -> Array:
+    """On the host, where `predicted` equals the user's labels `y`, in any libraries."""
+    predicted = to_numpy(predicted)
+    truth = to_numpy(check_labels(y, predicted.shape[0]))
+    check_same_kind(truth, predicted, "y")
+    return predicted == truth
+
+
+def weighted_share(flags: Array, sample_weight: Any) -> float:
+    weights = None if sample_weight is None else check_sample_weight(sample_weight, len(flags))
+    return float(np.average(flags, weights=weights))
+
+
 def accuracy(predicted: Array, y: Any, sample_weight: Any = None) -> float:
     """The weighted share of `predicted` that equals the user's labels `y`, in any libraries."""
-    predicted = to_numpy(predicted)
-    truth = to_numpy(check_labels(as_vector(y, predicted.shape[0], "y"), predicted.shape[0]))
-    if (truth.dtype.kind in "biuf") != (predicted.dtype.kind in "biuf"):
-        raise ValueError(
-            f"y has dtype {truth.dtype}, but the classes have dtype {predicted.dtype}. Pass "
-            "labels of the kind given to 'fit'."
-        )
-    weights = None if sample_weight is None else check_sample_weight(sample_weight, len(truth))
-    return float(np.average(predicted == truth, weights=weights))
+    return weighted_share(is_correct(predicted, y), sample_weight)

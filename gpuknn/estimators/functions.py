@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 from ..backend.blocks import block_rows, spans
-from ..backend.place import Array, Place, place_of
+from ..backend.place import HOST, Array, Place, place_of
+from ..search.building import build_index, checked_queries, learnt
 from ..search.index import Index
-from ..search.metrics import make_metric
+from ..search.metrics import Mixed, make_metric
+from .labels import check_labels, encode_labels
 
 
 class Neighbors(NamedTuple):
@@ -13,6 +15,24 @@ class Neighbors(NamedTuple):
 
     distances: Array
     indices: Array
+
+
+def index_of(
+    X: Any,
+    metric: Any,
+    p: Any = 2,
+    metric_params: dict[str, Any] | None = None,
+    *,
+    y: Any = None,
+    **options: Any,
+) -> Index:
+    """Index a user's training rows under a user's metric. `options` go to `build_index`."""
+    measure, params = make_metric(metric, p, metric_params), metric_params or {}
+    index = build_index(X, measure, categorical=params.get("categorical"), **options)
+    y, classes = params.get("y", y), None
+    if y is not None and isinstance(measure, Mixed) and measure.name == "hvdm":
+        classes = encode_labels(check_labels(y, index.n_rows), HOST).codes
+    return learnt(index, classes)
 
 
 def find_neighbors(index: Index, queries: Array | None, k: int, home: Place) -> Neighbors:
@@ -39,7 +59,7 @@ def knn(
 
     Parameters
     ----------
-    X : array of shape (rows, columns)
+    X : array, sparse matrix or data frame of shape (rows, columns)
     queries : array of shape (queries, columns), optional
         Without it, each row of `X` gets its neighbours among the other rows.
     k : int
@@ -52,8 +72,7 @@ def knn(
         float64 `distances` and int64 `indices`, of shape (queries, k), in the library and on the
         device of the queries.
     """
-    measure = make_metric(metric, p, metric_params)
-    index = Index.build(X, measure, device=device, n_jobs=n_jobs, copy=False)
-    checked = None if queries is None else index.check_queries(queries, "queries")
+    index = index_of(X, metric, p, metric_params, device=device, n_jobs=n_jobs, copy=False)
+    checked = None if queries is None else checked_queries(index, queries, "queries")
     k = index.check_k(k, queries is None, "k")
     return find_neighbors(index, checked, k, place_of(X if queries is None else queries))

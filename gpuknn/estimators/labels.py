@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..backend import ops
+from ..backend.growth import appended
 from ..backend.place import Array, Place, is_foreign_array, namespace, place_of, to_numpy
+from ..search.sparse import is_sparse
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,27 @@ class Labels:
         return ops.take(xp.argsort(xp.argsort(first_rows, stable=True)), self.codes)
 
 
+def as_array(values: Any) -> Array:
+    """Targets or weights, as an array of the library that they came in."""
+    if is_sparse(values):
+        return values.toarray()
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
+    array = place_of(values).put(values)
+    if isinstance(values, list | tuple) and array.dtype.kind == "U":
+        # NumPy would turn a NaN or a number among text into text.
+        is_text = all(isinstance(value, str) for value in np.asarray(values, object).flat)
+        return array if is_text else np.asarray(values, object)
+    return array
+
+
 def as_vector(values: Any, n_rows: int, name: str) -> Array:
     """One value for each row, as an array of the library that it came in."""
     if values is None:
         raise ValueError(
             f"This estimator requires {name} to be passed, but the target {name} is None."
         )
-    vector = place_of(values).put(values)
-    if isinstance(values, list | tuple) and vector.dtype.kind == "U":
-        # NumPy would turn a NaN or a number among text into text.
-        is_text = all(isinstance(value, str) for value in np.asarray(values, object).flat)
-        vector = vector if is_text else np.asarray(values, object)
+    vector = as_array(values)
     if vector.ndim == 2 and vector.shape[1] == 1 and name == "y":
         from sklearn.exceptions import DataConversionWarning
 
@@ -106,7 +118,7 @@ def encode_labels(y: Array, place: Place) -> Labels:
             numbers = xp.astype(y, xp.int64) if y.dtype == xp.bool else y
             values = xp.sort(xp.unique_values(numbers))
             classes, codes = xp.astype(values, y.dtype), xp.searchsorted(values, numbers)
-    elif y.dtype.kind in "iu" and y.min() >= 0 and y.max() < 2**16:
+    elif y.dtype.kind in "iu" and y.size and y.min() >= 0 and y.max() < 2**16:
         # Counting is several times faster than sorting, which shows on narrow tables.
         is_present = np.bincount(y.astype(np.intp, copy=False)) > 0
         classes, codes = (
@@ -118,8 +130,30 @@ def encode_labels(y: Array, place: Place) -> Labels:
     return Labels(classes, place.put(codes))
 
 
-def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
-    """Finite, non-negative float64 weights on the host, not all zero."""
+def check_same_kind(labels: Array, classes: Array, name: str) -> None:
+    """Refuse NumPy `labels` that are text where the `classes` are numbers, or the reverse."""
+    if (labels.dtype.kind in "biuf") != (classes.dtype.kind in "biuf"):
+        raise ValueError(
+            f"{name} has dtype {labels.dtype}, but the classes have dtype {classes.dtype}. Pass "
+            "labels of the kind given to 'fit'."
+        )
+
+
+def joined_labels(earlier: Labels, later: Labels) -> Labels:
+    """The labels of both sets of rows, as if they had been encoded together."""
+    place, old, new = place_of(earlier.codes), to_numpy(earlier.classes), to_numpy(later.classes)
+    check_same_kind(new, old, "y")
+    classes, positions = np.unique(np.concat([old, new]), return_inverse=True)
+    with place.active():
+        codes = earlier.codes
+        if len(classes) > len(old):
+            codes = ops.take(place.put(positions[: len(old)]), codes)
+        codes = appended(codes, ops.take(place.put(positions[len(old) :]), later.codes))
+    return Labels(place_of(earlier.classes).put(classes), codes)
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False) -> Array:
+    """Finite, non-negative float64 weights on the host, by default not all zero."""
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
     weights = to_numpy(as_vector(sample_weight, n_rows, "sample_weight")).astype(np.float64)
@@ -127,9 +161,26 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> Array:
         ~(np.isfinite(weights) & (weights >= 0)),
         "sample_weight is negative, NaN or infinite at row {row}. Weights must be 0 or more.",
     )
-    if not weights.any():
+    if not (may_be_zero or weights.any()):
         raise ValueError("Every sample_weight is zero. At least one weight must be above zero.")
     return weights
+
+
+def class_weights(classes: Array, totals: Array | None, class_weight: Any) -> Array:
+    """Each class's weight, on the host. "balanced" reads `totals`, each class's sum of weights."""
+    names = to_numpy(classes).tolist()
+    if isinstance(class_weight, dict):
+        unknown = sorted(class_weight.keys() - names, key=str)
+        # A fold of a cross-validation may lack a class; a misspelt name leaves one unweighted.
+        if unknown and any(name not in class_weight for name in names):
+            raise ValueError(f"class_weight names {unknown}, but the classes are {names}.")
+        by_class = np.array([class_weight.get(name, 1.0) for name in names], np.float64)
+        if not np.all(np.isfinite(by_class) & (by_class >= 0)):
+            raise ValueError(f"class_weight must hold finite weights of 0 or more: {class_weight}.")
+        return by_class
+    if isinstance(class_weight, str) and class_weight == "balanced" and totals is not None:
+        return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
+    raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
 
 
 def row_weights(labels: Labels, class_weight: Any, sample_weight: Any) -> Array | None:
@@ -138,20 +189,9 @@ def row_weights(labels: Labels, class_weight: Any, sample_weight: Any) -> Array 
     weights = None if sample_weight is None else check_sample_weight(sample_weight, n_rows)
     if class_weight is None:
         return weights
-    codes, names = to_numpy(labels.codes), to_numpy(labels.classes).tolist()
-    if isinstance(class_weight, dict):
-        unknown = [name for name in class_weight if name not in set(names)]
-        # A fold of a cross-validation may lack a class; a misspelt name leaves one unweighted.
-        if unknown and any(name not in class_weight for name in names):
-            raise ValueError(f"class_weight names {unknown}, but the classes are {names}.")
-        by_class = np.array([class_weight.get(name, 1.0) for name in names], np.float64)
-        if not np.all(np.isfinite(by_class) & (by_class >= 0)):
-            raise ValueError(f"class_weight must hold finite weights of 0 or more: {class_weight}.")
-    elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(codes, weights)
-        by_class = totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
-    else:
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+    codes = to_numpy(labels.codes)
+    totals = np.bincount(codes, weights, labels.n_classes)
+    by_class = class_weights(labels.classes, totals, class_weight)
     weights = by_class[codes] * (1.0 if weights is None else weights)
     if not weights.any():
         raise ValueError("class_weight gives every row a weight of zero.")

@@ -54,7 +54,7 @@ class RowChooser(IndexedEstimator):
     def _choose_rows(self, X: Any, y: Any) -> tuple[Index, Labels, Array]:
         """All the rows (not copied), their labels, and the ascending rows to keep."""
         self._check_parameters()
-        index = self._build_index(X, copy=False)
+        index = self._build_index(X, y=y, copy=False)
         labels = encode_labels(check_labels(y, index.n_rows), index.place)
         classes = classes_of(labels)
         with index.place.active():

@@ -1,66 +1,27 @@
 """Classifiers that decide from each query's k nearest rows."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import Array, Place
+from ..backend.place import Array
 from ..search.matches import Matches
 from ..voting import vote
-from ..voting.weights import Weighting
 from .base import IndexedClassifier
 from .neighbors import KNeighborsMixin
-
-# A neighbour's code, weight, slot and score, and a few cells of the score table.
-_BYTES_PER_VOTE = 64
 
 
 class NeighborVoter(KNeighborsMixin, IndexedClassifier):
     """Searches once and votes in blocks. Subclasses change `_default_k` or `_ballots`."""
 
-    _weighting: Weighting = Weighting()
     _tie_break: str = "nearest"
 
     def _ballots(self, matches: Matches) -> tuple[Array, Array | None]:
         """The class and the weight (None for all ones) of each neighbour: (queries, k)."""
-        weights = None
-        if not self._weighting.is_uniform:
-            weights = self._weighting(self._index.metric.to_distances(matches.sums))
+        weights = self._distance_weights(matches)
         if self._labels.weights is not None:
             of_rows = ops.take(self._labels.weights, matches.indices)
             weights = of_rows if weights is None else weights * of_rows
         return ops.take(self._labels.codes, matches.indices), weights
-
-    def _decide(
-        self,
-        X: Any,
-        k: int | None,
-        decide: Callable[[Matches], Array],
-        *,
-        width: int = 0,
-        groups: Array | None = None,
-    ) -> tuple[Array, Place]:
-        """`decide` over the neighbours of `X`, and the place that the answer goes to.
-
-        `width` is the number of values that `decide` makes for a query, if that is many.
-        """
-        queries, home = self._check_queries(X)
-        index = self._index
-        k = index.check_k(self._default_k() if k is None else k, X is None)
-        # A user's function need not be safe to call from several threads.
-        threads = 1 if callable(self._weighting.rule) else index.threads
-        size = block_rows(index.place, _BYTES_PER_VOTE * k + 40 * width, 4 * threads)
-
-        def decide_in_blocks(matches: Matches, _block: slice) -> Array:
-            return fill_blocks(
-                lambda rows: decide(Matches(matches.sums[rows, :], matches.indices[rows, :])),
-                spans(matches.sums.shape[0], size),
-                threads,
-                blas=False,
-            )
-
-        return index.map_nearest(queries, k, decide_in_blocks, groups=groups, width=width), home
 
     def _winners(self, matches: Matches) -> Array:
         return vote.winners(*self._ballots(matches), self._labels.n_classes, self._tie_break)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from ..backend import ops
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans, thread_count
 from ..backend.config import setting
 from ..backend.devices import choose_place, free_bytes
@@ -15,7 +14,17 @@ from .engine import Batch
 from .matches import Matches, merge, no_matches, renumber, without_rows
 from .metrics import Metric
 from .pieces import Layout, Workload, lay_out
-from .rows import as_matrix, check_values, checked_copy, is_read_only_map, stored
+from .rows import (
+    as_matrix,
+    check_has_rows,
+    check_values,
+    check_width,
+    checked_copy,
+    is_read_only_map,
+    row_length,
+    stored,
+    take_rows,
+)
 
 MAX_RESULTS = 2**31
 
@@ -59,11 +68,7 @@ class Index:
     ) -> "Index":
         """Check a user's training rows. With `copy`, later changes to `data` do no harm."""
         matrix = as_matrix(data, name)
-        if matrix.shape[0] == 0:
-            raise ValueError(
-                f"{name} has 0 sample(s) (shape={tuple(matrix.shape)}) while a minimum of 1 "
-                "training row is required."
-            )
+        check_has_rows(matrix, name)
         place, source = choose_place(matrix, device), place_of(matrix)
         threads = thread_count(source, n_jobs)
         is_map = is_read_only_map(matrix)
@@ -104,7 +109,7 @@ class Index:
 
     def take(self, ids: Array) -> Array:
         """The given training rows, in `place`."""
-        return stored(ops.take(self.rows, place_of(self.rows).put(ids)), self.place)
+        return stored(take_rows(self.rows, place_of(self.rows).put(ids)), self.place)
 
     def over(self, rows: Array) -> "Index":
         """An index like this one over other rows, which are in `place` and need no check."""
@@ -118,11 +123,7 @@ class Index:
     def check_queries(self, data: Any, name: str = "X") -> Array:
         """A user's queries, checked but left where they are; `nearest` loads them in blocks."""
         matrix = as_matrix(data, name)
-        if matrix.shape[1] != self.n_columns:
-            raise ValueError(
-                f"{name} has {matrix.shape[1]} columns, but the training rows have "
-                f"{self.n_columns}. Pass the same columns, in the same order."
-            )
+        check_width(matrix.shape[1], self.n_columns, name)
         with place_of(matrix).active():
             check_values(matrix, self.metric, name, self.threads)
         return matrix
@@ -258,7 +259,7 @@ class _Question:
         return self.k + (self.first_own is not None)
 
     def answer(self, layout: Layout, advance: Callable[[int], None]) -> Matches:
-        n_queries, n_columns = self.queries.shape
+        n_queries, n_columns = self.queries.shape[0], row_length(self.queries)
         blocks = spans(n_queries, scratch_bytes() // (4 * (32 * n_columns + 64 * self.width + 64)))
         with memory_share(0.75):
             if len(blocks) == 1 == len(layout.spans):

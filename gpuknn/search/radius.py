@@ -4,18 +4,19 @@
 how many places most queries need, and those that fill theirs up are asked again with more.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import memory_share, scratch_bytes, spans
+from ..backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
 from ..backend.place import Array, place_of
 from ..backend.progress import progress
 from .index import Index
 from .matches import NO_ROW, Matches, without_rows
-from .rows import row_length
+from .rows import row_length, take_rows
 
 _PILOT_QUERIES = 96
 _FEWEST_PLACES = 32
@@ -34,6 +35,9 @@ class Members(NamedTuple):
     distances: Array  # (some, places), padded with infinity; there is at least one place
     indices: Array  # (some, places), padded with `NO_ROW`
 
+    def select(self, rows: slice) -> "Members":
+        return Members(*(field[rows, ...] for field in self))
+
 
 def within(index: Index, queries: Array | None, radii: Array | float) -> Iterator[Members]:
     """Yield each query once, in no particular order, with the rows at a distance <= its radius.
@@ -48,7 +52,7 @@ def within(index: Index, queries: Array | None, radii: Array | float) -> Iterato
     if n_queries <= 4 * _PILOT_QUERIES:
         yield from _complete(index, queries, radii, place.arange(n_queries), 2 * _FEWEST_PLACES)
         return
-    index._layout_for(n_queries, _FEWEST_PLACES, False)
+    index.expect(n_queries, _FEWEST_PLACES)
     pilot, counts = ops.scattered_order(place, n_queries, _PILOT_QUERIES), []
     for members in _complete(index, queries, radii, pilot, 2 * _FEWEST_PLACES):
         counts.append(members.counts)
@@ -68,26 +72,33 @@ def map_within(
     reduce: Callable[[Members], Any],
     *,
     width: int = 0,
+    threads: int = 1,
 ) -> Any:
     """Join `reduce(members)`, an array or a tuple of arrays with a row for each of their queries.
 
-    `width` is the length of that row, if it is long.
+    `width` is the length of that row, if it is long. `reduce` may run on that many `threads`.
     """
     place, n_queries = index.place, index.n_rows if queries is None else queries.shape[0]
     outputs: list[Array] = []
+    lock = threading.Lock()
+
+    def store(members: Members) -> bool:
+        result = reduce(members)
+        parts = result if isinstance(result, tuple) else (result,)
+        with lock:
+            if not outputs:
+                outputs.extend(place.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts)
+        for output, part in zip(outputs, parts, strict=True):
+            ops.put(output, members.queries, part)
+        return isinstance(result, tuple)
+
     with place.active(), progress("Searching", n_queries, "queries") as advance:
         for members in within(index, queries, radii):
-            for rows in spans(members.queries.shape[0], scratch_bytes() // (96 * width + 1)):
-                some = Members(*(field[rows, ...] for field in members))
-                result = reduce(some)
-                parts = result if isinstance(result, tuple) else (result,)
-                outputs = outputs or [
-                    place.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts
-                ]
-                for output, part in zip(outputs, parts, strict=True):
-                    ops.put(output, some.queries, part)
-            advance(members.queries.shape[0])
-    return tuple(outputs) if isinstance(result, tuple) else outputs[0]
+            n_some, places = members.indices.shape
+            blocks = spans(n_some, block_rows(place, 48 * places + 40 * width, 4 * threads))
+            is_tuple = run_tasks(store, [members.select(rows) for rows in blocks], threads)[0]
+            advance(n_some)
+    return tuple(outputs) if is_tuple else outputs[0]
 
 
 def _complete(
@@ -125,7 +136,7 @@ def _ask(index: Index, queries: Array | None, ids: Array, radii: Array, places: 
             found = without_rows(found, ids)
         else:
             with place_of(queries).active():
-                asked = ops.take(queries, place_of(queries).put(ids))
+                asked = take_rows(queries, place_of(queries).put(ids))
             found = index.nearest(asked, places, ceilings=ceilings)
     sums, indices = _without_empty_places(found)
     # Membership is decided on the distance that the caller sees.

@@ -1,7 +1,7 @@
 """Turning what users pass into checked matrices of real numbers."""
 
 import mmap
-import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,11 @@ import numpy as np
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, run_tasks, spans
 from ..backend.place import HOST, Array, Place, is_foreign_array, namespace, place_of
+from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .metrics import Metric
+from .sparse import DenseOnDemand, is_sparse
 
 _FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "float32")
-
-
-def is_sparse(data: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and not isinstance(data, np.ndarray) and sparse.issparse(data)
 
 
 def row_length(matrix: Array) -> int:
@@ -24,38 +21,73 @@ def row_length(matrix: Array) -> int:
     return 1 + matrix.nnz // max(1, matrix.shape[0]) if is_sparse(matrix) else matrix.shape[1]
 
 
+def take_rows(matrix: Array, ids: Array) -> Array:
+    """`ops.take`, for sparse matrices too."""
+    is_dense = not (is_sparse(matrix) or isinstance(matrix, DenseOnDemand))
+    return ops.take(matrix, ids) if is_dense else matrix[ids]
+
+
 def as_matrix(data: Any, name: str) -> Array:
     """`data` as a two-dimensional real array of its own library, copied only if it must be."""
+    if type(data) is np.ndarray and data.dtype.kind in "fiub":
+        return check_shape(data, name)
+    if isinstance(data, DenseOnDemand):
+        return data
     if is_sparse(data):
         raise TypeError(f"{name} is sparse, which is not supported here. Pass a dense array.")
     if is_foreign_array(data):
-        matrix = place_of(data).put(data)
-    elif np.ma.is_masked(data) if hasattr(data, "_mask") else False:
+        return check_shape(place_of(data).put(data), name)
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has masked values. Fill them in or drop their rows.")
-    else:
-        matrix = _as_numbers(data, name)
-    if matrix.ndim != 2:
+    if is_frame(data) and not has_plain_numbers(data):
+        return check_shape(numeric_matrix(data, name), name)
+    return check_shape(_as_numbers(data, name), name)
+
+
+def check_shape(matrix: Any, name: str) -> Any:
+    """Pass an array, frame or sparse matrix that is real and has rows by at least one column."""
+    shape = tuple(matrix.shape)
+    if len(shape) != 2:
         raise ValueError(
-            f"{name} must be a 2D array of rows by columns; got shape {tuple(matrix.shape)}. "
-            "Reshape your data: reshape(-1, 1) for one column, reshape(1, -1) for one row."
+            f"Found array with dim {len(shape)}, of shape {shape}, but {name} must be a 2D array "
+            "of rows by columns. Reshape your data: reshape(-1, 1) for one column, reshape(1, -1) "
+            "for one row."
         )
-    if "complex" in _dtype_name(matrix):
+    if not is_frame(matrix) and "complex" in _dtype_name(matrix):
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    if matrix.shape[1] == 0:
+    if shape[1] == 0:
         raise ValueError(
-            f"{name} has 0 feature(s) (shape={tuple(matrix.shape)}) while a minimum of 1 is "
-            "required."
+            f"Found array with 0 feature(s) (shape={shape}) while a minimum of 1 is required. "
+            f"{name} has no columns."
         )
     return matrix
+
+
+def check_has_rows(matrix: Array, name: str) -> None:
+    if matrix.shape[0] == 0:
+        raise ValueError(
+            f"Found array with 0 sample(s) (shape={tuple(matrix.shape)}) while a minimum of 1 is "
+            f"required. {name} has no training rows."
+        )
+
+
+def check_width(n_columns: int, n_expected: int, name: str) -> None:
+    if n_columns != n_expected:
+        raise ValueError(
+            f"{name} has {n_columns} columns, but the training rows have {n_expected}. Pass the "
+            "same columns, in the same order."
+        )
 
 
 def _as_numbers(data: Any, name: str) -> Array:
     try:
         array = np.asarray(data)
-        if array.dtype.kind in "USMm":
+        if array.dtype.kind in "USTMmV":
             raise ValueError(f"its dtype is {array.dtype}")
         return array.astype(np.float64) if array.dtype.kind == "O" else array
     except (TypeError, ValueError) as error:
+        if isinstance(error, ValueError) and (table := np.array(data, object)).ndim == 2:
+            numeric_matrix(table, name)  # This names the columns that hold text.
         raise type(error)(f"{name} must be a table of numbers: {error}") from error
 
 
@@ -73,7 +105,12 @@ def is_read_only_map(array: Array) -> bool:
 
 
 def stored(rows: Array, place: Place) -> Array:
-    """`rows` in `place`, contiguous, as uint8 or float32 if its dtype fits, else float64."""
+    """`rows` in `place`, contiguous, as uint8 or float32 if its dtype fits, else float64.
+
+    Sparse rows stay as they are.
+    """
+    if is_sparse(rows):
+        return rows
     rows, xp = place.put(rows), place.xp
     name = _dtype_name(rows)
     dtype = xp.float32 if name in _FITS_FLOAT32 else xp.float64
@@ -84,22 +121,48 @@ def stored(rows: Array, place: Place) -> Array:
     return xp.astype(rows, dtype, copy=False)
 
 
-def _check_block(rows: Array, metric: Metric, name: str, first_row: int) -> None:
-    xp, limit = namespace(rows), metric.largest_value(rows.shape[1])
-    if rows.shape[0] and not -limit <= float(xp.min(rows)) <= float(xp.max(rows)) <= limit:
-        is_bad = ~(xp.abs(xp.astype(rows, xp.float64)) <= limit)
-        row, column = divmod(int(ops.flatnonzero(is_bad)[0]), rows.shape[1])
-        value, where = float(rows[row, column]), f"at row {first_row + row}, column {column}"
-        if np.isfinite(value):
-            raise ValueError(
-                f"{name} contains {value:g} {where}; beyond {limit:.3g}, this metric overflows "
-                "float64. Scale the data down."
-            )
+def _check_values(values: Array, limit: float, name: str, locate: Callable[[int], Any]) -> None:
+    """Refuse a value beyond `limit`, whose position `locate` turns into a row and a column."""
+    xp = namespace(values)
+    if 0 in values.shape or -limit <= float(xp.min(values)) <= float(xp.max(values)) <= limit:
+        return
+    flat = xp.astype(xp.reshape(values, (-1,)), xp.float64)
+    position = int(ops.flatnonzero(~(xp.abs(flat) <= limit))[0])
+    value, where = float(flat[position]), "at row {}, column {}".format(*locate(position))
+    if np.isfinite(value):
         raise ValueError(
-            f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} {where}. "
-            "Fill in such values or drop their rows."
+            f"{name} contains {value:g} {where}; beyond {limit:.3g}, this metric overflows "
+            "float64. Scale the data down."
         )
+    if np.isnan(value):
+        raise ValueError(
+            f"{name} contains NaN {where}. Fill in such values, drop their rows, or use a metric "
+            "that takes gaps: 'gower', 'heom', 'hvdm' or 'nan_euclidean'."
+        )
+    raise ValueError(f"{name} contains infinity {where}. Replace such values or drop their rows.")
+
+
+def _check_block(rows: Array, metric: Metric, name: str, first_row: int) -> None:
+    xp, width = namespace(rows), rows.shape[1]
+    values = xp.where(xp.isnan(rows), xp.zeros_like(rows), rows) if metric.allows_gaps else rows
+    limit = metric.largest_value(width)
+    _check_values(values, limit, name, lambda at: divmod(first_row * width + at, width))
     metric.check_rows(rows, name, first_row)
+
+
+def check_sparse_values(matrix: Any, metric: Metric, name: str) -> None:
+    """`check_values` for a CSR matrix."""
+
+    def locate(position: int) -> tuple[Any, Any]:
+        return np.searchsorted(matrix.indptr, position, "right") - 1, matrix.indices[position]
+
+    _check_values(matrix.data, metric.largest_value(matrix.shape[1]), name, locate)
+    # The metrics that take sparse rows look at no more than each row's extremes.
+    extremes = np.zeros((matrix.shape[0], 2))
+    if (filled := np.flatnonzero(np.diff(matrix.indptr))).size:
+        for side, extreme in enumerate((np.minimum, np.maximum)):
+            extremes[filled, side] = extreme.reduceat(matrix.data, matrix.indptr[filled])
+    metric.check_rows(extremes, name, 0)
 
 
 def _blocks(matrix: Array, threads: int) -> list[slice]:

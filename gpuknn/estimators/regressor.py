@@ -1,0 +1,157 @@
+"""The k-nearest-neighbour regressor, and what regressors share."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from ..backend.growth import appended
+from ..backend.place import Array, Place, to_numpy
+from ..search.building import learnt
+from ..voting.means import weighted_means
+from ..voting.weights import Weighting
+from .base import IndexedEstimator, check_count
+from .labels import as_array, as_vector, check_sample_weight
+from .neighbors import KNeighborsMixin
+from .outputs import check_output_count
+
+
+@dataclass(frozen=True)
+class Targets:
+    values: Array  # (rows, outputs) float64, in the place that computes
+    is_vector: bool  # whether y came with one dimension
+
+    def shaped(self, predictions: Array, home: Place) -> Array:
+        return home.put(predictions[:, 0] if self.is_vector else predictions)
+
+
+def read_targets(y: Any, n_rows: int) -> Array:
+    """A finite float64 copy of `y` on the host: (rows,) or (rows, outputs)."""
+    array = None if y is None else to_numpy(as_array(y))
+    if array is not None and array.ndim == 2 and array.shape[1]:
+        as_vector(array[:, 0], n_rows, "y")
+    else:
+        array = as_vector(array, n_rows, "y")
+    try:
+        if array.dtype.kind not in "biufO":
+            raise ValueError(f"its dtype is {array.dtype}")
+        values = np.array(array, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A regressor's y must hold real numbers: {error}") from error
+    if not np.isfinite(values).all():
+        row = np.nonzero(~np.isfinite(values))[0][0]
+        raise ValueError(f"y contains NaN or infinity at row {row}. Fill it in or drop the row.")
+    return values
+
+
+class IndexedRegressor(RegressorMixin, IndexedEstimator):
+    """An indexed estimator with one or more numbers for each row."""
+
+    _takes_sparse = _takes_precomputed = True
+    _targets: Targets
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows `X` and their targets `y`: (rows,) or (rows, outputs)."""
+        self._check_parameters()
+        index = self._build_index(X)
+        values = read_targets(y, index.n_rows)
+        targets = Targets(index.place.put(_as_columns(values)), values.ndim == 1)
+        self._adopt(X, index)
+        self._targets = targets
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Add rows. Answers are those of one `fit` on all the rows so far."""
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y)
+        index, known = learnt(self._extend_index(X)), self._targets
+        more = _as_columns(read_targets(y, index.n_rows - self._index.n_rows))
+        check_output_count(more.shape[1], known.values.shape[1])
+        with index.place.active():
+            targets = Targets(appended(known.values, index.place.put(more)), known.is_vector)
+        self._adopt(None, index)
+        self._targets = targets
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared, averaged over the outputs; with `X=None`, by leave-one-out."""
+        from sklearn.metrics import r2_score
+
+        predicted = to_numpy(self.predict(X))
+        if sample_weight is not None:
+            sample_weight = check_sample_weight(sample_weight, len(predicted))
+        truth = read_targets(y, len(predicted))
+        return float(r2_score(truth, predicted, sample_weight=sample_weight))
+
+
+def _as_columns(values: Array) -> Array:
+    return values[:, None] if values.ndim == 1 else values
+
+
+class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
+    """Predict the weighted mean target of the exact k nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    weights, temperature
+        As for `KNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        temperature: float = 0.07,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.temperature = temperature
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    @property
+    def _weighting(self) -> Weighting:  # type: ignore[override]
+        return Weighting(self.weights, self.temperature)
+
+    def _check_parameters(self) -> None:
+        check_count(self.n_neighbors, "n_neighbors")
+        Weighting(self.weights, self.temperature)
+
+    def predict(self, X: Any) -> Array:
+        """Each query's float64 targets; with `X=None`, each training row's, from the others."""
+        self._fitted_index()
+        values = self._targets.values
+        means, home = self._decide(
+            X,
+            None,
+            lambda matches: weighted_means(
+                values, matches.indices, self._distance_weights(matches)
+            ),
+            width=values.shape[1],
+        )
+        return self._targets.shaped(means, home)

@@ -1,0 +1,129 @@
+"""From a user's training rows and metric to the right kind of index, and on to a longer one."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..backend.config import check_device, setting
+from ..backend.growth import appended
+from ..backend.place import HOST, Array, is_foreign_array, to_numpy
+from .columns import as_table, blank_categories, encode, is_numeric, read_columns
+from .index import Index, Options
+from .metrics import Boolean, Cosine, Function, Hamming, Metric, Minkowski, Mixed, Precomputed
+from .rows import as_matrix, check_has_rows, check_shape, check_width, stored
+from .sparse import DenseOnDemand, as_csr, is_sparse
+from .variants import (
+    ColumnIndex,
+    FunctionIndex,
+    PrecomputedIndex,
+    SparseIndex,
+    checked_sparse,
+)
+
+_KINDS: dict[type[Metric], type[Index]] = {
+    Mixed: ColumnIndex,
+    Hamming: ColumnIndex,
+    Function: FunctionIndex,
+    Precomputed: PrecomputedIndex,
+}
+
+
+def build_index(
+    data: Any,
+    metric: Metric,
+    *,
+    categorical: Any = None,
+    device: str | None = None,
+    n_jobs: int | None = None,
+    prune: bool | None = None,
+    copy: bool = True,
+) -> Index:
+    """Check and index any kind of training rows. Pass the result through `learnt` before use.
+
+    `categorical` names the columns of numbers that a mixed metric should read as categories.
+    """
+    if metric.needs_host or is_sparse(data):
+        _refuse_gpu(device)
+        data, device = to_numpy(data) if is_foreign_array(data) else data, "cpu"
+    if is_sparse(data):
+        index = _sparse_index(data, metric, Options(setting("engine"), n_jobs, prune), copy)
+    else:
+        if isinstance(metric, Mixed):
+            data, metric = _read_table(data, metric, categorical)
+        kind = _KINDS.get(type(metric), Index)
+        index = kind.build(data, metric, device=device, n_jobs=n_jobs, prune=prune, copy=copy)
+    if isinstance(metric, Precomputed) and index.n_rows != index.n_columns:
+        raise ValueError(
+            f"Precomputed matrix must be square, but X is {index.n_rows} x {index.n_columns}. "
+            "Pass the distances among the training rows."
+        )
+    return index
+
+
+def _refuse_gpu(device: str | None) -> None:
+    if (setting("device") if device is None else check_device(device)).startswith("cuda"):
+        raise ValueError(
+            "Sparse input, metric='precomputed' and metric functions run on the CPU only. Pass "
+            "device='cpu' or 'auto'."
+        )
+
+
+def _sparse_index(data: Any, metric: Metric, options: Options, copy: bool) -> Index:
+    if type(metric) not in (Minkowski, Cosine, Boolean, Hamming, Function, Precomputed):
+        name = getattr(metric, "name", type(metric).__name__.lower())
+        raise ValueError(
+            f"Metric {name!r} not valid for sparse input. Use an unweighted Minkowski metric, "
+            "'cosine', 'hamming' or one for boolean rows, or pass a dense array."
+        )
+    rows = checked_sparse(data, metric, "X", copy=copy)
+    check_has_rows(rows, "X")
+    kind = PrecomputedIndex if isinstance(metric, Precomputed) else SparseIndex
+    return kind(rows, metric, HOST, options)
+
+
+def _read_table(data: Any, metric: Mixed, categorical: Any) -> tuple[Array, Mixed]:
+    if categorical is None and is_numeric(data):
+        matrix = as_matrix(data, "X")
+        return matrix, replace(metric, categories=(None,) * matrix.shape[1])
+    columns = read_columns(check_shape(as_table(data), "X"))
+    matrix, categories = encode(columns, blank_categories(columns, categorical), "X", extend=True)
+    return matrix, replace(metric, categories=categories)
+
+
+def learnt(index: Index, classes: Array | None = None) -> Index:
+    """`index` with a metric that has learnt from its rows and, for HVDM, from their class codes."""
+    if not index.metric.learns:
+        return index
+    with index.place.active():
+        metric = index.metric.learn(index.rows, classes)
+    return replace(index, metric=metric, _layout=None, _queries_seen=0)
+
+
+def checked_queries(index: Index, data: Any, name: str = "X") -> Array:
+    """`index.check_queries`, which here takes sparse queries for dense training rows too."""
+    if is_sparse(data) and not isinstance(index, SparseIndex) and not index.metric.allows_gaps:
+        data = DenseOnDemand(as_csr(check_shape(data, name)))
+    return index.check_queries(data, name)
+
+
+def extended(index: Index, data: Any) -> Index:
+    """An index over the rows of `index` and then those of `data`. Pass it through `learnt`."""
+    metric = index.metric
+    if isinstance(metric, Precomputed):
+        raise ValueError("partial_fit cannot add rows under metric='precomputed'. Use 'fit'.")
+    if isinstance(metric, Mixed) and metric.categorical:
+        columns = read_columns(check_shape(as_table(data), "X"))
+        check_width(len(columns), index.n_columns, "X")
+        data, categories = encode(columns, metric.categories, "X", extend=True)
+        metric, more = replace(metric, categories=categories), Index.check_queries(index, data)
+    else:
+        more = checked_queries(index, data)
+    if isinstance(index, SparseIndex):
+        from scipy.sparse import csr_array, vstack
+
+        more = more if is_sparse(more) else csr_array(stored(more, HOST))
+        rows = as_csr(vstack([index.rows, more], format="csr"))
+    else:
+        place = HOST if index.streamed else index.place
+        with place.active():
+            rows = appended(stored(index.rows, place), stored(more, place))
+    return replace(index, rows=rows, metric=metric, _layout=None, _queries_seen=0)

@@ -1,0 +1,34 @@
+"""The metrics. A new one is a subclass of `Metric`, and a line in the table of `names`."""
+
+from .angular import Correlation, Cosine, Haversine
+from .base import LANES, LARGEST_SUM, SMALLEST_SUM, Metric, Reach, ordered_sum, widened
+from .counting import Boolean, Hamming
+from .given import Function, Precomputed
+from .minkowski import Minkowski
+from .mixed import Mixed
+from .names import METRICS, MIXED_METRICS, make_metric
+from .scaled import Mahalanobis, Weighted
+
+__all__ = [
+    "LANES",
+    "LARGEST_SUM",
+    "METRICS",
+    "MIXED_METRICS",
+    "SMALLEST_SUM",
+    "Boolean",
+    "Correlation",
+    "Cosine",
+    "Function",
+    "Hamming",
+    "Haversine",
+    "Mahalanobis",
+    "Metric",
+    "Minkowski",
+    "Mixed",
+    "Precomputed",
+    "Reach",
+    "Weighted",
+    "make_metric",
+    "ordered_sum",
+    "widened",
+]

@@ -1,0 +1,118 @@
+"""Metrics of the angle between two rows."""
+
+import math
+from dataclasses import dataclass
+
+from ...backend import ops
+from ...backend.place import Array, namespace
+from .base import SMALLEST_SUM, Metric, Reach, ordered_sum, widened
+
+
+@dataclass(frozen=True)
+class Cosine(Metric):
+    """1 - a.b / sqrt(a.a * b.b), and 1 if either row is all zeros."""
+
+    screen_norm = 2
+    # The product of two squared lengths must neither overflow nor underflow.
+    _EXTREME = 1e70
+
+    def sums(self, a: Array, b: Array) -> Array:
+        lengths = ops.sqrt(ordered_sum(a * a) * ordered_sum(b * b))
+        cosines = ordered_sum(a * b) / ops.at_least(lengths, SMALLEST_SUM)
+        return ops.at_most(ops.at_least(1.0 - cosines, 0.0), 2.0)
+
+    def largest_value(self, n_columns: int) -> float:
+        return self._EXTREME
+
+    def check_rows(self, rows: Array, name: str, first_row: int) -> None:
+        xp = namespace(rows)
+        if rows.dtype != xp.float64 or not rows.shape[0]:
+            return
+        peaks = xp.max(xp.abs(rows), axis=1)
+        faint = ops.flatnonzero((peaks > 0) & (peaks < 1 / self._EXTREME))
+        if faint.shape[0]:
+            raise ValueError(
+                f"Row {first_row + int(faint[0])} of {name} has no value above "
+                f"{1 / self._EXTREME:g}, so its cosine underflows float64. Scale the rows up."
+            )
+
+    def embed(self, rows: Array) -> Array:
+        xp = namespace(rows)
+        units = xp.astype(rows, xp.float64)
+        units *= 1.0 / xp.sqrt(ops.at_least(xp.vecdot(units, units), SMALLEST_SUM))[:, None]
+        return units
+
+    def reach(self, n_columns: int) -> Reach:
+        # Unit vectors lie sqrt(2 * sum) apart. The floor covers the rounding of both sides.
+        return Reach(math.sqrt(2), (n_columns + 8) * 2.0**-49, 0.5)
+
+    def grasp(self, n_columns: int) -> Reach:
+        return self.reach(n_columns)
+
+
+def _centred(rows: Array) -> Array:
+    # With its first value taken off, a constant row centres to exact zeros.
+    moved = rows - rows[..., :1]
+    return moved - ordered_sum(moved)[..., None] / rows.shape[-1]
+
+
+@dataclass(frozen=True)
+class Correlation(Cosine):
+    """The cosine distance of rows less their means, and 1 if either row is constant."""
+
+    def sums(self, a: Array, b: Array) -> Array:
+        return super().sums(_centred(a), _centred(b))
+
+    def check_rows(self, rows: Array, name: str, first_row: int) -> None:
+        super().check_rows(rows - rows[:, :1], name, first_row)
+
+    def embed(self, rows: Array) -> Array:
+        return super().embed(_centred(widened(rows)))
+
+
+@dataclass(frozen=True)
+class Haversine(Metric):
+    """The angle between two points of a sphere, given as (latitude, longitude) in radians."""
+
+    screen_norm = 2
+    has_means = False
+    # A pole in float32 lies just past pi / 2.
+    _LIMITS = (math.pi / 2 + 1e-6, 4 * math.pi)
+
+    def sums(self, a: Array, b: Array) -> Array:
+        xp = namespace(a)
+        halves = xp.sin((a - b) / 2)
+        halves *= halves
+        sums = halves[..., 0] + xp.cos(a[..., 0]) * xp.cos(b[..., 0]) * halves[..., 1]
+        return ops.at_most(ops.at_least(sums, 0.0), 1.0)
+
+    def to_distances(self, sums: Array) -> Array:
+        xp = namespace(sums)
+        return xp.where(sums > 1, sums, 2 * xp.asin(ops.sqrt(ops.at_most(sums, 1.0))))
+
+    def to_sums(self, distances: Array) -> Array:
+        return namespace(distances).sin(ops.at_most(distances, math.pi) / 2) ** 2
+
+    def check_rows(self, rows: Array, name: str, first_row: int) -> None:
+        if rows.shape[1] != 2:
+            raise ValueError(
+                "Haversine distance only valid in 2 dimensions, latitude and longitude; "
+                f"{name} has {rows.shape[1]} columns."
+            )
+        sizes = namespace(rows).abs(widened(rows))
+        beyond = ops.flatnonzero((sizes[:, 0] > self._LIMITS[0]) | (sizes[:, 1] > self._LIMITS[1]))
+        if beyond.shape[0]:
+            raise ValueError(
+                f"Row {first_row + int(beyond[0])} of {name} is no (latitude, longitude) in "
+                "radians. Put the latitude first, and convert degrees with numpy.radians."
+            )
+
+    def embed(self, rows: Array) -> Array:
+        xp, angles = namespace(rows), widened(rows)
+        sines, cosines = xp.sin(angles), xp.cos(angles)
+        ring = cosines[:, 0]
+        return xp.stack([ring * cosines[:, 1], ring * sines[:, 1], sines[:, 0]], axis=1)
+
+    def reach(self, n_columns: int) -> Reach:
+        # The chord between two points of the unit sphere is 2 * sqrt(sum).
+        return Reach(2.0, SMALLEST_SUM, 0.5).loosened(2.0**-44, 1.0)

@@ -1,0 +1,116 @@
+"""What a metric provides: its exact sum, and how far apart that lets two screened points be."""
+
+from dataclasses import dataclass
+
+from ...backend.place import Array, namespace, place_of
+
+LANES = 16
+LARGEST_SUM = 1e300
+# What a sum can lose to underflow, with room to spare.
+SMALLEST_SUM = 1e-300
+
+
+def ordered_sum(terms: Array) -> Array:
+    """Add along the last axis in the one order that every engine follows.
+
+    Column j joins running total j mod 16. The totals then fold in halves: 16, 8, 4, 2, 1.
+    """
+    xp, n_terms = namespace(terms), terms.shape[-1]
+    width = min(LANES, 1 << (n_terms - 1).bit_length())
+    totals = terms
+    if n_terms != width:
+        totals = place_of(terms).zeros((*terms.shape[:-1], width), xp.float64)
+        for start in range(0, n_terms, width):
+            stop = min(start + width, n_terms)
+            totals[..., : stop - start] += terms[..., start:stop]
+    while width > 1:
+        width //= 2
+        totals = totals[..., :width] + totals[..., width:]
+    return totals[..., 0]
+
+
+def widened(rows: Array) -> Array:
+    """Dense float64 rows."""
+    if hasattr(rows, "toarray"):
+        rows = rows.toarray()
+    xp = namespace(rows)
+    return xp.astype(rows, xp.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Rows with a computed sum s have embeddings at most gain * (s + floor) ** root apart."""
+
+    gain: float
+    floor: float
+    root: float
+
+    def loosened(self, error: float, extent: float) -> "Reach":
+        """For embeddings that rounding moves by `error` times their length.
+
+        One of the two rows must be at most `extent` long, which bounds the other's length too.
+        """
+        share = 2.0**-16
+        shift = 4 * error * extent / (share * self.gain)
+        gain = self.gain * (1 + 4 * error + share)
+        return Reach(gain, self.floor + shift ** (1 / self.root), self.root)
+
+
+class Metric:
+    """A distance. `sums` alone makes it searchable; the rest lets engines skip most pairs."""
+
+    #: The norm (1, 2 or inf) in which `reach` holds, or None if the metric has no screen.
+    screen_norm: float | None = None
+    #: Whether the mean of some rows is a row that the metric can measure.
+    has_means = True
+    #: Whether NaN stands for a missing value, rather than for a fault.
+    allows_gaps = False
+    #: Whether `learn` gives a metric that depends on the training rows.
+    learns = False
+    #: Whether the metric runs on NumPy only.
+    needs_host = False
+
+    def learn(self, rows: Array, classes: Array | None) -> "Metric":
+        """This metric, set for checked training rows and their class codes. It starts afresh."""
+        return self
+
+    def sums(self, a: Array, b: Array) -> Array:
+        """Exact sums of float64 rows, which broadcast against each other: (..., d) -> (...)."""
+        raise NotImplementedError
+
+    def table(self, a: Array, b: Array) -> Array:
+        """The sums of every row of `a` with every row of `b`, from rows in their stored form."""
+        return self.sums(widened(a)[:, None, :], widened(b)[None, :, :])
+
+    def pair_bytes(self, n_columns: int) -> float:
+        """The scratch space that `table` takes for each pair."""
+        return 24 * n_columns
+
+    def to_distances(self, sums: Array) -> Array:
+        return sums
+
+    def to_sums(self, distances: Array) -> Array:
+        """The inverse of `to_distances`, up to rounding."""
+        return distances
+
+    def largest_value(self, n_columns: int) -> float:
+        """The largest magnitude for which no sum overflows."""
+        return LARGEST_SUM / n_columns
+
+    def check_rows(self, rows: Array, name: str, first_row: int) -> None:
+        """Refuse finite rows that the metric cannot measure."""
+
+    def embed(self, rows: Array) -> Array:
+        """The rows in the space where the screen measures; float64, unless they are unchanged."""
+        return rows
+
+    def reach(self, n_columns: int) -> Reach:
+        raise NotImplementedError
+
+    def grasp(self, n_columns: int) -> Reach | None:
+        """The converse of `reach`, or None if the metric has none.
+
+        Embeddings at most gain * (s - floor) ** root apart have a computed sum of at most s. Rows
+        whose sum with themselves exceeds `floor` (zero rows under cosine) are exempt.
+        """
+        return None

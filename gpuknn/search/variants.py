@@ -1,0 +1,174 @@
+"""Indexes for input that is no dense matrix of numbers: tables, sparse rows and given distances."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend.place import HOST, Array
+from .columns import as_table, encode, is_numeric, read_columns
+from .direct import DirectPiece
+from .engine import Batch, Piece
+from .index import Index
+from .matches import NO_ROW, Matches, merge_pairs, no_matches
+from .metrics import Function, Metric, Mixed, Precomputed
+from .rows import (
+    check_shape,
+    check_sparse_values,
+    check_width,
+    row_length,
+)
+from .sparse import as_csr, is_sparse
+
+# Computing this many terms directly takes about as long as a small job may.
+_TERMS_WORTH_A_KERNEL = 4e6
+
+
+@dataclass(frozen=True)
+class _OnePiece:
+    """The layout of rows that are prepared all together."""
+
+    prepared: Piece
+    spans: list[slice]
+    engine_name: str
+    keeps_pieces: bool = True
+
+    def piece(self, _number: int) -> Piece:
+        return self.prepared
+
+
+class _WholeIndex(Index):
+    """An index with no screen of the common kind. It may have a CPU kernel of its own."""
+
+    def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
+        return None
+
+    def _plain_piece(self) -> Piece | None:
+        """What serves when no kernel does; None for the ordinary layout."""
+        # A user's function need not be safe to call from several threads.
+        threads = 1 if isinstance(self.metric, Function) else self.threads
+        return DirectPiece(self.rows, self.metric, threads)
+
+    def _kernel_for(self, n_queries: int) -> Callable[[Array, Any, int], Piece] | None:
+        wish, n_terms = self.options.engine, n_queries * self.n_rows * self.n_columns
+        is_wanted = wish == "tuned" or (wish == "auto" and n_terms > _TERMS_WORTH_A_KERNEL)
+        return self._kernel() if is_wanted and self.place.is_numpy else None
+
+    @property
+    def engine_name(self) -> str:
+        if self._layout is not None:
+            return self._layout.engine_name
+        return "tuned" if self._kernel_for(self.n_rows) else "portable"
+
+    def _layout_for(self, n_queries: int, k: int, grouped: bool) -> Any:
+        if self._layout is not None and self._layout.engine_name == "tuned":
+            return self._layout
+        kernel = self._kernel_for(self._queries_seen + n_queries)
+        piece = kernel(self.rows, self.metric, self.threads) if kernel else self._plain_piece()
+        if piece is None:
+            return super()._layout_for(n_queries, k, grouped)
+        self._queries_seen += n_queries
+        layout: Any = _OnePiece(piece, [slice(0, self.n_rows)], "tuned" if kernel else "portable")
+        self._layout = layout
+        return layout
+
+
+class FunctionIndex(_WholeIndex):
+    """Dense rows under a user's function."""
+
+
+class ColumnIndex(_WholeIndex):
+    """Rows that are compared column by column: under HEOM, HVDM, Gower's or Hamming's distance."""
+
+    def _plain_piece(self) -> None:
+        return None
+
+    def check_queries(self, data: Any, name: str = "X") -> Array:
+        if isinstance(self.metric, Mixed) and (self.metric.categorical or not is_numeric(data)):
+            columns = read_columns(check_shape(as_table(data), name))
+            check_width(len(columns), self.n_columns, name)
+            data, _ = encode(columns, self.metric.categories, name, extend=False)
+        return super().check_queries(data, name)
+
+
+class SparseIndex(_WholeIndex):
+    """Rows in a `csr_array`. Queries may be sparse or dense."""
+
+    def check_queries(self, data: Any, name: str = "X") -> Array:
+        if not is_sparse(data):
+            return super().check_queries(data, name)
+        check_width(check_shape(data, name).shape[1], self.n_columns, name)
+        return checked_sparse(data, self.metric, name, copy=False)
+
+
+def checked_sparse(data: Any, metric: Metric, name: str, *, copy: bool) -> Any:
+    if isinstance(metric, Precomputed) and data.format not in ("csr", "csc", "coo", "lil"):
+        raise TypeError(
+            f"Sparse matrix in {data.format!r} format is not supported due to its handling of "
+            "explicit zeros, which stand for a distance of 0. Use CSR."
+        )
+    matrix = as_csr(check_shape(data, name), copy=copy)
+    check_sparse_values(matrix, metric, name)
+    return matrix
+
+
+@dataclass(eq=False)
+class PrecomputedIndex(SparseIndex):
+    """Each row holds its distances to the rows given to `fit`. A sparse one lacks the far ones."""
+
+    kept: Array | None = None  # which of those rows this index holds, if not all
+
+    def subset(self, ids: Array) -> Index:
+        return replace(super().over(self.take(ids)), kept=self._columns()[ids])  # type: ignore[call-arg]
+
+    def over(self, rows: Array) -> Index:
+        raise ValueError("This needs the rows themselves; metric='precomputed' cannot serve it.")
+
+    def _columns(self) -> Array:
+        return np.arange(self.n_rows) if self.kept is None else self.kept
+
+    def _plain_piece(self) -> Piece:
+        return _PrecomputedPiece(self._columns(), self.metric, self.threads)
+
+    def nearest(self, queries: Array | slice | None, k: int, **limits: Any) -> Matches:
+        found = super().nearest(queries, k, **limits)
+        if all(limit is None for limit in limits.values()):
+            counts = (found.indices != NO_ROW).sum(axis=1)
+            # As in scikit-learn, a training row's own entry counts among those required.
+            own = isinstance(queries, slice | None)
+            if counts.size and counts.min() < min(k, self.n_rows - own):
+                raise ValueError(
+                    f"{k + own} neighbors per samples are required, but some samples have only "
+                    f"{counts.min() + own} in the precomputed graph. Ask for fewer neighbours, or "
+                    "make the graph with more."
+                )
+        return found
+
+
+class _PrecomputedPiece(DirectPiece):
+    """Its `rows` are the columns of a query that hold the distances to them."""
+
+    def _sums(self, queries: Array, span: slice) -> Array:
+        return queries.take(self.rows[span], axis=1).astype(np.float64, copy=False)
+
+    def nearest(
+        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+    ) -> Matches:
+        if not is_sparse(batch.rows):
+            return super().nearest(batch, k, groups, advance)
+
+        def select(block: slice) -> Matches:
+            some = batch.select(block)
+            graph = some.rows[:, self.rows].tocoo()
+            wanted = graph.data <= some.ceilings[graph.row]
+            if groups is not None and some.groups is not None:
+                wanted &= groups[graph.col] != some.groups[graph.row]
+            advance(graph.shape[0])
+            pairs = graph.row[wanted], graph.data[wanted], graph.col[wanted]
+            return merge_pairs(no_matches(HOST, graph.shape[0], k), *pairs)
+
+        size = block_rows(HOST, 128 * (k + row_length(batch.rows)), self.threads)
+        blocks = spans(batch.rows.shape[0], size)
+        return Matches(*fill_blocks(select, blocks, self.threads, blas=False))

@@ -1,0 +1,29 @@
+"""The regressors' vote: a weighted mean of the neighbours' targets."""
+
+from ..backend import ops
+from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend.place import Array, place_of
+from ..search.metrics import ordered_sum
+
+
+def weighted_means(targets: Array, rows: Array, weights: Array | None) -> Array:
+    """(queries, outputs) means of `targets[rows]`; NaN where the (queries, k) weights are all 0.
+
+    Terms are added in a fixed order, which trailing weights of zero do not disturb.
+    """
+    place = place_of(targets)
+    xp, k = place.xp, rows.shape[1]
+    if weights is not None:
+        # With the largest at 1, no product overflows.
+        largest = xp.max(weights, axis=1, keepdims=True)
+        weights = weights / xp.where(largest > 0, largest, xp.nan)
+
+    def means(block: slice) -> Array:
+        values = xp.permute_dims(ops.take(targets, rows[block, :]), (0, 2, 1))  # (some, outputs, k)
+        if weights is None:
+            return ordered_sum(values) / k
+        some = weights[block, None, :]
+        return ordered_sum(values * some) / ordered_sum(some)
+
+    size = block_rows(place, 24 * k * targets.shape[1])
+    return fill_blocks(means, spans(rows.shape[0], size), blas=False)
