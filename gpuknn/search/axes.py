@@ -1,6 +1,9 @@
 """Principal axes from a sample, as matrices that provably lengthen no vector."""
 
 import math
+from functools import lru_cache
+
+import numpy as np
 
 from ..backend import ops
 from ..backend.place import Array, namespace, place_of
@@ -25,14 +28,18 @@ def principal_axes(sample: Array, count: int) -> Array:
     return axes if basis is None else basis @ axes
 
 
+@lru_cache(16)
+def _hartley(width: int) -> Array:
+    """The discrete Hartley transform, which is orthogonal at any size."""
+    angles = 2 * np.pi / width * np.arange(width)
+    phases = np.outer(np.arange(width), np.arange(width)) % width
+    return ((np.cos(angles) + np.sin(angles)) / math.sqrt(width)).astype(np.float32)[phases]
+
+
 def evened_out(axes: Array) -> Array:
     """Columns rotated to share their variance about equally, so that integers cover them well."""
-    place, width = place_of(axes), axes.shape[1]
-    xp = place.xp
-    # The discrete Hartley transform is orthogonal at any size.
-    counts = xp.astype(place.arange(width), xp.float64)
-    angles = (2 * math.pi / width) * counts[:, None] * counts
-    return axes @ xp.astype((xp.cos(angles) + xp.sin(angles)) / math.sqrt(width), axes.dtype)
+    place = place_of(axes)
+    return axes @ place.xp.astype(place.put(_hartley(axes.shape[1])), axes.dtype, copy=False)
 
 
 def contracting(axes: Array) -> Array:

@@ -27,7 +27,7 @@ _PACK_NS = 1.5  # a column of a point
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the expected time that may go to looking for a better plan.
-_SURVEY_SHARE, _AXES_SHARE = 0.02, 0.025
+_SURVEY_SHARE, _AXES_SHARE = 0.01, 0.012
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class _Planner:
         if rank > 0.8 * n_columns and not job.prune:
             return None
         for count in (*reversed(_WIDTHS), 8):
-            n_sampled = min(max(10 * count, _MIN_SAMPLE), job.n_rows)
+            n_sampled = min(max(8 * count, _MIN_SAMPLE), job.n_rows)
             cost = n_columns * (n_sampled * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns / 2, n_sampled / 2), 16)
             if can_help and (cost < _AXES_SHARE * self.least_ns or (job.prune and count == 8)):

@@ -9,6 +9,8 @@ from ..backend.place import Array, namespace
 _PROBES = 32
 # The ratio of the two ranks between which the growth of neighbours' distances is measured.
 _RANK_RATIO = 8
+# A box reaches about this much further than a ball that holds as many rows.
+_BOX_REACH = 1.5
 
 
 class Extent(NamedTuple):
@@ -91,6 +93,6 @@ class Survey:
         """The share of the rows that lie in leaves whose boxes a query reaches."""
         leaf_radii, _, shrink = _radii_at(lead_squares, leaf_rows * self.share)
         reached = self._count_within(
-            lead_squares, self.radii * self.shrink + leaf_radii * shrink / 2
+            lead_squares, self.radii * self.shrink + leaf_radii * shrink * _BOX_REACH
         )
         return max(reached / lead_squares.shape[1], min(1.0, 8 * leaf_rows / self.n_rows))
