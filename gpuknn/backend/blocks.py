@@ -32,20 +32,25 @@ def scratch_bytes() -> int:
     return int(setting("max_memory") * _memory_share.get())
 
 
-@contextmanager
-def memory_share(fraction: float) -> Iterator[None]:
+class memory_share:
     """Leave the code inside only `fraction` of the scratch space; the caller holds the rest."""
-    token = _memory_share.set(_memory_share.get() * fraction)
-    try:
-        yield
-    finally:
-        _memory_share.reset(token)
+
+    def __init__(self, fraction: float) -> None:
+        self._fraction = fraction
+
+    def __enter__(self) -> None:
+        self._token = _memory_share.set(_memory_share.get() * self._fraction)
+
+    def __exit__(self, *_error: object) -> None:
+        _memory_share.reset(self._token)
 
 
 def spans(total: int, size: int) -> list[slice]:
     """Slices of at most `size` that cover range(total); one empty slice if there is nothing."""
+    if total <= max(1, size):
+        return [slice(0, total)]
     size = max(1, int(size))
-    return [slice(start, min(start + size, total)) for start in range(0, max(total, 1), size)]
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
 def block_rows(place: Place, row_bytes: float, threads: int = 1) -> int:
@@ -61,6 +66,13 @@ def _usable_cores() -> int:
     return cpu_count()
 
 
+@cache
+def _default_threads() -> int:
+    # joblib and Dask set this as they start a worker, to share the cores out.
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(limit) or 1, _usable_cores()) if limit.isdigit() else _usable_cores()
+
+
 def thread_count(place: Place, n_jobs: int | None) -> int:
     """Threads to use: None is every core (or `OMP_NUM_THREADS`), and -2 is all but one."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
@@ -68,9 +80,7 @@ def thread_count(place: Place, n_jobs: int | None) -> int:
     if not place.is_numpy:
         return 1
     if n_jobs is None:
-        # joblib and Dask set this in their workers, to share the cores out.
-        limit = os.environ.get("OMP_NUM_THREADS", "")
-        return min(int(limit) or 1, _usable_cores()) if limit.isdigit() else _usable_cores()
+        return _default_threads()
     return min(n_jobs, MAX_THREADS) if n_jobs > 0 else max(1, _usable_cores() + 1 + n_jobs)
 
 
@@ -98,6 +108,7 @@ class _Workers:
         if self.blas_holders:
             self.blas_limit.restore_original_limits()
         _Workers.__init__(self)
+        _default_threads.cache_clear()
 
 
 _workers = _Workers()

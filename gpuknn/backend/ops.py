@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .place import Array, Place, namespace, place_of, to_numpy
+from .place import HOST, Array, Place, namespace, place_of, to_numpy
 
 
 def take(array: Array, ids: Array) -> Array:
@@ -19,11 +19,16 @@ def take(array: Array, ids: Array) -> Array:
     return xp.reshape(taken, (*ids.shape, *array.shape[1:]))
 
 
+def _cells(place: Place, columns: Array, width: int) -> Array:
+    """Where `columns` (rows, any) lie in a flattened table of the given width."""
+    n_rows = columns.shape[0]
+    return columns if n_rows == 1 else columns + place.arange(0, n_rows * width, width)[:, None]
+
+
 def take_in_rows(matrix: Array, columns: Array) -> Array:
     """`matrix[i, columns[i, j]]`, for `columns` of shape (rows, any)."""
     if isinstance(matrix, np.ndarray):
-        n_rows, width = matrix.shape
-        return matrix.take(columns + np.arange(n_rows)[:, None] * width)
+        return matrix.take(_cells(HOST, columns, matrix.shape[1]))
     return namespace(matrix).take_along_axis(matrix, columns, axis=1)
 
 
@@ -66,11 +71,13 @@ def tally(slots: Array, weights: Array | None, width: int) -> Array:
     """
     place = place_of(slots)
     xp, (n_rows, n_terms) = place.xp, slots.shape
-    cells = slots + place.arange(n_rows)[:, None] * width
+    cells = _cells(place, slots, width)
+    if place.is_numpy:
+        flat = None if weights is None else weights.ravel()
+        counted = np.bincount(cells.ravel(), flat, n_rows * width)
+        return counted.astype(np.float64, copy=False).reshape(n_rows, width)
     if weights is None:
         totals = xp.astype(bincount(xp.reshape(cells, (-1,)), n_rows * width), xp.float64)
-    elif place.is_numpy:
-        totals = np.bincount(cells.ravel(), weights.ravel(), n_rows * width)
     else:
         totals = place.zeros(n_rows * width, xp.float64)
         for term in range(n_terms):

@@ -2,22 +2,28 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from .config import config_context, setting
 
 DELAY_SECONDS = 0.5
 
 
-@contextmanager
-def progress(label: str, total: int | None, unit: str = "rows") -> Iterator[Callable[[int], None]]:
-    """Yield a function to call, from any thread, with each amount of work done.
+_SILENT = nullcontext(lambda _amount: None)
+
+
+def progress(
+    label: str, total: int | None, unit: str = "rows"
+) -> AbstractContextManager[Callable[[int], None]]:
+    """A context that gives a function to call, from any thread, with each amount of work done.
 
     Work inside the block shows no bar of its own.
     """
-    if not setting("progress"):
-        yield lambda _amount: None
-        return
+    return _bar(label, total, unit) if setting("progress") else _SILENT
+
+
+@contextmanager
+def _bar(label: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
     from tqdm import tqdm
 
     lock = threading.Lock()

@@ -23,7 +23,7 @@ _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512)
 _MIN_SAMPLE, _MAX_SAMPLE = 256, 2048
 
 _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
-_PACK_NS = 1.5  # a column of a point
+_PACK_NS = 1.2  # a column of a point
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the expected time that may go to looking for a better plan.

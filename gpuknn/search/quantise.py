@@ -20,6 +20,11 @@ def usable_levels(levels: int, width: int) -> int:
     return min(levels, int(_LONGEST_POINT / math.sqrt(width)))
 
 
+def residual_margin(width: int, levels: int) -> float:
+    """What float32's rounding, of the scaling and of the length, can hide of a residual."""
+    return math.sqrt(width) * (levels + width) * 2.0**-22
+
+
 def quantise(points: Array, steps: float, levels: int) -> Quantised:
     """Scale float32 `points` by `steps`, clip them to +-`levels`, and round.
 
@@ -30,6 +35,4 @@ def quantise(points: Array, steps: float, levels: int) -> Quantised:
     ops.clip_in_place(scaled, levels)
     values = xp.round(scaled)
     scaled -= values
-    # The extra covers float32's rounding, of the scaling and of this length.
-    extra = math.sqrt(width) * (levels + width) * 2.0**-22
-    return Quantised(values, xp.sqrt(xp.vecdot(scaled, scaled)) + extra)
+    return Quantised(values, xp.sqrt(xp.vecdot(scaled, scaled)) + residual_margin(width, levels))

@@ -117,7 +117,7 @@ def settle(
             wanted = n_waiting if n_waiting < 4 * k + 16 else n_waiting // 4
         else:
             wanted = n_waiting if 4 * n_waiting > call.capacity else 0
-    state.n_waiting, state.n_found, state.trigger = n_waiting, n_found, 2 * n_waiting + call.batch
+    state.n_waiting, state.n_found, state.trigger = n_waiting, n_found, 2 * n_waiting + call.gather
     if state.n_refined > call.max_refined:
         state.limit, state.box_limit, state.n_waiting = _LOWEST, -1, 0
 

@@ -3,6 +3,7 @@
 Kernels take addresses rather than arrays, so that one compilation serves every dtype and layout.
 """
 
+import ctypes
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -106,6 +107,10 @@ def larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
+def smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
 def fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine a vector's halves until one value is left."""
     while (half := vector.type.count // 2) >= 1:
@@ -124,6 +129,32 @@ def loop(builder: Any, count: Any, values: list[Any], step: Callable[..., list[A
         for slot, value in zip(slots, updated, strict=True):
             builder.store(value, slot)
     return [builder.load(slot) for slot in slots]
+
+
+def over_row(
+    builder: Any, vector: Any, row: Any, n_columns: Any, state: list[Any], step: Callable[..., Any]
+) -> list[Any]:
+    """`state = step(first column, a vector of values, state)` along a row, padded with zeros."""
+    lanes, item_bytes = vector.count, I64({I8: 1, F32: 4, F64: 8}[vector.element])
+    n_whole, rest = builder.udiv(n_columns, I64(lanes)), builder.urem(n_columns, I64(lanes))
+
+    def whole(number: Any, state: list[Any]) -> list[Any]:
+        first = builder.mul(number, I64(lanes))
+        values = load(builder, offset(builder, row, builder.mul(first, item_bytes)), vector)
+        return step(first, values, state)
+
+    def last(_number: Any, state: list[Any]) -> list[Any]:
+        first, numbers = builder.sub(n_columns, rest), ir.VectorType(I32, lanes)(list(range(lanes)))
+        mask = builder.icmp_signed("<", numbers, splat(builder, builder.trunc(rest, I32), lanes))
+        start = offset(builder, row, builder.mul(first, item_bytes))
+        pointer, name = builder.inttoptr(start, vector.as_pointer()), f"{mangled(vector)}.p0"
+        values = call(
+            builder, f"llvm.masked.load.{name}", vector, pointer, I32(1), mask, vector(None)
+        )
+        return step(first, values, state)
+
+    has_rest = builder.zext(builder.icmp_unsigned("!=", rest, I64(0)), I64)
+    return loop(builder, has_rest, loop(builder, n_whole, state, whole), last)
 
 
 def switch(builder: Any, key: Any, cases: Mapping[int, Callable[[], Any]]) -> Any:
@@ -192,4 +223,10 @@ def prefetch(builder: Any, address: Any) -> None:
 
 def address(array: Any) -> int:
     """Where a contiguous array starts; 0 for None. The caller keeps the array alive."""
-    return 0 if array is None else array.ctypes.data
+    if array is None:
+        return 0
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # Four times as fast.
+    except (TypeError, ValueError):  # It is read-only or empty.
+        assert array.flags.c_contiguous
+        return array.ctypes.data

@@ -33,25 +33,30 @@ PIECE = _record(
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth lead_width n_leads box_kind
     """,
-    reals="gain floor root steps residual",
+    reals="gain floor root steps levels residual",
 )
 
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(
     integers="""
-        queries query_type points leads margins residuals homes sequence
+        queries query_type points leads margins homes sequence
         ceilings groups query_groups
         k sums indices
-        batch capacity max_refined stop
+        gather capacity max_refined
     """,
     reals="",
 )
 
-#: One thread's scratch space.
+#: One thread's scratch space: its strides, then the addresses of its parts.
 SCRATCH = _record(
-    "idle states state_bytes spaces space_bytes lists list_bytes stack scores masks query runs spare",
-    "",
+    integers="""
+        state_bytes space_bytes list_bytes
+        idle masks scores states query stack lists spaces runs spare stop
+    """,
+    reals="",
 )
+N_STRIDES = 3
+SCRATCH_BYTES = 128
 
 #: A query in progress. Its leads, and then its words, follow it in memory.
 STATE = np.dtype(
@@ -73,4 +78,4 @@ piece_at, call_at, scratch_at, state_at = map(record_at, (PIECE, CALL, SCRATCH, 
 
 def filled(dtype: np.dtype, **fields: float) -> np.ndarray:
     """A record of `dtype` with every field set."""
-    return np.array(tuple(fields[name] for name in dtype.names or ()), dtype)
+    return np.array([tuple([fields[name] for name in dtype.names or ()])], dtype)

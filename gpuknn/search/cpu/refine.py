@@ -15,7 +15,7 @@ from numba import types
 
 from ..metrics import LANES, SMALLEST_SUM, Cosine, Metric, Minkowski
 from . import jit
-from .jit import F32, F64, I8, I32, I64, emitted, larger, load, offset, splat, vector_call
+from .jit import F32, F64, I8, I64, emitted, larger, load, offset, splat, vector_call
 from .records import FLOAT32, FLOAT64, UINT8
 
 _DOUBLES = ir.VectorType(F64, LANES)
@@ -60,7 +60,7 @@ def _cosine_distance(builder: Any, product: Any, query_square: Any, row_square: 
     lengths = jit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
     cosine = builder.fdiv(product, larger(builder, lengths, F64(SMALLEST_SUM)))
     distance = larger(builder, builder.fsub(F64(1), cosine), F64(0))
-    return builder.select(builder.fcmp_ordered("<", distance, F64(2)), distance, F64(2))
+    return jit.smaller(builder, distance, F64(2))
 
 
 _RECIPES = {
@@ -82,39 +82,18 @@ def recipe_for(metric: Metric) -> tuple[int, np.ndarray] | None:
     return None
 
 
-def _read(builder: Any, row_type: int, row: Any, first: Any, count: Any = None) -> Any:
-    """Sixteen values of a row in float64, from column `first`; zeros after `count` of them."""
-    vector = ir.VectorType(_ELEMENTS[row_type], LANES)
-    start = offset(builder, row, builder.mul(first, I64(row_type)))
-    if count is None:
-        values = load(builder, start, vector)
-    else:
-        lanes = ir.VectorType(I32, LANES)(list(range(LANES)))
-        mask = builder.icmp_signed("<", lanes, splat(builder, builder.trunc(count, I32), LANES))
-        pointer = builder.inttoptr(start, vector.as_pointer())
-        name = f"llvm.masked.load.{jit.mangled(vector)}.p0"
-        values = jit.call(builder, name, vector, pointer, I32(1), mask, vector(None))
-    if row_type == UINT8:
-        return builder.uitofp(values, _DOUBLES)
-    return builder.fpext(values, _DOUBLES) if row_type == FLOAT32 else values
-
-
 def _over_columns(
     builder: Any, row_type: int, row: Any, n_columns: Any, state: list[Any], step: Any
 ) -> list[Any]:
-    """`state = step(first column, sixteen values, state)` along a row."""
-    n_whole, rest = builder.udiv(n_columns, I64(LANES)), builder.urem(n_columns, I64(LANES))
+    """`jit.over_row` for a stored row, sixteen float64 values at a time."""
 
-    def whole(number: Any, state: list[Any]) -> list[Any]:
-        first = builder.mul(number, I64(LANES))
-        return step(first, _read(builder, row_type, row, first), state)
+    def widened(first: Any, values: Any, state: list[Any]) -> list[Any]:
+        if row_type != FLOAT64:
+            values = (builder.uitofp if row_type == UINT8 else builder.fpext)(values, _DOUBLES)
+        return step(first, values, state)
 
-    def last(_number: Any, state: list[Any]) -> list[Any]:
-        first = builder.sub(n_columns, rest)
-        return step(first, _read(builder, row_type, row, first, rest), state)
-
-    has_rest = builder.zext(builder.icmp_unsigned("!=", rest, I64(0)), I64)
-    return jit.loop(builder, has_rest, jit.loop(builder, n_whole, state, whole), last)
+    vector = ir.VectorType(_ELEMENTS[row_type], LANES)
+    return jit.over_row(builder, vector, row, n_columns, state, widened)
 
 
 def _emit_sum(
@@ -129,7 +108,8 @@ def _emit_sum(
     combine = partial(larger, builder) if recipe.takes_largest else builder.fadd
 
     def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        terms = recipe.terms(builder, _read(builder, FLOAT64, query, first), values, parameters)
+        own = load(builder, offset(builder, query, builder.mul(first, I64(8))), _DOUBLES)
+        terms = recipe.terms(builder, own, values, parameters)
         return [combine(total, term) for total, term in zip(totals, terms, strict=True)]
 
     zeros = [_DOUBLES(None)] * recipe.n_totals

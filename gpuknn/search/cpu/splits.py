@@ -42,8 +42,7 @@ def _bound_rows(
             )
             start = builder.mul(builder.and_(key, I64(_ROW)), builder.mul(width, I64(4)))
             point = jit.load(builder, builder.add(builder.add(leads, start), within), vector)
-            is_lower = builder.fcmp_ordered("<", ends[0], point)
-            return [builder.select(is_lower, ends[0], point), jit.larger(builder, ends[1], point)]
+            return [jit.smaller(builder, ends[0], point), jit.larger(builder, ends[1], point)]
 
         empty = [vector([sign * np.inf] * LEAD_LANES) for sign in (1, -1)]
         for side, end in enumerate(jit.loop(builder, count, empty, include)):

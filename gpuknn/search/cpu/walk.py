@@ -1,5 +1,7 @@
 """The kernel: a block of queries on its way through the leaves."""
 
+import math
+
 import numpy as np
 
 from .candidates import finish, set_limits, settle
@@ -9,6 +11,8 @@ from .records import (
     INT8_PAIRS,
     INT16,
     MAX_LEAF_ROWS,
+    N_STRIDES,
+    SCRATCH,
     STATE_BYTES,
     TILE_QUERIES,
     call_at,
@@ -18,6 +22,7 @@ from .records import (
 )
 from .tiles import box_gap, screen_leaf
 
+_SCRATCH_FIELDS = len(SCRATCH)
 _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
 
 
@@ -36,13 +41,18 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
         value = f32s(call.leads)[number * piece.lead_width + lead] if is_real else 0
         f32s(address + STATE_BYTES)[lead] = value
     point, words = call.points + 4 * number * piece.width, address + STATE_BYTES + 4 * piece.n_leads
-    _, low, _, high = write_words(piece_address, point, words, 1, -1, piece.query_offset)
-    if piece.kind >= INT16:
-        state.residual, state.base = f32s(call.residuals)[number] + piece.residual, (low + high) / 2
-    if piece.kind == INT8_PAIRS:
-        # Rounded up, so that no half is negative; then moved to the signed range.
-        low, high = (low + 1 >> 1) - 2**15, (high + 1 >> 1) - 2**15
-        state.constant, state.base = (low & 0xFFFF) | high << 16, 2**16 - 1
+    if piece.kind < INT16:
+        for column in range(piece.width):
+            f32s(words)[column] = f32s(point)[column]
+    else:
+        _, low, _, high, residual = write_words(
+            piece.kind, point, piece.width, piece.steps, piece.levels, -1, piece.query_offset, words
+        )
+        state.residual, state.base = math.sqrt(residual) + piece.residual, (low + high) / 2
+        if piece.kind == INT8_PAIRS:
+            # Rounded up, so that no half is negative; then moved to the signed range.
+            low, high = (low + 1 >> 1) - 2**15, (high + 1 >> 1) - 2**15
+            state.constant, state.base = (low & 0xFFFF) | high << 16, 2**16 - 1
     set_limits(piece_address, address)
 
 
@@ -106,15 +116,11 @@ def _descend(
     piece_address: int, call_address: int, scratch_address: int, root: int, count: int
 ) -> None:
     """Visit the leaves under `root`, each with those of the listed queries that reach its box."""
-    piece, call, scratch = (
-        piece_at(piece_address),
-        call_at(call_address),
-        scratch_at(scratch_address),
-    )
+    piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
     # Each entry is a node, the list of the queries that reached its parent, and their number.
     stack, top = i64s(scratch.stack), 3
     stack[0], stack[1], stack[2] = root, scratch.lists, count
-    while top and not i64s(call.stop)[0]:
+    while top and not i64s(scratch.stop)[0]:
         top -= 3
         node, source, count = stack[top], stack[top + 1], stack[top + 2]
         active, n_active, box = (
@@ -145,11 +151,33 @@ def _descend(
         top += 6
 
 
+@helper
+def _set_up(layout: int, space: int, stop: int) -> int:
+    """Lay out a thread's scratch space, and return its address."""
+    address = (space + 63) & -64
+    for field in range(_SCRATCH_FIELDS):
+        i64s(address)[field] = i64s(layout)[field] + (field >= N_STRIDES) * address
+    scratch = scratch_at(address)
+    scratch.stop = stop
+    for word in range((scratch.scores - scratch.idle) >> 3):
+        i64s(scratch.idle)[word] = 0
+    # The idle state fills up a tile. No score is as low as its limit.
+    state_at(scratch.idle).limit = -(2**31)
+    return address
+
+
 @kernel
 def search(
-    piece_address: int, call_address: int, scratch_address: int, first: int, count: int
+    piece_address: int,
+    call_address: int,
+    layout: int,
+    space: int,
+    stop: int,
+    first: int,
+    count: int,
 ) -> None:
     """Answer `count` queries, from place `first` of the call's sequence."""
+    scratch_address = _set_up(layout, space, stop)
     piece, call, scratch = (
         piece_at(piece_address),
         call_at(call_address),
@@ -165,7 +193,7 @@ def search(
     if not piece.depth:
         # In a scattered order, so that the first limits are good even if the rows came sorted.
         for turn in range(piece.n_leaves):
-            if not i64s(call.stop)[0]:
+            if not i64s(scratch.stop)[0]:
                 leaf = turn * piece.leaf_stride % piece.n_leaves
                 _visit(piece_address, call_address, scratch_address, leaf, scratch.lists, count)
     # Outwards from home: the leaf, its sibling, its parent's sibling, and so on. Queries come

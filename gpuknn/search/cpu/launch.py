@@ -1,0 +1,124 @@
+"""Running the kernel on a batch of queries, in blocks, on threads."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...backend.blocks import block_rows, fill_blocks, run_tasks, scratch_bytes, spans, stop_flag
+from ...backend.place import HOST, Array
+from ..engine import Batch
+from ..matches import Matches
+from ..metrics import LANES
+from . import records, walk
+from .jit import address
+from .pack import STRIDE
+from .prepare import PackedRows
+from .records import MAX_LEAF_ROWS, TILE_QUERIES
+
+_BLOCK_QUERIES = 76 * TILE_QUERIES
+# Below this much work in a call, waking another thread costs more than it saves.
+_MIN_THREAD_NS = 200_000
+
+
+class _Shape(NamedTuple):
+    """The sizes that a block's scratch space depends on."""
+
+    n_columns: int
+    state_bytes: int
+    space_bytes: int  # for a query's best rows and waiting hits
+    depth: int
+
+
+@lru_cache(64)
+def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
+    """A `records.SCRATCH` of offsets for `count` queries, and the bytes that it spans."""
+    list_bytes = 8 * (count + TILE_QUERIES)
+    sizes = {
+        "idle": shape.state_bytes,
+        "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
+        "scores": TILE_QUERIES * MAX_LEAF_ROWS * 4,
+        "states": count * shape.state_bytes,
+        "query": 8 * (shape.n_columns + LANES),
+        "stack": 24 * (shape.depth + 2),
+        "lists": list_bytes * (shape.depth + 2),
+        "spaces": count * shape.space_bytes,
+        "runs": 2 * shape.space_bytes,
+        "spare": 2 * shape.space_bytes,
+    }
+    *starts, end = np.cumsum([records.SCRATCH_BYTES, *sizes.values()]).tolist()
+    fields = dict(zip(sizes, starts, strict=True))
+    strides = {"state_bytes": shape.state_bytes, "space_bytes": shape.space_bytes}
+    return records.filled(
+        records.SCRATCH, **fields, **strides, list_bytes=list_bytes, stop=0
+    ), end + 64
+
+
+def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
+    """The queries' margins and points and, if there is a tree, their leads and home leaves."""
+    frame = packed.plan.frame
+    centred = frame.centred(queries)
+    described = frame.margins(centred), frame.points(centred)
+    if not packed.depth:
+        return described
+    leads, homes = frame.leads(centred), np.empty(len(queries), np.int32)
+    walk.locate(packed.address, address(leads), len(queries), address(homes))
+    return *described, leads, homes
+
+
+def launch(
+    packed: PackedRows,
+    batch: Batch,
+    k: int,
+    groups: Array | None,
+    max_refined: int,
+    threads: int,
+    advance: Callable[[int], None],
+) -> Matches:
+    """`Piece.nearest`, except that a query gives up once it has refined `max_refined` rows."""
+    queries, (n_rows, n_columns) = batch.rows, packed.rows.shape
+    n_queries, plan = len(queries), packed.plan
+    query_ns = 100 * k + n_rows * plan.frame.width * plan.encoding.column_ns
+    threads = min(threads, n_queries, 1 + int(n_queries * query_ns / _MIN_THREAD_NS))
+    blocks = spans(n_queries, block_rows(HOST, 8 * n_columns + 64, threads))
+    margins, points, *in_tree = fill_blocks(
+        lambda b: _describe(packed, queries[b]), blocks, threads
+    )
+    leads, homes = in_tree or (None, None)
+    sequence = None if homes is None or n_queries == 1 else np.argsort(homes)
+    ceilings, query_groups = np.ascontiguousarray(batch.ceilings, np.float64), None
+    if groups is not None:
+        groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
+    found = Matches(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
+    # Refining long rows costs more than gathering more hits to choose from.
+    gather = k * (1 if n_columns <= 32 else 3) + 4
+    capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
+    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words) + 2 * STRIDE
+    space_bytes = 8 * (2 * k + 2 + capacity + packed.leaf_rows)
+    shape = _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth)
+    call = records.filled(
+        records.CALL,
+        queries=address(queries), query_type=queries.itemsize, points=address(points),
+        leads=address(leads), margins=address(margins), homes=address(homes),
+        sequence=address(sequence), ceilings=address(ceilings),
+        groups=address(groups), query_groups=address(query_groups),
+        k=k, sums=address(found.sums), indices=address(found.indices),
+        gather=gather, capacity=capacity, max_refined=max_refined,
+    )  # fmt: skip
+
+    def search(block: slice) -> None:
+        count = block.stop - block.start
+        layout, n_bytes = _scratch_layout(shape, count)
+        space, stop = np.empty(n_bytes, np.uint8), stop_flag()
+        pointers = packed.address, address(call), address(layout), address(space), address(stop)
+        walk.search(*pointers, block.start, count)
+        advance(count)
+
+    affordable = scratch_bytes() // (2 * threads * (state_bytes + space_bytes + 8 * packed.depth))
+    most = min(_BLOCK_QUERIES, max(1, affordable - 4))
+    # Equal blocks, as many as keep every thread busy to the end.
+    size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
+    run_tasks(search, spans(n_queries, min(most, size + -size % TILE_QUERIES)), threads, blas=False)
+    return found

@@ -1,0 +1,110 @@
+"""Training rows in the kernel's layout: packed in panels and, to prune, sorted into a tree."""
+
+import math
+
+import numpy as np
+
+from ...backend import ops
+from ...backend.blocks import block_rows, fill_blocks, run_tasks, spans
+from ...backend.place import HOST, Array
+from ..engine import Encoding, Plan
+from ..quantise import residual_margin, usable_levels
+from ..tree import tree_depth
+from . import records
+from .isa import ISA
+from .jit import address
+from .pack import STRIDE, pack_rows
+from .records import LEAD_LANES
+from .refine import recipe_for
+from .splits import Tree, build_tree
+
+_WORD_NS = 0.2 / ISA.lanes
+FLOAT32 = Encoding("float32", _WORD_NS)
+
+#: The integer encodings that this CPU has, with the kernel's kind and the columns in a word.
+INTEGERS: dict[Encoding, tuple[int, int]] = {}
+if ISA.int8_quads:
+    INTEGERS[Encoding("int8", _WORD_NS / 4, levels=127)] = (records.INT8, 4)
+if ISA.int8_pairs:
+    # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a score holds up to 2^16.
+    INTEGERS[Encoding("int8 pairs", _WORD_NS / 4, levels=90, longest=512)] = (records.INT8_PAIRS, 4)
+if ISA.int16_pairs:
+    INTEGERS[Encoding("int16", _WORD_NS / 2, levels=2**15 - 1)] = (records.INT16, 2)
+
+_DIFFERENCES = {2: records.SQUARES, 1: records.ABSOLUTES, math.inf: records.LARGEST}
+
+# Rows up to this size are also kept in leaf order, where refining them misses no cache.
+_SHORT_ROW_BYTES = 128
+# Without a tree, a leaf is as many rows as stay in a core's cache while the queries pass by.
+_LEAF_BYTES = 200_000
+
+
+def _aligned_zeros(n_bytes: int) -> np.ndarray:
+    space = np.zeros(n_bytes + 64, np.uint8)
+    start = -address(space) % 64
+    return space[start : start + n_bytes]
+
+
+class PackedRows:
+    """Owns every array that its `records.PIECE`, at `address`, points to."""
+
+    def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
+        self.plan, self.rows, frame = plan, rows, plan.frame
+        n_rows, n_columns = rows.shape
+        self.box_kind = _DIFFERENCES[frame.metric.screen_norm or 2]
+        self.kind, self.per_word = INTEGERS.get(plan.encoding, (self.box_kind, 1))
+        self.n_words = math.ceil(frame.width / self.per_word)
+        in_cache = _LEAF_BYTES // (4 * self.n_words) // 32 * 32
+        self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), 256)
+        self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
+        self.n_leads = math.ceil(frame.n_leads / LEAD_LANES) * LEAD_LANES if self.depth else 0
+        self.tree, points = Tree(None, None, None, None), None
+        blocks = spans(n_rows, max(1, block_rows(HOST, 8 * n_columns + 32, threads) // 32) * 32)
+        if self.depth:
+            points, leads = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
+            self.tree = build_tree(leads, self.leaf_rows, threads)
+            if rows[0].nbytes <= _SHORT_ROW_BYTES:
+                self.rows = rows.take(self.tree.order, axis=0)
+        self.panels = _aligned_zeros(4 * (self.n_words + 1) * (n_rows + ISA.panel_rows))
+        self.record = self._record(rows_by_slot=self.rows is not rows)
+        self.address = address(self.record)
+
+        def pack(block: slice) -> float:
+            if points is None:
+                chosen = frame.points(frame.centred(rows[block]))
+            else:
+                chosen = points.take(self.tree.order[block], axis=0)
+            spare = np.empty(frame.width + STRIDE, np.int16)
+            return pack_rows(
+                self.address, address(chosen), block.start, len(chosen), address(spare)
+            )
+
+        self.record["residual"] += math.sqrt(max(run_tasks(pack, blocks, threads)))
+
+    def _project(self, rows: Array) -> tuple[Array, Array]:
+        frame, leads = self.plan.frame, np.zeros((len(rows), self.n_leads), np.float32)
+        centred = frame.centred(rows)
+        leads[:, : frame.n_leads] = frame.leads(centred)
+        return frame.points(centred), leads
+
+    def _record(self, rows_by_slot: bool) -> np.ndarray:
+        plan, frame, rows, tree = self.plan, self.plan.frame, self.rows, self.tree
+        recipe = recipe_for(frame.metric)
+        assert recipe is not None
+        sum_kind, self.parameters = recipe
+        levels = usable_levels(plan.encoding.levels, frame.width)
+        n_leaves = math.ceil(len(rows) / self.leaf_rows)
+        return records.filled(
+            records.PIECE,
+            rows=address(rows), rows_by_slot=rows_by_slot, row_type=rows.itemsize,
+            n_rows=len(rows), n_columns=rows.shape[1],
+            sum_kind=sum_kind, parameters=address(self.parameters),
+            panels=address(self.panels), kind=self.kind, width=frame.width, n_words=self.n_words,
+            query_offset=levels if self.per_word == 4 and ISA.unsigned_queries else 0,
+            order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
+            leaf_stride=ops.scattering_stride(n_leaves),
+            boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
+            depth=self.depth, lead_width=frame.n_leads, n_leads=self.n_leads,
+            box_kind=self.box_kind, **frame.bound._asdict(), steps=plan.steps, levels=levels,
+            residual=2 * residual_margin(frame.width, levels),
+        )  # fmt: skip
