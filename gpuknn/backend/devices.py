@@ -1,35 +1,54 @@
 """The run-time device switch: which place computes, given the data and the user's wish."""
 
+import math
+import os
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 
 import array_api_compat as compat
 
 from .config import check_device, setting
 from .place import HOST, Array, Place, place_of
 
-# Below this many values, starting CUDA takes longer than the CPU takes to answer.
-MIN_VALUES_FOR_GPU = 2**25
+# Starting CUDA takes a second or two. With fewer values than this, a CPU answers thousands of
+# queries in that time; with fewer columns, its tree skips nearly every row.
+MIN_VALUES_FOR_GPU, MIN_COLUMNS_FOR_GPU = 2**25, 16
+
+_INSTALL = "Install gpuknn's 'cuda12' or 'cuda13' extra, as `nvidia-smi` shows your CUDA version"
+
+
+def _gist(error: Exception) -> str:
+    """The first line of the innermost cause: CuPy wraps its errors in a page of advice."""
+    cause = error.__cause__ or error
+    return str(cause).strip().partition("\n")[0] or type(cause).__name__
 
 
 @cache
 def cuda_status() -> tuple[int, str]:
     """The number of GPUs that CuPy can use and, if there is none, why."""
+    if find_spec("cupy") is None:
+        return 0, f"CuPy is not installed. {_INSTALL}"
     try:
         cupy = import_module("cupy")
     except ImportError as error:
-        return 0, (
-            f"CuPy cannot be imported ({str(error).strip().splitlines()[0]}). Install gpuknn's "
-            "'cuda12' or 'cuda13' extra (cupy-cuda12x or cupy-cuda13x), to match your driver"
-        )
+        return 0, f"CuPy cannot be imported ({_gist(error)}). {_INSTALL}"
     try:
         count = cupy.cuda.runtime.getDeviceCount()
         # A driver alone is not enough: CuPy also needs the toolkit's compiler and cuBLAS.
         square = cupy.ones((2, 2))
         float((square @ square).sum())
     except Exception as error:
-        return 0, f"CuPy cannot run on a GPU ({error}). Check the NVIDIA driver and CUDA toolkit"
+        return 0, (
+            f"CuPy cannot run on a GPU ({_gist(error)}). Check `nvidia-smi` and "
+            "CUDA_VISIBLE_DEVICES, and that this process was not forked after CUDA had started"
+        )
     return count, ""
+
+
+if hasattr(os, "register_at_fork"):
+    # A child cannot use its parent's GPU, so `device="auto"` must ask again.
+    os.register_at_fork(after_in_child=cuda_status.cache_clear)
 
 
 def cuda_place(ordinal: int | None = None) -> Place:
@@ -43,21 +62,25 @@ def cuda_place(ordinal: int | None = None) -> Place:
     return Place(xp, xp.cuda.Device(ordinal))
 
 
+def _gains_from_gpu(data: Array) -> bool:
+    n_rows, n_columns = data.shape
+    return n_columns >= MIN_COLUMNS_FOR_GPU and n_rows * n_columns >= MIN_VALUES_FOR_GPU
+
+
 def choose_place(data: Array, device: str | None) -> Place:
     """The place that computes for the training matrix `data`."""
     device = setting("device") if device is None else check_device(device)
     source = place_of(data)
-    if device.startswith("cuda:"):
-        return cuda_place(int(device.removeprefix("cuda:")))
-    if source.is_cuda and device != "cpu" and (source.is_cupy or source.is_torch):
-        if source.is_torch and cuda_status()[0]:
-            return cuda_place(source.device.index)
-        return source
-    if device == "cuda":
-        return cuda_place()
+    if source.is_cuda and device in ("auto", "cuda", source.name):
+        # CuPy shares the memory and has the kernels. Without it, torch can compute for itself.
+        if source.is_cupy or (source.is_torch and not cuda_status()[0]):
+            return source
+        if cuda_status()[0]:
+            return cuda_place(source.ordinal)
+    if device.startswith("cuda"):
+        return cuda_place(None if device == "cuda" else int(device.removeprefix("cuda:")))
     on_host = source.name == "cpu"
-    is_large = data.shape[0] * data.shape[1] >= MIN_VALUES_FOR_GPU
-    if device == "auto" and on_host and is_large and cuda_status()[0]:
+    if device == "auto" and on_host and _gains_from_gpu(data) and cuda_status()[0]:
         return cuda_place()
     if not (source.is_numpy or (source.has_float64 and compat.is_writeable_array(data))):
         return HOST
@@ -70,8 +93,14 @@ def choose_place(data: Array, device: str | None) -> Place:
 def free_bytes(place: Place) -> float:
     """Memory that new arrays can take on a GPU; unlimited elsewhere."""
     if not place.is_cupy:
-        return float("inf")
+        return math.inf
     with place.active():
-        return (
-            place.device.mem_info[0] + import_module("cupy").get_default_memory_pool().free_bytes()
-        )
+        pool = place.xp.get_default_memory_pool()
+        allowed = (pool.get_limit() or math.inf) - pool.used_bytes()
+        return min(place.device.mem_info[0] + pool.free_bytes(), allowed)
+
+
+def has_room_for(place: Place, matrix: Array) -> bool:
+    """Whether `place` can hold a host matrix, its stored and prepared forms, and scratch space."""
+    row_bytes = matrix.shape[1] * max(3 * matrix.dtype.itemsize, 9) + 32
+    return matrix.shape[0] * row_bytes + setting("max_memory") <= free_bytes(place)

@@ -1,5 +1,6 @@
 """Where an array lives (a library and one of its devices), and moving arrays between places."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import Any, TypeAlias
 
 import array_api_compat as compat
 import numpy as np
+
+from . import streams
 
 Array: TypeAlias = Any
 Namespace: TypeAlias = Any
@@ -47,6 +50,11 @@ class Place:
     def is_cuda(self) -> bool:
         return self.name.startswith("cuda")
 
+    @property
+    def ordinal(self) -> int:
+        """The number of the GPU."""
+        return int(self.name.removeprefix("cuda:"))
+
     @cached_property
     def _dtypes(self) -> dict[str, Any]:
         return self.xp.__array_namespace_info__().dtypes(device=self.device)
@@ -56,8 +64,16 @@ class Place:
         return self.is_numpy or self.is_cupy or "float64" in self._dtypes
 
     def active(self) -> AbstractContextManager[Any]:
-        """A context to compute in: CuPy runs every call on its current device."""
-        return self.xp.cuda.Device(self.device.id) if self.is_cupy else nullcontext()
+        """A context to compute in: CuPy runs every call on its current device and stream."""
+        return streams.on_callers_stream(self.device.id) if self.is_cupy else nullcontext()
+
+    def wait(self) -> None:
+        """Return once queued work is done, so that any stream may use what it made."""
+        if self.is_cupy:
+            with self.active():
+                self.xp.cuda.get_current_stream().synchronize()
+        elif self.is_torch and self.is_cuda:
+            import_module("torch").cuda.current_stream(self.device).synchronize()
 
     def put(self, array: Array) -> Array:
         """`array` in this place, without a copy where the two can share memory."""
@@ -68,17 +84,37 @@ class Place:
             array = _plain_tensor(array)
         if source == self:
             return array
+        if source.is_cuda and self.is_cuda:
+            return self._from_gpu(array, source)
+        host = to_numpy(array)
+        if self.is_cupy:
+            with self.active():
+                return streams.upload(host)
+        if not self.has_float64 and host.dtype.name not in self._dtypes:
+            host = host.astype(host.dtype.name.replace("64", "32"))
+        # torch takes neither read-only nor reversed nor big-endian memory.
+        needs: Any = ["C", "W"] if self.is_torch else ["C"]
+        host = np.require(host, host.dtype.newbyteorder("="), needs)
+        return self.xp.asarray(host, device=self.device)
+
+    def _from_gpu(self, array: Array, source: "Place") -> Array:
+        with source.active():
+            if source.is_cupy and min(array.strides, default=0) < 0:
+                array = array.copy()  # torch has no reversed views
+            # DLPack orders the consumer's stream after the producer's, on the same GPU.
+            shared = array if source.xp is self.xp else self.xp.from_dlpack(array)
+        if source.name == self.name:
+            return shared
+        place_of(shared).wait()
         with self.active():
-            if source.is_cuda and self.is_cuda:
-                # DLPack orders the consumer's stream after the producer's.
-                return compat.to_device(self.xp.from_dlpack(array), self.device)
-            host = to_numpy(array)
-            if not self.has_float64 and host.dtype.name not in self._dtypes:
-                host = host.astype(host.dtype.name.replace("64", "32"))
-            # torch takes neither read-only nor reversed nor big-endian memory.
-            needs: Any = ["C", "W"] if self.is_torch else ["C"]
-            host = np.require(host, host.dtype.newbyteorder("="), needs)
-            return self.xp.asarray(host, device=self.device)
+            moved = compat.to_device(shared, self.device)
+            # The source may be freed on return, and its GPU knows nothing of this copy.
+            self.wait()
+            return moved
+
+    def put_each(self, parts: Sequence[Array]) -> Iterator[Array]:
+        """Host `parts`, one by one. On a GPU each is uploaded during work on the one before."""
+        return streams.upload_ahead(parts) if self.is_cupy else map(self.put, parts)
 
     def arange(self, start: int, stop: int | None = None, step: int = 1) -> Array:
         start, stop = (0, start) if stop is None else (start, stop)
@@ -136,7 +172,8 @@ def to_numpy(array: Array) -> Array:
     if compat.is_torch_array(array):
         return _plain_tensor(array).cpu().numpy()
     if compat.is_cupy_array(array):
-        return array.get()
+        with place_of(array).active():
+            return array.get()
     xp = namespace(array)
     if compat.is_array_api_strict_namespace(xp):
         array = array.to_device(xp.__array_namespace_info__().default_device())

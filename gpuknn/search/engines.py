@@ -3,6 +3,7 @@
 import sys
 
 from ..backend.place import Place
+from . import cuda
 from .engine import Engine
 from .metrics import Metric
 from .portable import PortableEngine
@@ -25,6 +26,19 @@ def wants_cpu_kernel(place: Place, wish: str, n_queries: int, shape: tuple[int, 
     return wish == "tuned" or is_loaded or _portable_ns(n_queries, *shape) > _WORTH_LOADING_NS
 
 
+def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
+    if not (place.is_cuda and cuda.supports(metric)):
+        return False
+    if wish != "tuned":
+        is_trusted = wish == "auto" and cuda.HAS_PASSED_ON_HARDWARE
+        return is_trusted and not cuda.engine_problem(place)
+    if problem := cuda.engine_problem(place):
+        raise RuntimeError(
+            f"engine='tuned' cannot run on the GPU: {problem}. Or use engine='auto'."
+        )
+    return True
+
+
 def choose_engine(
     place: Place, metric: Metric, wish: str, n_queries: int, shape: tuple[int, int]
 ) -> Engine:
@@ -34,6 +48,11 @@ def choose_engine(
 
         if (engine := CpuEngine()).encodings(metric):
             return engine
+    if _wants_cuda_kernel(place, metric, wish):
+        from .cuda.engine import CudaEngine
+        from .cuda.launch import Launcher
+
+        return CudaEngine(Launcher(place))
     return PortableEngine(place)
 
 
@@ -41,4 +60,12 @@ def describe_engines() -> dict[str, str]:
     """A line for each engine: what it uses here, or why it cannot run."""
     from .cpu.isa import ISA
 
-    return {"portable": "Array API calls, on any device", "tuned CPU": f"Numba, {ISA.name}"}
+    problem = cuda.engine_problem()
+    usage = (
+        "" if cuda.HAS_PASSED_ON_HARDWARE else "; only with engine='tuned', as yet untried on a GPU"
+    )
+    return {
+        "portable": "Array API calls, on any device",
+        "tuned CPU": f"Numba, {ISA.name}",
+        "tuned CUDA": f"unavailable: {problem}" if problem else f"Triton, float16{usage}",
+    }

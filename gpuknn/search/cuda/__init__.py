@@ -1,0 +1,48 @@
+"""The tuned CUDA engine: a float16 screen on the tensor cores, and a fused float64 refine.
+
+`engine` drives the Triton kernels of `screen` and `refine`, and `launch` runs them through CuPy.
+This module imports neither library until it is asked whether the engine can run.
+"""
+
+from functools import cache
+from importlib.util import find_spec
+
+from ...backend.devices import cuda_place, cuda_status
+from ...backend.place import Place
+from ..metrics import Cosine, Metric, Minkowski
+
+#: `engine="auto"` picks this engine only once `tests/gpu` has passed on real hardware.
+HAS_PASSED_ON_HARDWARE = False
+
+_OLDEST_ARCHITECTURE = 80
+
+
+def supports(metric: Metric) -> bool:
+    """Whether `refine` has the metric's sum."""
+    return type(metric) is Cosine or (type(metric) is Minkowski and metric.p == 2)
+
+
+def engine_problem(place: Place | None = None) -> str:
+    """Why the engine cannot run on the GPU of `place` (or the current one); empty if it can."""
+    count, problem = cuda_status()
+    return _problem_on((place or cuda_place()).ordinal) if count else problem
+
+
+@cache
+def _problem_on(ordinal: int) -> str:
+    place = cuda_place(ordinal)
+    architecture = int(place.device.compute_capability)
+    if architecture < _OLDEST_ARCHITECTURE:
+        return f"it needs an Ampere GPU or later (sm_80), and {place.name} is sm_{architecture}"
+    if find_spec("triton") is None:
+        return "Triton is not installed. On Linux, gpuknn's 'cuda12' and 'cuda13' extras include it"
+    try:
+        from .engine import to_halves
+        from .launch import Launcher
+
+        with place.active():
+            to_halves(Launcher(place), place.zeros((1, 1), place.xp.float32))
+            place.wait()
+    except Exception as error:
+        return f"Triton cannot build a kernel that {place.name} runs ({error})"
+    return ""

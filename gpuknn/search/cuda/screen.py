@@ -1,0 +1,122 @@
+"""Triton kernels that round points to float16 and screen them on the tensor cores.
+
+The screen leaves one bit for each pair. A *tile* is 128 slots and has four 32-bit *words* for each
+query. A *run* of up to 32 tiles has four *summaries*, whose bits say which words are not zero. Only
+those words are written or read, and since every pair has its bit, no number of hits can overflow.
+"""
+
+from typing import TypeAlias
+
+import triton
+import triton.language as tl
+
+Block: TypeAlias = tl.tensor
+Pointer: TypeAlias = tl.tensor
+
+TILE_ROWS = tl.constexpr(128)
+TILE_WORDS = tl.constexpr(4)
+WORD_BITS = tl.constexpr(32)
+
+# The frame's points lie about 1 from the origin; this brings them to the middle of float16's range.
+HALF_SCALE = tl.constexpr(32.0)
+HALF_LARGEST = tl.constexpr(65504.0)
+HALF_SMALLEST = tl.constexpr(2.0**-14)
+# Far beyond any distance between float16 points, and its square fits float32.
+_LARGEST_RADIUS = tl.constexpr(2.0**50)
+
+
+@triton.jit
+def pack(
+    points: Pointer, packed: Pointer, squares: Pointer, n_rows: int, n_columns: int, width: int
+) -> None:
+    """Scale, clip and round a tile of `points` into `packed`, and give their squared lengths."""
+    rows = tl.program_id(0).to(tl.int64) * TILE_ROWS + tl.arange(0, TILE_ROWS)
+    is_real = rows < n_rows
+    totals = tl.zeros((TILE_ROWS, 16), tl.float64)
+    for start in range(0, width, 16):
+        columns = start + tl.arange(0, 16)[None, :]
+        present = is_real[:, None] & (columns < n_columns)
+        values = tl.load(points + rows[:, None] * n_columns + columns, present, 0.0) * HALF_SCALE
+        values = tl.minimum(tl.maximum(values, -HALF_LARGEST), HALF_LARGEST)
+        # What tensor cores do with subnormal numbers is unspecified, so they get none.
+        halves = tl.where(tl.abs(values) < HALF_SMALLEST, 0.0, values).to(tl.float16)
+        tl.store(packed + rows[:, None] * width + columns, halves, is_real[:, None])
+        totals += halves.to(tl.float64) * halves.to(tl.float64)
+    tl.store(squares + rows, tl.sum(totals, 1), is_real)
+
+
+@triton.jit
+def lowest_scores(ceilings: Block, margins: Block, squares: Block, bound: Pointer) -> Block:
+    """The lowest q.x - |x|^2 / 2 that a row within each ceiling can score.
+
+    This is `screen_radius` and `product_error`, for the constants in `bound`.
+    """
+    gain, floor, error = tl.load(bound), tl.load(bound + 1), tl.load(bound + 2)
+    radii = tl.minimum(gain * tl.sqrt(ceilings + floor) + margins, _LARGEST_RADIUS)
+    extents = 2 * tl.sqrt(squares) + radii
+    # Rounding to nearest keeps order, so a score above the limit stays at or above it.
+    return ((squares - radii * radii - error * extents * extents) * 0.5).to(tl.float32)
+
+
+@triton.jit
+def slots_of(tiles: Block, places: Block, bits: Block) -> Block:
+    """The slot that a bit stands for, given its tile and the word's place in the tile."""
+    return tiles * TILE_ROWS + bits // 2 * 8 + places * 2 + bits % 2
+
+
+@triton.jit
+def _to_words(hits: Block, HEIGHT: tl.constexpr) -> Block:
+    """(queries, 128) booleans as (queries, 4) words: the inverse of `slots_of`.
+
+    A thread holds two adjacent scores of every eight, so it makes its word with no exchange.
+    """
+    bits = 2 * tl.arange(0, 16)[None, :, None, None] + tl.arange(0, 2)[None, None, None, :]
+    values = tl.where(tl.reshape(hits, (HEIGHT, 16, TILE_WORDS, 2)), 1 << bits, 0)
+    return tl.sum(tl.sum(values, 3), 1)
+
+
+@triton.jit
+def screen(
+    queries: Pointer, squares: Pointer, margins: Pointer, ceilings: Pointer, bound: Pointer,
+    points: Pointer, offsets: Pointer, words: Pointer, summaries: Pointer,
+    n_queries: int, first_tile: int, n_tiles: int, run_tiles: int,
+    WIDTH: tl.constexpr, DEPTH: tl.constexpr, HEIGHT: tl.constexpr,
+) -> None:  # fmt: skip
+    """Mark the slots of one run that may lie within the ceilings of `HEIGHT` queries.
+
+    `offsets` has |x|^2 / 2 for each slot, and infinity for those that fill up the last tile.
+    """
+    ids = tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT)
+    is_real = ids < n_queries
+    # The places past the last query repeat it, under a limit that nothing reaches.
+    ids = tl.minimum(ids, n_queries - 1)
+    limits = lowest_scores(
+        tl.load(ceilings + ids), tl.load(margins + ids), tl.load(squares + ids), bound
+    )
+    limits = tl.where(is_real, limits, float("inf"))
+
+    run, slots, places = tl.program_id(1), tl.arange(0, TILE_ROWS), tl.arange(0, TILE_WORDS)
+    start = run * run_tiles
+    columns = tl.arange(0, DEPTH)
+    queries += ids[:, None] * WIDTH + columns[None, :]
+    points += (first_tile + start).to(tl.int64) * (TILE_ROWS * WIDTH)
+    offsets += (first_tile + start) * TILE_ROWS
+    words += (ids[:, None] * n_tiles + start) * TILE_WORDS + places[None, :]
+    if WIDTH == DEPTH:
+        held = tl.load(queries)
+    summary = tl.zeros((HEIGHT, TILE_WORDS), tl.int32)
+    for tile in range(tl.minimum(run_tiles, n_tiles - start)):
+        # Asked for first, so that they arrive during the product.
+        shifts = tl.load(offsets + tile * TILE_ROWS + slots)
+        rows = points + (tile * TILE_ROWS + slots[None, :]) * WIDTH + columns[:, None]
+        if WIDTH == DEPTH:
+            products = tl.dot(held, tl.load(rows))
+        else:
+            products = tl.zeros((HEIGHT, TILE_ROWS), tl.float32)
+            for column in range(0, WIDTH, DEPTH):
+                products = tl.dot(tl.load(queries + column), tl.load(rows + column), products)
+        word = _to_words(products - shifts[None, :] >= limits[:, None], HEIGHT)
+        tl.store(words + tile * TILE_WORDS, word, word != 0)
+        summary |= (word != 0).to(tl.int32) << tile
+    summaries += (ids[:, None] * tl.num_programs(1) + run) * TILE_WORDS + places[None, :]
+    tl.store(summaries, summary, is_real[:, None])

@@ -1,0 +1,71 @@
+"""The kernels compile for real GPUs, and are launched as their binaries expect."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gpuknn.backend.config import config_context
+from gpuknn.search.index import Index
+from gpuknn.search.metrics import make_metric
+from tests.cuda import mock_cupy
+
+launch = pytest.importorskip("gpuknn.search.cuda.launch")
+
+# sm_80's tiling also serves the consumer cards, which have the least shared memory.
+SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
+TENSOR_CORE = {80: r"mma\.sync\S*\.f32\.f16\.f16\.f32", 90: r"wgmma\.mma_async\S*\.f32\.f16\.f16"}
+
+
+class Binary:
+    """Stands in for `cupy.RawModule` and its kernel. It runs nothing, but checks each launch."""
+
+    def __init__(self, path):
+        assert Path(path).read_bytes().startswith(b"\x7fELF")
+        self.ptx = Path(path).with_suffix(".ptx").read_text()
+
+    def get_function(self, name):
+        self.parameters = re.search(rf"\.entry {name}\((.*?)\)", self.ptx, re.DOTALL)[1].split(",")
+        self.name = name
+        return self
+
+    def __call__(self, grid, block, values, shared_mem):
+        sizes = [value.itemsize if isinstance(value, np.generic) else 8 for value in values]
+        assert sizes == [int(re.search(r"\.[ub](\d+)", p)[1]) // 8 for p in self.parameters]
+        assert block == (int(re.search(r"\.reqntid (\d+)", self.ptx)[1]),)
+        assert shared_mem == self.max_dynamic_shared_size_bytes
+
+
+@pytest.mark.parametrize("architecture", [80, 90])
+@pytest.mark.parametrize(
+    ("metric", "n_columns", "dtype", "k"),
+    [("euclidean", 128, np.float32, 10), ("cosine", 201, np.uint8, 300)],
+)
+def test_kernels_compile(cupy, monkeypatch, tmp_path, architecture, metric, n_columns, dtype, k):
+    binaries = []
+
+    def load(path):
+        binaries.append(Binary(path))
+        return binaries[-1]
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(mock_cupy.Device, "compute_capability", str(architecture))
+    monkeypatch.setattr(cupy, "RawModule", load, raising=False)
+    launch._loaded.cache_clear()
+    X = np.ones((4, n_columns), dtype)
+    with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):
+        groups = cupy.arange(4) if metric == "cosine" else None
+        Index.build(X, make_metric(metric)).nearest(None, k, groups=groups)
+    launch._loaded.cache_clear()
+
+    assert max(b.max_dynamic_shared_size_bytes for b in binaries) <= SHARED_BYTES[architecture]
+    ptx = {binary.name: binary.ptx for binary in binaries}
+    assert all(f".target sm_{architecture}" in text for text in ptx.values())
+    assert re.search(TENSOR_CORE[architecture], ptx["screen"])
+    # Only operations that name their rounding are safe from being fused or approximated later.
+    arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|sqrt|rcp|fma|mad)\S*\.f64", ptx["refine"]))
+    names = ["add", "sub", "mul"] + (["div", "sqrt"] if metric == "cosine" else [])
+    assert arithmetic == {f"{name}.rn.f64" for name in names}
+    # The refine reads what it has just written, which a non-coherent load could miss.
+    assert "ld.global.nc" not in ptx["refine"]

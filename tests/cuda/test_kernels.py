@@ -1,0 +1,148 @@
+"""The CUDA engine's contract, with its kernels in Triton's interpreter.
+
+The interpreter takes a tenth of a second for each query and round, so queries are few.
+"""
+
+import numpy as np
+import pytest
+
+import gpuknn
+from gpuknn.backend.place import to_numpy
+from gpuknn.search.index import Index
+from gpuknn.search.metrics import make_metric
+from tests import reference
+from tests.cuda import mock_cupy
+
+engine = pytest.importorskip("gpuknn.search.cuda.engine")
+
+
+def check(launched, X, queries, k, metric="euclidean"):
+    found = gpuknn.knn(X, queries, k, metric=metric)
+    assert "refine" in launched
+    for part, expected in zip(found, reference.knn(X, queries, k, metric), strict=True):
+        np.testing.assert_array_equal(part, expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "n_columns", "dtype"),
+    [
+        ("euclidean", 3, np.float64),
+        ("euclidean", 37, np.float32),
+        ("sqeuclidean", 200, np.float64),
+        ("cosine", 68, np.float64),
+        ("euclidean", 20, np.float16),
+    ],
+)
+def test_neighbours_have_the_bits_of_direct_float64(launched, rng, metric, n_columns, dtype):
+    X, queries = (rng.normal(size=(n, n_columns)).round(1).astype(dtype) for n in (600, 3))
+    X[5] = queries[0] = 0
+    check(launched, X, queries, 7, metric)
+
+
+@pytest.mark.parametrize(
+    "distort",
+    [
+        lambda rows: (rows + 1e4).astype(np.float32),
+        lambda rows: rows * 1e-30,
+        lambda rows: rows * 1e30,
+        lambda rows: rows * 10.0 ** np.arange(-4, 4),
+        lambda rows: rows * np.where(np.arange(len(rows)) % 50, 1, 1e9)[:, None],
+        lambda rows: rows * 1e-4 + np.sign(rows[:, :1]),
+    ],
+    ids=["far", "tiny", "huge", "unequal", "wild", "beyond float16"],
+)
+def test_awkward_scales(launched, rng, distort):
+    check(launched, distort(rng.normal(size=(300, 8))), distort(rng.normal(size=(2, 8))), 3)
+
+
+def test_bytes_meet_queries_outside_their_range(launched, rng):
+    X = rng.integers(0, 256, (200, 5), np.uint8)
+    check(launched, X, np.array([[-1e6, 0.5, 300, 2, 1], X[7]]), 4)
+
+
+def test_more_hits_than_any_buffer_holds(launched):
+    # Every row is a hit and ties with the rest, so the list and the pool fill up again and again.
+    X = np.tile([[1.0], [-1.0]], (400, 1))
+    check(launched, X, np.zeros((1, 1)), 3)
+
+
+@pytest.mark.parametrize("k", [40, 300])
+def test_large_k(launched, rng, k):
+    check(launched, rng.normal(size=(700, 4)), rng.normal(size=(1, 4)), k)
+
+
+def test_a_query_that_a_guess_leaves_short_is_asked_again(launched, rng, monkeypatch):
+    monkeypatch.setattr(
+        "gpuknn.search.cuda.rounds.guessed_rank", lambda k, share: k if share == 1 else 1
+    )
+    check(launched, rng.normal(size=(256, 4)), rng.normal(size=(2, 4)), 30)
+    assert launched.count("refine") == 4
+
+
+def test_ceilings_and_groups_leave_places_empty(launched, cupy, rng):
+    X, groups = rng.integers(0, 6, (300, 3)), rng.integers(0, 3, 300)
+    ceilings = np.array([0.0, 2.0, np.inf])
+    found = Index.build(X, make_metric("euclidean")).nearest(
+        slice(0, 3), 30, ceilings=cupy.asarray(ceilings), groups=cupy.asarray(groups)
+    )
+    table = reference.sums(X, X[:3])
+    table[(table > ceilings[:, None]) | (groups == groups[:3, None])] = np.inf
+    order = np.argsort(table, axis=1, kind="stable")[:, :30]
+    sums = np.take_along_axis(table, order, axis=1)
+    np.testing.assert_array_equal(to_numpy(found.sums), sums)
+    np.testing.assert_array_equal(to_numpy(found.indices), np.where(sums < np.inf, order, -1))
+
+
+def test_rows_are_left_out_of_their_own_neighbours(launched):
+    check(launched, np.array([[2], [2], [2], [9]]), None, 1)
+
+
+def test_long_runs_and_several_blocks(launched, rng, monkeypatch):
+    monkeypatch.setattr(engine, "_AMPLE_PROGRAMS", 1)
+    monkeypatch.setattr(engine, "_MOST_QUERIES", 1)
+    X, queries = rng.normal(size=(20_000, 2)), rng.normal(size=(2, 2))
+    check(launched, np.asfortranarray(X), queries, 2)
+
+
+def test_a_search_never_waits_for_the_gpu(launched, cupy, rng):
+    index = Index.build(rng.normal(size=(700, 4)), make_metric("euclidean"))
+    index.prepare(10**7, 10)
+    mock_cupy.counts.clear()
+    launched.clear()
+    index.nearest(cupy.zeros((1, 4)), 10)
+    assert launched == ["pack", *3 * ["screen", "refine"]]
+    assert mock_cupy.counts["waits"] == 0
+    assert mock_cupy.counts["calls"] <= 50
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("n_columns", [2, 16, 130])
+def test_the_screen_passes_every_row_within_a_ceiling_and_few_others(
+    launched, cupy, rng, metric, n_columns, monkeypatch
+):
+    """Each query's ceiling is exactly some row's sum, and only the screen runs."""
+    X = rng.normal(size=(128, n_columns))
+    # Far queries, close ones and copies, in more than one block.
+    noise = rng.normal(size=(300, n_columns)) * 10.0 ** rng.integers(-12, 1, (300, 1))
+    queries = X[rng.integers(0, 128, 300)] + noise
+    table = reference.sums(X, queries, metric)
+    ceilings = np.sort(table, axis=1)[np.arange(300), rng.integers(0, 4, 300)]
+
+    index = Index.build(X, make_metric(metric))
+    index.prepare(300, 1)
+    piece, passed = index._layout.piece(0), np.zeros((300, 128), bool)
+    real_launch = piece.launch
+
+    def launch(kernel, grid, *arguments, **options):
+        if kernel.__name__ != "refine":
+            return real_launch(kernel, grid, *arguments, **options)
+        order, words, summaries = (to_numpy(array) for array in arguments[7:10])
+        words = (words * summaries).reshape(300, 4)
+        slots = np.arange(128)
+        passed[:, order] = words[:, slots // 2 % 4] >> (slots // 8 * 2 + slots % 2) & 1
+
+    monkeypatch.setattr(piece, "launch", launch)
+    index.nearest(queries, 1, ceilings=cupy.asarray(ceilings))
+    wanted = table <= ceilings[:, None]
+    assert passed[wanted].all()
+    assert passed.sum() < 1.3 * wanted.sum()

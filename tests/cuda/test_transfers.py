@@ -1,0 +1,165 @@
+"""Choosing a GPU and moving arrays to it, against the mock of CuPy."""
+
+import re
+import sys
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import gpuknn
+from gpuknn.backend import devices, streams
+from gpuknn.backend.devices import choose_place, cuda_place, cuda_status, has_room_for
+from gpuknn.backend.place import place_of, to_numpy
+from gpuknn.search import cuda
+from gpuknn.search.engines import describe_engines
+from tests import reference
+from tests.cuda import mock_cupy
+
+
+def unbacked(n_rows, n_columns, dtype=np.float32):
+    return np.broadcast_to(np.zeros(1, dtype), (n_rows, n_columns))
+
+
+@pytest.mark.parametrize(
+    ("shape", "device", "expected"),
+    [
+        ((10**6, 128), "auto", "cuda:0"),
+        ((10**6, 128), "cpu", "cpu"),
+        ((10**8, 3), "auto", "cpu"),
+        ((10**4, 128), "auto", "cpu"),
+        ((5, 2), "cuda", "cuda:0"),
+        ((5, 2), "cuda:1", "cuda:1"),
+    ],
+)
+def test_where_host_data_goes(cupy, shape, device, expected):
+    assert choose_place(unbacked(*shape), device).name == expected
+
+
+def test_a_small_job_wakes_no_gpu(cupy):
+    gpuknn.knn(np.eye(4), k=1)
+    assert cuda_status.cache_info().currsize == 0
+
+
+@pytest.mark.parametrize(
+    ("device", "expected"), [("auto", "cuda:1"), ("cuda", "cuda:1"), ("cuda:0", "cuda:0")]
+)
+def test_device_data_stays_on_its_gpu_unless_told(cupy, device, expected):
+    assert choose_place(cuda_place(1).put(np.eye(2)), device).name == expected
+
+
+def test_a_missing_gpu_is_named(cupy):
+    with pytest.raises(RuntimeError, match="no device 'cuda:2': CUDA sees 2"):
+        gpuknn.knn(np.eye(3), k=1, device="cuda:2")
+
+
+def test_a_broken_gpu_is_an_error_if_asked_for_and_is_otherwise_passed_over(cupy, monkeypatch):
+    def fail():
+        raise RuntimeError("cudaErrorInsufficientDriver\nand a page of advice")
+
+    monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", fail)
+    assert choose_place(unbacked(10**6, 128), "auto").name == "cpu"
+    with pytest.raises(RuntimeError, match=r"\(cudaErrorInsufficientDriver\)\. Check `nvidia-smi`"):
+        gpuknn.knn(np.eye(3), k=1, device="cuda")
+
+
+@pytest.mark.parametrize("fitted_on", ["cpu", "cuda:0", "cuda:1"])
+@pytest.mark.parametrize("asked_from", ["cpu", "cuda:0", "cuda:1"])
+def test_results_come_back_where_the_query_was(cupy, rng, fitted_on, asked_from):
+    X, y, queries = rng.normal(size=(600, 20)), rng.integers(0, 3, 600), rng.normal(size=(20, 20))
+    model = gpuknn.KNeighborsClassifier(1, device=fitted_on).fit(X, y)
+    asking = choose_place(queries, asked_from)
+    answers = [model.predict(asking.put(queries)), *model.kneighbors(asking.put(queries))]
+    distances, indices = reference.knn(X, queries, 1)
+    assert model.device_ == fitted_on
+    for found, expected in zip(answers, [y[indices[:, 0]], distances, indices], strict=True):
+        assert place_of(found) == asking
+        np.testing.assert_array_equal(to_numpy(found), expected)
+
+
+@pytest.mark.parametrize("chunk_bytes", [100, 10**6])
+@pytest.mark.parametrize(
+    "layout", [np.asfortranarray, np.flipud, lambda a: a.astype(">f4"), np.longdouble]
+)
+def test_uploads_are_contiguous_and_come_in_bounded_chunks(cupy, monkeypatch, layout, chunk_bytes):
+    monkeypatch.setattr(streams, "CHUNK_BYTES", chunk_bytes)
+    host = layout(np.arange(303.0).reshape(101, 3))
+    uploaded = cuda_place().put(host)
+    assert uploaded.flags.c_contiguous
+    np.testing.assert_array_equal(uploaded.get(), host)
+    assert max(entry[1] for entry in mock_cupy.log) <= chunk_bytes
+
+
+def test_the_next_part_is_uploaded_on_its_own_stream_during_work_on_this_one(cupy):
+    parts, place = [np.full((2, 2), number) for number in range(3)], cuda_place(1)
+    with place.active(), cupy.cuda.Stream() as callers:
+        for number, part in enumerate(place.put_each(parts)):
+            np.testing.assert_array_equal(part.get(), parts[number])
+            # The following upload needs no further call to get it going.
+            wait_until(lambda n=number: len(mock_cupy.log) == 3 * min(n + 2, 3))
+    side = mock_cupy.log[0][2]
+    assert side not in (0, callers.ptr)
+    steps = [("order", callers.ptr, side), ("upload", 32, side), ("synchronize", side)]
+    assert mock_cupy.log == 3 * steps
+
+
+def wait_until(is_done):
+    deadline = time.monotonic() + 20
+    while not is_done():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize(("cupys", "torchs", "used"), [(0, 0, 0), (0, 7, 7), (5, 7, 5), (5, 0, 5)])
+def test_work_goes_on_the_stream_that_the_caller_chose(cupy, monkeypatch, cupys, torchs, used):
+    stream = SimpleNamespace(cuda_stream=torchs, __cuda_stream__=lambda: (0, torchs))
+    torch_cuda = SimpleNamespace(is_initialized=lambda: True, current_stream=lambda _gpu: stream)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=torch_cuda))
+    with cupy.cuda.Stream(ptr=cupys):
+        with streams.on_callers_stream(1), streams.on_callers_stream(1):
+            assert (cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr) == (1, used)
+        assert (cupy.cuda.Device().id, cupy.cuda.get_current_stream().ptr) == (0, cupys)
+    assert mock_cupy.log == ([("order", 0, 7), ("order", 7, 0)] if used != cupys else [])
+
+
+def test_room_counts_prepared_rows_scratch_space_and_the_pools_limit(cupy, monkeypatch):
+    monkeypatch.setattr(mock_cupy.pool, "get_limit", lambda: 4 * 10**9)
+    place = cuda_place()
+    assert has_room_for(place, unbacked(10**6, 128))
+    assert not has_room_for(place, unbacked(10**6, 512, np.uint8))
+    monkeypatch.setattr(mock_cupy.pool, "used_bytes", lambda: 2 * 10**9)
+    assert not has_room_for(place, unbacked(10**6, 128))
+    assert devices.free_bytes(place) == 2 * 10**9
+
+
+def test_auto_takes_the_kernel_only_once_it_has_passed_on_hardware(launched, monkeypatch):
+    def engine_for(wish, metric="euclidean"):
+        with gpuknn.config_context(engine=wish):
+            return gpuknn.NearestNeighbors(metric=metric).fit(np.eye(3)).engine_
+
+    monkeypatch.setattr(cuda, "HAS_PASSED_ON_HARDWARE", False)
+    assert [engine_for("auto"), engine_for("tuned")] == ["portable", "tuned"]
+    assert "only with engine='tuned'" in describe_engines()["tuned CUDA"]
+    monkeypatch.setattr(cuda, "HAS_PASSED_ON_HARDWARE", True)
+    assert [engine_for("auto"), engine_for("portable")] == ["tuned", "portable"]
+    assert engine_for("tuned", "manhattan") == "portable"
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value", "reason"),
+    [
+        (mock_cupy.Device, "compute_capability", "75", "Ampere GPU or later .* is sm_75"),
+        (cuda, "find_spec", lambda _name: None, "Triton is not installed"),
+        (mock_cupy.Stream, "synchronize", None, "Triton cannot build a kernel that cuda:0 runs"),
+    ],
+)
+def test_a_kernel_that_cannot_run_says_why(launched, monkeypatch, owner, name, value, reason):
+    monkeypatch.setattr(cuda, "HAS_PASSED_ON_HARDWARE", True)
+    with monkeypatch.context() as broken:
+        broken.setattr(owner, name, value)
+        assert re.search(f"unavailable: .*{reason}", describe_engines()["tuned CUDA"])
+    with pytest.raises(RuntimeError, match=reason):
+        gpuknn.knn(np.eye(3), k=1)
+    with gpuknn.config_context(engine="auto"):
+        assert gpuknn.NearestNeighbors().fit(np.eye(3)).engine_ == "portable"
