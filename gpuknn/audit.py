@@ -13,10 +13,8 @@ from .backend import ops
 from .backend.blocks import block_rows, fill_blocks, spans
 from .backend.place import Array, place_of, to_numpy
 from .estimators.base import check_count
-from .estimators.functions import find_neighbors
+from .estimators.functions import find_neighbors, index_of
 from .estimators.labels import check_labels, encode_labels
-from .search.index import Index
-from .search.metrics import make_metric
 from .voting import vote
 
 # Keeps a say for neighbours that nobody backs, so that no vote is empty.
@@ -67,7 +65,7 @@ def audit_labels(
 
     Parameters
     ----------
-    X : array or data frame of shape (rows, columns)
+    X : array, sparse matrix or data frame of shape (rows, columns)
     y : array of shape (rows,)
     n_neighbors : int
         Capped at the number of other rows.
@@ -75,8 +73,7 @@ def audit_labels(
         As for `NearestNeighbors`.
     """
     k = check_count(n_neighbors, "n_neighbors")
-    measure = make_metric(metric, p, metric_params)
-    index = Index.build(X, measure, device=device, n_jobs=n_jobs, copy=False)
+    index = index_of(X, metric, p, metric_params, y=y, device=device, n_jobs=n_jobs, copy=False)
     if index.n_rows < 2:
         raise ValueError("X has one row, and a label can be judged only by other rows.")
     place, home = index.place, place_of(X)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
@@ -88,3 +89,17 @@ def test_few_rows():
         gpuknn.audit_labels([[0], [1]], [0, 1], n_neighbors=0)
     with pytest.raises(ValueError, match="missing label"):
         gpuknn.audit_labels([[0], [1]], ["a", None])
+
+
+@pytest.mark.parametrize("metric", ["gower", "heom", "hvdm"])
+def test_text_columns(metric):
+    X = pd.DataFrame({"town": ["a"] * 6 + ["b"] * 6, "size": [1, 1, 2, 3, 2, 3, 7, 8, 9, 7, 8, 9]})
+    audit = gpuknn.audit_labels(X, ["big"] + ["small"] * 5 + ["big"] * 6, metric=metric)
+    assert audit.suspects[0] == 0
+    assert [rows.tolist() for rows in audit.conflicts] == [[0, 1]]
+
+
+def test_sparse_rows(rng):
+    X, y = rng.integers(0, 2, (60, 5)), rng.integers(0, 2, 60)
+    audit = gpuknn.audit_labels(csr_array(X), y)
+    np.testing.assert_array_equal(audit.score, gpuknn.audit_labels(X, y).score)
