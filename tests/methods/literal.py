@@ -1,0 +1,117 @@
+"""Slow, row-by-row versions of the multi-k votes, the chains and the neighbourhood methods."""
+
+import math
+
+import numpy as np
+
+from tests import reference
+
+
+def distances(X, queries, metric="euclidean", p=2):
+    return reference.root(reference.sums(X, queries, metric, p), metric, p)
+
+
+def in_order(sums, rows):
+    return sorted(rows, key=lambda row: (sums[row], row))
+
+
+def top(scores, labels):
+    """The label with the highest score; of several, the first in `labels`."""
+    return next(label for label in labels if scores.get(label, 0) == max(scores.values()))
+
+
+def dudani(near):
+    return np.ones(len(near)) if near[0] == near[-1] else (near[-1] - near) / (near[-1] - near[0])
+
+
+def aknn_scores(labels, rule, first):
+    """Each class's score, from one query's neighbour labels."""
+    scores = {}
+    for k in range(min(first, len(labels)), len(labels) + 1):
+        for label in labels[:k] if rule == "counts" else [reference.vote(labels[:k])]:
+            scores[label] = scores.get(label, 0) + 1
+    return scores
+
+
+def leave_out_scores(X, y, last, groups=None, weigh=None, tie_break="nearest"):
+    groups, table = np.arange(len(X)) if groups is None else groups, reference.sums(X, X)
+    n_right = np.zeros(last)
+    for row in range(len(X)):
+        others = in_order(table[row], np.flatnonzero(groups != groups[row]))
+        for k in range(1, last + 1):
+            weights = weigh and weigh(np.sqrt(table[row, others[:k]]))
+            n_right[k - 1] += reference.vote(y[others[:k]], weights, tie_break) == y[row]
+    return n_right / len(X)
+
+
+def chain(table, y, row, rivals):
+    """The rows of one chain, and the length of each step including the last one back."""
+    sides, rows, steps = [rivals, np.flatnonzero(y == y[row])], [row], []
+    while len(rivals) and row not in rivals:
+        side = sides[len(steps) % 2]
+        reached = side[table[rows[-1], side].argmin()]
+        steps.append(math.sqrt(table[rows[-1], reached]))
+        if rows[-2:-1] == [reached]:
+            break
+        rows.append(reached)
+    return rows, steps
+
+
+def template_reduction(X, y, alpha, multiclass="pairwise"):
+    """The paper's form, which tests every even step of every chain."""
+    table, kept = reference.sums(X, X), []
+    for label in set(y):
+        own = np.flatnonzero(y == label)
+        sides = [y != label] if multiclass == "rest" else [y == c for c in set(y) - {label}]
+        drops = []
+        for side in sides:
+            chains = [chain(table, y, row, np.flatnonzero(side)) for row in own]
+            drops.append(
+                {
+                    rows[j]
+                    for rows, steps in chains
+                    for j in range(0, len(steps) - 1, 2)
+                    if steps[j] > alpha * steps[j + 1]
+                }
+            )
+        kept += set(own) - (set.intersection(*drops) if drops else set())
+    return sorted(kept)
+
+
+def dudani_votes(X, y, queries, k):
+    found = zip(*reference.knn(X, queries, min(k, len(X))), strict=True)
+    return np.array([reference.vote(y[rows], dudani(near)) for near, rows in found])
+
+
+def scaled(X, queries):
+    X = np.asarray(X, np.float64)
+    low, width = X.min(axis=0), np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1.0)
+    return (X - low) / width, None if queries is None else (queries - low) / width
+
+
+def neighborhoods(X, queries, delta, radius, metric="euclidean"):
+    """Each query's sums, the other rows in neighbour order, and the members among those."""
+    for number, sums in enumerate(reference.sums(X, X if queries is None else queries, metric)):
+        others = [row for row in range(len(X)) if queries is not None or row != number]
+        rows, far = in_order(sums, others), reference.root(sums, metric)
+        d_min, d_max = far[rows[0]], far[rows[-1]]
+        reach = d_min + delta * (d_max - d_min) if radius == "relative" else max(delta, d_min)
+        yield sums, rows, [row for row in rows if far[row] <= reach]
+
+
+def nec_voters(X, queries, delta, radius, metric="euclidean"):
+    return [members for _, _, members in neighborhoods(X, queries, delta, radius, metric)]
+
+
+def fk3n_voters(X, y, queries, k, delta, radius, metric="euclidean"):
+    def profile(members):
+        return [np.count_nonzero(y[members] == c) / len(members) for c in dict.fromkeys(y)]
+
+    around = nec_voters(X, None, delta, radius, metric)
+    profiles = np.array([profile([row, *members]) for row, members in enumerate(around)])
+    voters = []
+    for sums, rows, members in neighborhoods(X, queries, delta, radius, metric):
+        apart = reference.sums(profiles, [profile(members)])[0].round(12)
+        similar = sorted(rows, key=apart.__getitem__)  # Python's sort is stable.
+        voters.append(in_order(sums, {*rows[: math.ceil(k / 2)], *similar[: k // 2]}))
+    return voters
