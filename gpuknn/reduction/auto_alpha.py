@@ -1,0 +1,66 @@
+"""Choosing the alpha of template reduction by the accuracy that it leaves on held-out rows."""
+
+import math
+
+import numpy as np
+
+from ..backend import ops
+from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
+from ..backend.place import Array
+from ..search.index import Index
+from ..search.rows import row_length
+from ..voting import vote
+from ..voting.weights import Weighting
+from .classes import Classes
+from .sampling import sample
+from .templates import chain_ratios
+
+ALPHAS = (1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
+HELD_OUT = 0.2
+TOLERANCE = 0.005
+
+
+def choose_alpha(
+    index: Index,
+    classes: Classes,
+    k: int,
+    weighting: Weighting,
+    multiclass: str,
+    rng: np.random.Generator,
+) -> float:
+    """The smallest of `ALPHAS` that costs at most `TOLERANCE`; else infinity, to drop no row."""
+    is_held = sample(classes, HELD_OUT, True, rng)
+    held, rest = ops.flatnonzero(is_held), ops.flatnonzero(~is_held)
+    allowed_errors = math.floor(TOLERANCE * held.shape[0])
+    if not allowed_errors:
+        return math.inf  # One row is more than the tolerance, so these rows cannot tell.
+    xp, truth = index.place.xp, ops.take(classes.codes, held)
+
+    def n_right(voters: Array) -> int:
+        predicted = _predict(index, held, voters, classes.take(voters), k, weighting)
+        return int(xp.count_nonzero(predicted == truth))
+
+    ratios = chain_ratios(index.subset(rest), classes.take(rest), multiclass, ALPHAS[0])
+    enough, n_tried = n_right(rest) - allowed_errors, 0
+    for alpha in ALPHAS:
+        kept = rest[ratios <= alpha]
+        if kept.shape[0] > n_tried and n_right(kept) >= enough:
+            return alpha
+        n_tried = kept.shape[0]
+    return math.inf
+
+
+def _predict(
+    index: Index, rows: Array, voters: Array, classes: Classes, k: int, weighting: Weighting
+) -> Array:
+    """The class that the rows `voters`, whose `classes` are given, elect for each of `rows`."""
+    part, k = index.subset(voters), min(k, voters.shape[0])
+
+    def elect(block: slice) -> Array:
+        with memory_share(0.5):
+            sums, nearest = part.nearest(index.take(rows[block]), k)
+        weights = weighting(index.metric.to_distances(sums))
+        return vote.winners(ops.take(classes.codes, nearest), weights, classes.n_classes)
+
+    size = scratch_bytes() // (32 * row_length(index.rows) + 512 * k)
+    return fill_blocks(elect, spans(rows.shape[0], size), blas=False)

@@ -1,0 +1,112 @@
+"""Nearest-neighbour chains (Fayed and Atiya 2009).
+
+The chain of x_0 goes to x_1, its nearest row in the other class, then to x_2, the row of x_0's
+class nearest to x_1, and so on until two rows are each other's nearest. From x_2 on it is the chain
+of x_2, so a table of every row's first two steps holds all the chains.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..backend import ops
+from ..backend.place import Array, namespace, place_of
+from ..search.by_class import Requests, Roster, nearest_of_each
+from ..search.index import MAX_RESULTS, Index
+from ..search.matches import NO_ROW, Matches, no_matches
+from .classes import Classes
+
+
+class Links(NamedTuple):
+    """The first two steps of some chains, as (chains, 1) matches."""
+
+    out: Matches  # from x_0 to x_1
+    back: Matches  # from x_1 to x_2
+
+
+class Chains(NamedTuple):
+    """Each row's chain, which starts with the row itself."""
+
+    indices: Array  # (rows, longest) int64, padded with -1
+    distances: Array  # (rows, longest - 1) float64: the length of each step, padded with NaN
+    lengths: Array  # (rows,) int64: the rows in each chain
+
+
+class Linker:
+    """Finds the first two steps of chains."""
+
+    def __init__(self, index: Index, classes: Classes) -> None:
+        self.index, self.classes, self.roster = index, classes, Roster.of(*classes)
+
+    def against(self, rows: Array, rivals: Array) -> Links:
+        """The links of each of `rows` against the class given for it, which is not its own."""
+        return self._there_and_back(rows, self._nearest(rows, rivals))
+
+    def against_rest(self) -> Links:
+        """The links of every row against all other classes together."""
+        index, (codes, n_classes) = self.index, self.classes
+        rows = index.place.arange(index.n_rows)
+        if n_classes == 1:
+            return Links(*(no_matches(index.place, index.n_rows, 1) for _ in Links._fields))
+        if n_classes == 2:
+            return self.against(rows, 1 - codes)  # This compares no row with its own class.
+        return self._there_and_back(rows, index.nearest(None, 1, groups=codes))
+
+    def against_one(self, rival: int) -> Links:
+        """The links of every row against one class, whose own rows get none."""
+        place = self.index.place
+        rows = ops.flatnonzero(self.classes.codes != rival)
+        found = self.against(rows, place.full(rows.shape[0], rival, place.xp.int64))
+        links = Links(*(no_matches(place, self.index.n_rows, 1) for _ in Links._fields))
+        for whole, part in zip((*links.out, *links.back), (*found.out, *found.back), strict=True):
+            ops.put(whole, rows, part)
+        return links
+
+    def _nearest(self, rows: Array, codes: Array) -> Matches:
+        return nearest_of_each(self.index, self.roster, self.index.rows, Requests(rows, codes))
+
+    def _there_and_back(self, rows: Array, out: Matches) -> Links:
+        # Many chains pass through the same x_1, which then needs one search for them all.
+        n_rows, own = self.index.n_rows, ops.take(self.classes.codes, rows)
+        turns, taken = namespace(rows).unique_inverse(own * n_rows + out.indices[:, 0])
+        back = self._nearest(turns % n_rows, turns // n_rows)
+        return Links(out, Matches(*(ops.take(part, taken) for part in back)))
+
+
+def follow(index: Index, links: Links) -> Chains:
+    """Every row's whole chain, from the `links` of every row."""
+    place, n_rows = index.place, index.n_rows
+    xp, longest = place.xp, 1
+    for _ in _steps(links):
+        longest += 1
+        if n_rows * longest > MAX_RESULTS:
+            raise ValueError(
+                f"{n_rows:,} chains of {longest:,} rows or more exceed the limit of "
+                f"{MAX_RESULTS:,} results. Pass fewer rows."
+            )
+    indices = place.full((n_rows, longest), NO_ROW, xp.int64)
+    distances = place.full((n_rows, longest - 1), xp.nan, xp.float64)
+    indices[:, 0], lengths = place.arange(n_rows), place.full(n_rows, 1, xp.int64)
+    for step, (is_going, rows, sums) in enumerate(_steps(links)):
+        indices[:, step + 1] = xp.where(is_going, rows, NO_ROW)
+        distances[:, step] = xp.where(is_going, index.metric.to_distances(sums), xp.nan)
+        lengths += xp.astype(is_going, xp.int64)
+    return Chains(indices, distances, lengths)
+
+
+def _steps(links: Links) -> Iterator[tuple[Array, Array, Array]]:
+    """Advance all chains together: which go on, the row that each reaches, and the step's sum."""
+    place = place_of(links.out.sums)
+    xp, n_rows = place.xp, links.out.sums.shape[0]
+    here = before = place.arange(n_rows)
+    is_going, last = links.out.indices[:, 0] != NO_ROW, place.full(n_rows, xp.inf, xp.float64)
+    while True:
+        start = here  # x_j at even j, whose links are the next two steps
+        for link in links:
+            sums, rows = (ops.take(part[:, 0], start) for part in link)
+            # Any row but the one just left ranks before it. Asking for that, rather than for
+            # another row, also ends the chains of a user's metric that is not symmetric.
+            is_going = is_going & ((sums < last) | ((sums == last) & (rows < before)))
+            if not xp.any(is_going):
+                return
+            yield is_going, rows, sums
+            before, here, last = here, xp.where(is_going, rows, start), sums

@@ -1,0 +1,82 @@
+"""Template reduction (Fayed and Atiya 2009): drop the rows whose chains shorten sharply.
+
+A row goes if d_0 > alpha * d_1, the first two steps of its chain. Later steps need no test, since
+each x_j starts a chain of its own.
+"""
+
+import numpy as np
+
+from ..backend import ops
+from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
+from ..backend.place import Array
+from ..backend.progress import progress
+from ..search.index import Index
+from .chains import Linker, Links
+from .classes import Classes
+
+MULTICLASS = ("pairwise", "rest")
+# A chain's rows, classes, links and ratio, and the copies made to sort them.
+_BYTES_PER_CHAIN = 512
+
+
+def chain_ratios(
+    index: Index, classes: Classes, multiclass: str = "pairwise", floor: float = 1.0
+) -> Array:
+    """Each row's d_0 / d_1: any alpha keeps just the rows whose ratio is at most alpha.
+
+    Under "pairwise" it is the least against any one other class. Ratios up to `floor`, the least
+    alpha of interest, are known only to be that small.
+    """
+    place = index.place
+    present, codes = place.xp.unique_inverse(classes.codes)  # A class without rows is no rival.
+    classes = Classes(codes, present.shape[0])
+    linker = Linker(index, classes)
+    if classes.n_classes == 1:
+        return place.full(index.n_rows, 1.0, place.xp.float64)
+    if multiclass == "rest":
+        return _ratios(index, linker.against_rest())
+    # A far class spares nearly every row, so few rows need to meet every class.
+    ratios, first = place.full(index.n_rows, place.xp.inf, place.xp.float64), 0
+    with progress("Chaining", classes.n_classes, "classes") as advance:
+        while first < classes.n_classes and (rows := ops.flatnonzero(ratios > floor)).shape[0]:
+            affordable = scratch_bytes() // (_BYTES_PER_CHAIN * rows.shape[0])
+            count = max(1, min(first, affordable, classes.n_classes - first))
+            least = _least_ratios(linker, rows, place.arange(first, first + count))
+            ops.put(ratios, rows, place.xp.minimum(ops.take(ratios, rows), least))
+            first += count
+            advance(count)
+    return ratios
+
+
+def _least_ratios(linker: Linker, rows: Array, rivals: Array) -> Array:
+    """The least ratio of each of `rows` against the classes `rivals`, its own aside."""
+    place, count = linker.index.place, rivals.shape[0]
+    xp = place.xp
+
+    def least(block: slice) -> Array:
+        own = ops.take(linker.classes.codes, rows[block])
+        cells, size = ops.flatnonzero(rivals[:, None] != own), own.shape[0]
+        table = place.full(count * size, xp.inf, xp.float64)  # (rivals, rows), flat
+        with memory_share(0.6):
+            starts = ops.take(rows[block], cells % size)
+            links = linker.against(starts, ops.take(rivals, cells // size))
+        ops.put(table, cells, _ratios(linker.index, links))
+        return xp.min(xp.reshape(table, (count, size)), axis=0)
+
+    blocks = spans(rows.shape[0], scratch_bytes() // (_BYTES_PER_CHAIN * count))
+    return fill_blocks(least, blocks, blas=False)
+
+
+def _ratios(index: Index, links: Links) -> Array:
+    """The least float64 alpha at which d_0 > alpha * d_1 is false, or 1 if both steps are 0."""
+    xp = index.place.xp
+    d_0, d_1 = (index.metric.to_distances(link.sums[:, 0]) for link in links)
+    divisors = xp.where(d_1 > 0, d_1, 1.0)
+    with np.errstate(over="ignore"):
+        quotients = d_0 / divisors
+        # The quotient and the product round differently, by one place at most.
+        below = xp.nextafter(quotients, xp.zeros_like(quotients))
+        above = xp.nextafter(quotients, xp.full_like(quotients, xp.inf))
+        ratios = xp.where(d_0 > quotients * divisors, above, quotients)
+        ratios = xp.where(d_0 > below * divisors, ratios, below)
+    return xp.where(d_0 > 0, xp.where(d_1 > 0, ratios, xp.inf), 1.0)
