@@ -1,0 +1,49 @@
+"""Scaling each column to [0, 1] by its training range."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backend import ops
+from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend.place import Array
+from ..search.index import Index
+from ..search.rows import stored
+
+
+@dataclass(frozen=True)
+class RangeScaling:
+    lows: Array  # (columns,) float64
+    ranges: Array  # (columns,) float64; 1 for a constant column
+
+    @classmethod
+    def of(cls, index: Index) -> "RangeScaling":
+        place, xp = index.place, index.place.xp
+        highs = place.full(index.n_columns, -xp.inf, xp.float64)
+        lows = -highs
+        for block in spans(index.n_rows, block_rows(place, 8 * index.n_columns)):
+            rows = stored(index.rows[block, :], place)
+            lows = xp.minimum(lows, xp.astype(xp.min(rows, axis=0), xp.float64))
+            highs = xp.maximum(highs, xp.astype(xp.max(rows, axis=0), xp.float64))
+        return cls(lows, xp.where(highs > lows, highs - lows, 1.0))
+
+    def apply(self, index: Index, matrix: Array, first_row: int = 0) -> Array:
+        """The checked `matrix`, which may be in any place, scaled as float64 in `index.place`."""
+        place, n_columns = index.place, index.n_columns
+        xp, limit = place.xp, index.metric.largest_value(n_columns)
+
+        def scale(block: slice) -> Array:
+            rows = xp.astype(stored(matrix[block, :], place), xp.float64)
+            with np.errstate(over="ignore"):
+                rows -= self.lows
+                rows /= self.ranges
+            if not -limit <= float(xp.min(rows)) <= float(xp.max(rows)) <= limit:
+                row, column = divmod(int(ops.flatnonzero(xp.abs(rows) > limit)[0]), n_columns)
+                raise ValueError(
+                    f"X at row {first_row + block.start + row}, column {column} is so far outside "
+                    "the training range that it overflows once scaled. Clip it, or use scale=False."
+                )
+            return rows
+
+        size = block_rows(place, 24 * n_columns, index.threads)
+        return fill_blocks(scale, spans(matrix.shape[0], size), index.threads, blas=False)

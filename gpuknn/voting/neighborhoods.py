@@ -1,0 +1,106 @@
+"""The neighbourhood of a query, as a count for each class, and its majority (Hu, Yu, Xie 2008)."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import NamedTuple
+
+from ..backend import ops
+from ..backend.place import Array
+from ..search.by_class import Requests, Roster, nearest_among
+from ..search.census import Survey, survey
+from ..search.direct import pair_sums
+from ..search.index import Index
+from ..search.matches import NO_ROW, Matches
+from ..search.rows import stored
+
+RADII = ("relative", "absolute")
+# An absolute radius often holds only a few rows, which one short search lists.
+_SHORT_LIST = 16
+
+
+@dataclass(frozen=True)
+class Radius:
+    """d_min + delta * (d_max - d_min) if "relative", and max(delta, d_min) if "absolute"."""
+
+    rule: str
+    delta: float
+
+    def __post_init__(self) -> None:
+        if self.rule not in RADII:
+            raise ValueError(f"radius must be one of {RADII}; got {self.rule!r}.")
+        largest = 1 if self.rule == "relative" else float("inf")
+        if not isinstance(self.delta, Real) or not 0 <= self.delta <= largest:
+            raise ValueError(
+                f"delta must be a number in [0, {largest}] with radius={self.rule!r}; "
+                f"got {self.delta!r}."
+            )
+
+
+class Neighborhoods(NamedTuple):
+    """A block of queries and what lies around them. Training rows leave themselves out."""
+
+    queries: Array  # (queries, columns)
+    own_rows: Array | None  # (queries,), if the queries are training rows
+    nearest: Matches  # (queries, k or more)
+    counts: Array  # (queries, classes) int64
+
+
+def find_neighborhoods(
+    index: Index, codes: Array, n_classes: int, asked: Array | slice, radius: Radius, k: int = 1
+) -> Neighborhoods:
+    """The neighbourhoods and k nearest rows of a checked matrix, or of a slice of the rows."""
+    place, metric, delta = index.place, index.metric, float(radius.delta)
+    xp, is_relative = place.xp, radius.rule == "relative"
+    own_rows = place.arange(asked.start, asked.stop) if isinstance(asked, slice) else None
+    queries = stored(index.rows[asked, :] if isinstance(asked, slice) else asked, place)
+    nearest = index.nearest(asked, k if is_relative else max(k, _SHORT_LIST))
+    distances = metric.to_distances(nearest.sums)
+    d_min, listed = distances[:, 0], ops.take(codes, ops.at_least(nearest.indices, 0))
+    if is_relative:
+        counts, unlisted = None, place.arange(queries.shape[0])
+    else:
+        is_member = distances <= ops.at_least(d_min, delta)[:, None]
+        is_member &= nearest.indices != NO_ROW
+        counts = xp.astype(ops.tally(listed, xp.astype(is_member, xp.float64), n_classes), xp.int64)
+        unlisted = ops.flatnonzero(is_member[:, -1])
+
+    def count(block: Survey, positions: Array) -> Array:
+        ids = ops.take(unlisted, positions)
+        closest = ops.take(d_min, ids)
+        if is_relative:
+            d_max = block.farthest()
+            closest = xp.minimum(closest, d_max)  # A lone training row has no nearest.
+            radii = closest + delta * (d_max - closest)
+        else:
+            radii = ops.at_least(closest, delta)
+        found = block.counts(radii)
+        if own_rows is not None:
+            is_counted = metric.to_distances(pair_sums(metric, queries, ids, queries, ids)) <= radii
+            is_own = ops.take(codes, ops.take(own_rows, ids))[:, None] == place.arange(n_classes)
+            found -= xp.astype(is_own & is_counted[:, None], xp.int64)
+        return found
+
+    if counts is None:
+        counts = survey(index, codes, n_classes, queries, count)
+    elif unlisted.shape[0]:
+        ops.put(
+            counts, unlisted, survey(index, codes, n_classes, ops.take(queries, unlisted), count)
+        )
+    return Neighborhoods(queries, own_rows, nearest, counts)
+
+
+def majorities(index: Index, codes: Array, found: Neighborhoods) -> Array:
+    """The class with the most members; of several, the one that has the nearest: (queries,)."""
+    xp, n_classes = index.place.xp, found.counts.shape[1]
+    is_top = found.counts == xp.max(found.counts, axis=1, keepdims=True)
+    first_met = ops.take(codes, found.nearest.indices[:, 0])
+    is_settled = ops.take_in_rows(is_top, first_met[:, None])[:, 0]
+    winners = xp.where(is_settled, first_met, xp.argmax(found.counts, axis=1))
+    tied = ops.flatnonzero(~is_settled & (xp.count_nonzero(is_top, axis=1) > 1))
+    if tied.shape[0]:
+        cells = ops.flatnonzero(ops.take(is_top, tied))
+        requests = Requests(ops.take(tied, cells // n_classes), cells % n_classes)
+        roster = Roster.of(codes, n_classes)
+        nearest = nearest_among(index, roster, found.queries, requests, 1, own_rows=found.own_rows)
+        ops.put(winners, tied, ops.take(codes, nearest.indices[:, 0]))
+    return winners
