@@ -1,6 +1,6 @@
 """Where an array lives (a library and one of its devices), and moving arrays between places."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -112,9 +112,9 @@ class Place:
             self.wait()
             return moved
 
-    def put_each(self, parts: Sequence[Array]) -> Iterator[Array]:
-        """Host `parts`, one by one. On a GPU each is uploaded during work on the one before."""
-        return streams.upload_ahead(parts) if self.is_cupy else map(self.put, parts)
+    def prefetched(self, parts: Iterable[Array]) -> Iterable[Array]:
+        """Host `parts`, ready to `put`: a GPU uploads each during work on the one before."""
+        return streams.upload_ahead(iter(parts)) if self.is_cupy else parts
 
     def arange(self, start: int, stop: int | None = None, step: int = 1) -> Array:
         start, stop = (0, start) if stop is None else (start, stop)

@@ -1,7 +1,7 @@
 """CUDA's side of a `Place`: the stream that work goes on, and uploads from the host."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
@@ -67,7 +67,7 @@ def upload(host: np.ndarray) -> Any:
     return _fill(cupy.empty(host.shape, dtype), host)
 
 
-def upload_ahead(parts: Sequence[np.ndarray]) -> Iterator[Any]:
+def upload_ahead(parts: Iterator[np.ndarray]) -> Iterator[Any]:
     """Each of `parts` on the current GPU. While the caller works on one, the next is uploaded."""
     cupy = import_module("cupy")
     ordinal, side = cupy.cuda.Device().id, cupy.cuda.Stream(non_blocking=True)
@@ -86,8 +86,8 @@ def upload_ahead(parts: Sequence[np.ndarray]) -> Iterator[Any]:
         return thread.submit(fill, target, host, cupy.cuda.get_current_stream().record())
 
     with ThreadPoolExecutor(1, "gpuknn-upload") as thread:
-        arriving = start(parts[0])
-        for following in parts[1:]:
+        arriving = start(next(parts))
+        for following in parts:
             arrived, arriving = arriving.result(), start(following)
             yield arrived
             del arrived

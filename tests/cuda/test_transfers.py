@@ -94,7 +94,7 @@ def test_uploads_are_contiguous_and_come_in_bounded_chunks(cupy, monkeypatch, la
 def test_the_next_part_is_uploaded_on_its_own_stream_during_work_on_this_one(cupy):
     parts, place = [np.full((2, 2), number) for number in range(3)], cuda_place(1)
     with place.active(), cupy.cuda.Stream() as callers:
-        for number, part in enumerate(place.put_each(parts)):
+        for number, part in enumerate(place.prefetched(parts)):
             np.testing.assert_array_equal(part.get(), parts[number])
             # The following upload needs no further call to get it going.
             wait_until(lambda n=number: len(mock_cupy.log) == 3 * min(n + 2, 3))

@@ -101,7 +101,8 @@ def half_margins(frame: Frame, centred: Array, squares: Array) -> Array:
 class CudaEngine:
     name = "tuned"
     pair_ns = 0.06
-    refine_ns = 0.9
+    # Limits are fixed within a round, so a dozen rows are refined for each that the planner counts.
+    refine_ns = 11.0
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
