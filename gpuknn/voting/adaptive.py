@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ..backend import ops
 from ..backend.place import Array, place_of
-from .vote import running_winners
+from .leaders import LARGEST_K, leading_ranks
 
 
 def summed_counts(codes: Array, first: int, _n_classes: int) -> tuple[Array, Array]:
@@ -19,12 +19,11 @@ def summed_counts(codes: Array, first: int, _n_classes: int) -> tuple[Array, Arr
 
 def summed_winners(codes: Array, first: int, n_classes: int) -> tuple[Array, Array]:
     """AKNN2: the winner at each k counts once."""
-    place, k = place_of(codes), codes.shape[1]
-    winners = running_winners(codes, None, n_classes)[:, first - 1 :]
-    # The neighbours go first with no weight, so that a tie is still settled in their order.
-    ballots = place.xp.concat([codes, winners], axis=1)
-    weights = place.xp.astype(place.arange(ballots.shape[1]) >= k, place.xp.float64)
-    return ballots, place.xp.broadcast_to(weights, ballots.shape)
+    k = codes.shape[1]
+    if k > LARGEST_K:
+        raise ValueError(f"With rule='winners', max_neighbors can be {LARGEST_K:,} at most.")
+    # A class's wins go to its nearest neighbour, so a tie is settled in neighbour order.
+    return codes, ops.tally(leading_ranks(codes, n_classes)[:, first - 1 :], None, k)
 
 
 #: Each rule, and the first k that its paper uses.

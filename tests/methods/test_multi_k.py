@@ -5,6 +5,7 @@ import pytest
 
 import gpuknn
 from gpuknn.search.index import Index
+from gpuknn.voting.leaders import leading_ranks
 from tests import reference
 from tests.methods import literal
 from tests.reduction.literal import CASES, make_data
@@ -30,8 +31,17 @@ def test_aknn_follows_the_definition(lib, kind, n_classes, rule, last, given, fi
     assert np.array_equal(np.unique(y)[shares.argmax(axis=1)], predicted)
 
 
+@pytest.mark.parametrize(("k", "n_classes"), [(2, 2), (63, 3), (64, 2**40), (1100, 4)])
+def test_leading_ranks_at_the_edges_of_their_packing(lib, rng, k, n_classes):
+    codes = n_classes - 1 - rng.integers(0, min(n_classes, 4), (2, k))
+    found = lib.back(leading_ranks(lib(codes), n_classes))
+    for row, ranks in zip(codes.tolist(), found, strict=True):
+        steps = range(k - 1, -1, -1 - k // 50)
+        assert ranks[steps].tolist() == [row.index(reference.vote(row[: j + 1])) for j in steps]
+
+
 def test_tied_winners_go_by_neighbour_order_not_by_who_won_first():
-    labels = list("abccbb")  # The winners are a, a, a, c, b, b.
+    labels = list("abccbb")  # c wins at k = 4; b, met earlier, wins at k = 5.
     model = gpuknn.AKNNClassifier(5, rule="winners", min_neighbors=4)
     assert model.fit(np.arange(6)[:, None], labels).predict([[-1]]).tolist() == ["b"]
 
