@@ -105,6 +105,7 @@ def test_the_kernel_gives_the_bits_of_the_portable_engine(rng, metric, k):
             model = gpuknn.NearestNeighbors(k, metric=metric).fit(X[:1400], y[:1400])
             distances, rows = model.kneighbors(X[1380:])
             graph = model.radius_neighbors_graph(X[1380:], distances[:, -1], "distance")
+        assert model.engine_ == engine
         answers.append([distances, rows, graph.indptr, graph.indices, graph.data])
     for portable, tuned in zip(*answers, strict=True):
         np.testing.assert_array_equal(portable, tuned)

@@ -88,6 +88,12 @@ class Index:
         # Prepared rows suit one CPU or GPU only.
         return self.__dict__ | {"_layout": None, "_queries_seen": 0}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        # The rows of a mapped file come out of a pickle in memory, where they can stay prepared.
+        if self.streamed and self.place.is_numpy and not is_read_only_map(self.rows):
+            self.rows, self.streamed = stored(self.rows, self.place), False
+
     @property
     def n_rows(self) -> int:
         return self.rows.shape[0]
@@ -235,8 +241,11 @@ class Index:
 
     def _layout_for(self, n_queries: int, k: int, grouped: bool) -> Layout:
         # Threads may race here. At worst they prepare twice: every layout gives the same answers.
-        self._queries_seen += n_queries + (Layout.QUERIES_PER_CALL if self._layout else 0)
         layout = self._layout
+        if layout is not None and not layout.keeps_pieces:
+            # Each call prepares the pieces anew, so only its own queries can pay for that.
+            layout, self._queries_seen = None, 0
+        self._queries_seen += n_queries + (Layout.QUERIES_PER_CALL if layout else 0)
         if layout is None or not layout.serves(self._queries_seen, k, grouped):
             layout = self._layout = lay_out(self._workload(self._queries_seen, k, grouped), layout)
         return layout

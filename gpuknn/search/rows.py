@@ -14,6 +14,7 @@ from .metrics import Metric
 from .sparse import DenseOnDemand, is_sparse
 
 _FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "float32")
+_WORTH_NARROWING = 10**6
 
 
 def row_length(matrix: Array) -> int:
@@ -166,7 +167,7 @@ def check_sparse_values(matrix: Any, metric: Metric, name: str) -> None:
 
 
 def _blocks(matrix: Array, threads: int) -> list[slice]:
-    size = block_rows(place_of(matrix), 8 * matrix.shape[1], threads)
+    size = block_rows(place_of(matrix), 20 * matrix.shape[1], threads)
     return spans(matrix.shape[0], size)
 
 
@@ -176,8 +177,17 @@ def _checked_block(matrix: Array, block: slice, metric: Metric, name: str) -> Ar
     return rows
 
 
+def _is_beyond_doubt(matrix: Array, metric: Metric) -> bool:
+    """Whether every value of this dtype can be measured."""
+    has_row_checks = type(metric).check_rows is not Metric.check_rows
+    is_whole = matrix.dtype.kind in "biu" and not has_row_checks
+    return is_whole and 256.0**matrix.itemsize <= metric.largest_value(matrix.shape[1])
+
+
 def check_values(matrix: Array, metric: Metric, name: str, threads: int) -> None:
     """Refuse values that `metric` cannot measure, naming the first."""
+    if isinstance(matrix, np.ndarray) and _is_beyond_doubt(matrix, metric):
+        return
 
     def problem(block: slice) -> ValueError | None:
         try:
@@ -192,8 +202,34 @@ def check_values(matrix: Array, metric: Metric, name: str, threads: int) -> None
             raise error
 
 
+def _narrow_copy(matrix: Array, threads: int) -> Array | None:
+    """A copy in a smaller dtype than the stored form, if one holds every value exactly."""
+    sample = stored(matrix[ops.scattered_order(HOST, len(matrix), 64)], HOST)
+    with np.errstate(all="ignore"):
+        smaller = (each for each in (np.uint8, np.float32) if each().itemsize < sample.itemsize)
+        dtype = next((each for each in smaller if (sample.astype(each) == sample).all()), None)
+        if dtype is None:
+            return None
+        rows, is_exact = np.empty(matrix.shape, dtype), True
+
+        def copy(block: slice) -> None:
+            nonlocal is_exact
+            if is_exact:
+                rows[block] = matrix[block]
+                if not (rows[block] == matrix[block]).all():
+                    is_exact = False
+
+        run_tasks(copy, _blocks(matrix, threads), threads, blas=False)
+    return rows if is_exact else None
+
+
 def checked_copy(matrix: Array, metric: Metric, name: str, threads: int) -> Array:
-    """A private copy of `matrix` in its stored form, checked while each block is in cache."""
+    """A private copy of `matrix` in a stored form, checked while each block is in cache."""
+    # Pixels and counts often come as floats. Less memory is faster to fill and to refine from.
+    is_large = isinstance(matrix, np.ndarray) and matrix.size > _WORTH_NARROWING
+    if is_large and (rows := _narrow_copy(matrix, threads)) is not None:
+        check_values(rows, metric, name, threads)
+        return rows
     threads = threads if place_of(matrix) is HOST else 1
     blocks = _blocks(matrix, threads)
     try:

@@ -82,6 +82,11 @@ class FunctionIndex(_WholeIndex):
 class ColumnIndex(_WholeIndex):
     """Rows that are compared column by column: under HEOM, HVDM, Gower's or Hamming's distance."""
 
+    def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
+        from .cpu.mixed import MixedPiece
+
+        return None if self.streamed else MixedPiece
+
     def _plain_piece(self) -> None:
         return None
 
@@ -95,6 +100,13 @@ class ColumnIndex(_WholeIndex):
 
 class SparseIndex(_WholeIndex):
     """Rows in a `csr_array`. Queries may be sparse or dense."""
+
+    def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
+        if self.metric.needs_host:
+            return None
+        from .cpu.sparse import SparsePiece
+
+        return SparsePiece if SparsePiece.serves(self.metric) else None
 
     def check_queries(self, data: Any, name: str = "X") -> Array:
         if not is_sparse(data):

@@ -5,15 +5,25 @@ LLVM fuses no multiply and add unless told to, and nothing here tells it to.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from ..metrics import LANES, SMALLEST_SUM, Cosine, Metric, Minkowski
+from ..metrics import (
+    LANES,
+    SMALLEST_SUM,
+    Correlation,
+    Cosine,
+    Haversine,
+    Mahalanobis,
+    Metric,
+    Minkowski,
+    Weighted,
+)
 from . import jit
 from .jit import F32, F64, I8, I64, emitted, larger, load, offset, splat, vector_call
 from .records import FLOAT32, FLOAT64, UINT8
@@ -22,64 +32,158 @@ _DOUBLES = ir.VectorType(F64, LANES)
 _ELEMENTS = {UINT8: I8, FLOAT32: F32, FLOAT64: F64}
 
 
-def _only(_builder: Any, total: Any) -> Any:
-    return total
+class Pair(NamedTuple):
+    """The IR values that a sum is made from."""
+
+    row_type: int
+    query: Any  # the address of float64 values, with zeros up to a multiple of sixteen
+    row: Any
+    n_columns: Any
+    parameters: Any  # the address of float64 values
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """A sum, as functions that write IR. Past the last column, both rows read as zeros."""
+def _add_up(
+    builder: Any,
+    pair: Pair,
+    terms: Callable[..., list[Any]],
+    n_totals: int = 1,
+    combine: Any = None,
+) -> list[Any]:
+    """The totals of `terms(first column, query's values, row's values)`, sixteen at a time.
 
-    #: (builder, query, row, address of the parameters) -> one vector for each running total.
-    terms: Callable[..., list[Any]]
-    n_totals: int = 1
-    takes_largest: bool = False
-    #: (builder, *totals) -> the sum.
-    finish: Callable[..., Any] = _only
+    Past the last column, both rows read as zeros.
+    """
+    combine = combine or builder.fadd
 
+    def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
+        added = terms(first, _doubles(builder, pair.query, first), values)
+        return [combine(total, term) for total, term in zip(totals, added, strict=True)]
 
-def _squares(builder: Any, query: Any, row: Any, _parameters: Any) -> list[Any]:
-    gap = builder.fsub(query, row)
-    return [builder.fmul(gap, gap)]
-
-
-def _absolutes(builder: Any, query: Any, row: Any, _parameters: Any) -> list[Any]:
-    return [vector_call(builder, "fabs", builder.fsub(query, row))]
-
-
-def _powers(builder: Any, query: Any, row: Any, parameters: Any) -> list[Any]:
-    power = splat(builder, load(builder, parameters, F64), LANES)
-    return [vector_call(builder, "pow", *_absolutes(builder, query, row, parameters), power)]
+    zeros = [_DOUBLES(None)] * n_totals
+    totals = _over_columns(builder, pair.row_type, pair.row, pair.n_columns, zeros, add_terms)
+    return [jit.fold(builder, total, combine) for total in totals]
 
 
-def _products(builder: Any, query: Any, row: Any, _parameters: Any) -> list[Any]:
-    return [builder.fmul(query, row), builder.fmul(query, query), builder.fmul(row, row)]
+def _minkowski(builder: Any, pair: Pair, power: float | None, is_weighted: bool) -> Any:
+    """The parameters are the power, which `power=None` reads, and then any weights."""
+
+    def terms(first: Any, query: Any, row: Any) -> list[Any]:
+        gap = builder.fsub(query, row)
+        term = builder.fmul(gap, gap) if power == 2 else vector_call(builder, "fabs", gap)
+        if power is None:
+            powers = splat(builder, load(builder, pair.parameters, F64), LANES)
+            term = vector_call(builder, "pow", term, powers)
+        if is_weighted:
+            term = builder.fmul(term, _doubles(builder, offset(builder, pair.parameters, 8), first))
+        return [term]
+
+    combine = partial(larger, builder) if power == math.inf else None
+    return _add_up(builder, pair, terms, combine=combine)[0]
 
 
-def _cosine_distance(builder: Any, product: Any, query_square: Any, row_square: Any) -> Any:
+def _clipped(builder: Any, value: Any, most: float) -> Any:
+    return jit.smaller(builder, larger(builder, value, F64(0)), F64(most))
+
+
+def _cosine(builder: Any, pair: Pair, moved: Any = lambda _first, *rows: rows) -> Any:
+    def terms(*values: Any) -> list[Any]:
+        query, row = moved(*values)
+        return [builder.fmul(query, row), builder.fmul(query, query), builder.fmul(row, row)]
+
+    dot, query_square, row_square = _add_up(builder, pair, terms, 3)
     lengths = jit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
-    cosine = builder.fdiv(product, larger(builder, lengths, F64(SMALLEST_SUM)))
-    distance = larger(builder, builder.fsub(F64(1), cosine), F64(0))
-    return jit.smaller(builder, distance, F64(2))
+    cosine = builder.fdiv(dot, larger(builder, lengths, F64(SMALLEST_SUM)))
+    return _clipped(builder, builder.fsub(F64(1), cosine), 2)
 
 
-_RECIPES = {
-    "squares": Recipe(_squares),
-    "absolutes": Recipe(_absolutes),
-    "largest": Recipe(_absolutes, takes_largest=True),
-    "powers": Recipe(_powers),
-    "cosine": Recipe(_products, 3, finish=_cosine_distance),
+def _correlation(builder: Any, pair: Pair) -> Any:
+    def less(amounts: list[Any], first: Any, *rows: Any) -> list[Any]:
+        n_left = splat(builder, builder.sub(pair.n_columns, first), LANES)
+        is_column = builder.icmp_signed("<", ir.VectorType(I64, LANES)([*range(LANES)]), n_left)
+        pairs = zip(rows, amounts, strict=True)
+        moved = (builder.fsub(row, splat(builder, amount, LANES)) for row, amount in pairs)
+        return [builder.select(is_column, values, _DOUBLES(None)) for values in moved]
+
+    from_first = partial(less, _column(builder, pair, I64(0)))
+    count = builder.sitofp(pair.n_columns, F64)
+    means = [builder.fdiv(total, count) for total in _add_up(builder, pair, from_first, 2)]
+    return _cosine(builder, pair, lambda at, *rows: less(means, at, *from_first(at, *rows)))
+
+
+def _haversine(builder: Any, pair: Pair) -> Any:
+    def half_sine_squared(angles: list[Any]) -> Any:
+        sine = jit.call(builder, "llvm.sin.f64", F64, builder.fmul(builder.fsub(*angles), F64(0.5)))
+        return builder.fmul(sine, sine)
+
+    latitudes, longitudes = (_column(builder, pair, I64(column)) for column in (0, 1))
+    rings = builder.fmul(*(jit.call(builder, "llvm.cos.f64", F64, each) for each in latitudes))
+    along_ring = builder.fmul(rings, half_sine_squared(longitudes))
+    return _clipped(builder, builder.fadd(half_sine_squared(latitudes), along_ring), 1)
+
+
+def _mahalanobis(builder: Any, pair: Pair) -> Any:
+    """The parameters are the square factor, in strips of sixteen columns."""
+
+    def add_strip(strip: Any, totals: list[Any]) -> list[Any]:
+        def add_column(column: Any, mapped: list[Any]) -> list[Any]:
+            at = builder.mul(builder.add(builder.mul(strip, pair.n_columns), column), I64(LANES))
+            gap = splat(builder, builder.fsub(*_column(builder, pair, column)), LANES)
+            factors = _doubles(builder, pair.parameters, at)
+            return [builder.fadd(mapped[0], builder.fmul(gap, factors))]
+
+        (mapped,) = jit.loop(builder, pair.n_columns, [_DOUBLES(None)], add_column)
+        return [builder.fadd(totals[0], builder.fmul(mapped, mapped))]
+
+    n_strips = builder.udiv(builder.add(pair.n_columns, I64(LANES - 1)), I64(LANES))
+    (totals,) = jit.loop(builder, n_strips, [_DOUBLES(None)], add_strip)
+    return jit.fold(builder, totals, builder.fadd)
+
+
+#: Each writes the IR of one sum. Minkowski's go by (power, whether weighted); None is any power.
+_RECIPES: dict[Any, Callable[[Any, Pair], Any]] = {
+    **{
+        (power, is_weighted): partial(_minkowski, power=power, is_weighted=is_weighted)
+        for power, is_weighted in [*product((2, 1, None), (False, True)), (math.inf, False)]
+    },
+    Cosine: _cosine,
+    Correlation: _correlation,
+    Haversine: _haversine,
+    Mahalanobis: _mahalanobis,
 }
 
 
 def recipe_for(metric: Metric) -> tuple[int, np.ndarray] | None:
     """The kernel's number for the metric's sum, and its parameters; None if it has none."""
-    if type(metric) is Minkowski:
-        name = {2: "squares", 1: "absolutes", math.inf: "largest"}.get(metric.p, "powers")
-        return list(_RECIPES).index(name), np.array([metric.p])
-    if type(metric) is Cosine:
-        return list(_RECIPES).index("cosine"), np.empty(0)
-    return None
+    key: Any = type(metric)
+    parameters: Any = np.empty(0)
+    if isinstance(metric, Minkowski | Weighted):
+        p = metric.base.p if isinstance(metric, Weighted) else metric.p
+        weights = metric.weights if isinstance(metric, Weighted) else None
+        key = (p if p in (1, 2, math.inf) else None, weights is not None)
+        parameters = np.concat([[p], [] if weights is None else weights, np.zeros(LANES)])
+    elif isinstance(metric, Mahalanobis) and metric.factor is not None:
+        padded = np.pad(metric.factor, ((0, 0), (0, -metric.factor.shape[1] % LANES)))
+        parameters = padded.reshape(len(padded), -1, LANES).transpose(1, 0, 2).copy()
+    return (list(_RECIPES).index(key), parameters) if key in _RECIPES else None
+
+
+def _doubles(builder: Any, address: Any, first: Any) -> Any:
+    return load(builder, offset(builder, address, builder.mul(first, I64(8))), _DOUBLES)
+
+
+def _widened(builder: Any, row_type: int, values: Any, doubles: Any) -> Any:
+    if row_type == FLOAT64:
+        return values
+    return (builder.uitofp if row_type == UINT8 else builder.fpext)(values, doubles)
+
+
+def _column(builder: Any, pair: Pair, column: Any) -> list[Any]:
+    """The query's and the row's value in one column."""
+    values = []
+    for row_type, row in ((FLOAT64, pair.query), (pair.row_type, pair.row)):
+        start = offset(builder, row, builder.mul(column, I64(row_type)))
+        values.append(_widened(builder, row_type, load(builder, start, _ELEMENTS[row_type]), F64))
+    return values
 
 
 def _over_columns(
@@ -88,40 +192,17 @@ def _over_columns(
     """`jit.over_row` for a stored row, sixteen float64 values at a time."""
 
     def widened(first: Any, values: Any, state: list[Any]) -> list[Any]:
-        if row_type != FLOAT64:
-            values = (builder.uitofp if row_type == UINT8 else builder.fpext)(values, _DOUBLES)
-        return step(first, values, state)
+        return step(first, _widened(builder, row_type, values, _DOUBLES), state)
 
     vector = ir.VectorType(_ELEMENTS[row_type], LANES)
     return jit.over_row(builder, vector, row, n_columns, state, widened)
-
-
-def _emit_sum(
-    builder: Any,
-    recipe: Recipe,
-    row_type: int,
-    query: Any,
-    row: Any,
-    n_columns: Any,
-    parameters: Any,
-) -> Any:
-    combine = partial(larger, builder) if recipe.takes_largest else builder.fadd
-
-    def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        own = load(builder, offset(builder, query, builder.mul(first, I64(8))), _DOUBLES)
-        terms = recipe.terms(builder, own, values, parameters)
-        return [combine(total, term) for total, term in zip(totals, terms, strict=True)]
-
-    zeros = [_DOUBLES(None)] * recipe.n_totals
-    totals = _over_columns(builder, row_type, row, n_columns, zeros, add_terms)
-    return recipe.finish(builder, *(jit.fold(builder, total, combine) for total in totals))
 
 
 @emitted(types.float64, *[types.int64] * 6)
 def exact_sum(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
     """The sum for (widened query, stored row, number of columns, parameters)."""
     cases = {
-        16 * number + each: partial(_emit_sum, builder, recipe, each, *operands)
+        16 * number + each: partial(recipe, builder, Pair(each, *operands))
         for number, recipe in enumerate(_RECIPES.values())
         for each in _ELEMENTS
     }
