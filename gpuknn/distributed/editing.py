@@ -1,0 +1,123 @@
+"""Wilson editing over shards."""
+
+from functools import partial
+from operator import itemgetter
+from typing import Any, Self
+
+import dask
+import numpy as np
+
+from ..backend.place import HOST, Array, to_numpy
+from ..estimators import editing as local
+from ..estimators.labels import encode_labels
+from ..estimators.reducer import classes_of, take_rows
+from ..reduction.classes import kept_rows
+from ..search.rows import as_matrix
+from .base import ShardedEstimator
+from .partitions import Partitions, is_lazy, task
+from .shard import Found, Queries, Shard
+from .shards import Shards
+from .training import Training
+from .voter import Voter
+
+
+def _agrees(voter: Voter, found: Found, rows: Queries) -> tuple[Array]:
+    return (voter.winners(found) == rows.codes,)
+
+
+def _edit(shards: Shards, voter: Voter, k: int, repeat: bool) -> Partitions:
+    """The shards of the rows whose class wins the vote of their k nearest other rows."""
+    while (n_rows := shards.shards.n_rows) > 1:
+        agreed = shards.map_nearest(None, min(k, n_rows - 1), partial(_agrees, voter))
+        shards = shards.subset(agreed.map(itemgetter(0)), k if repeat else None)
+        if not repeat or shards.shards.n_rows == n_rows:
+            break
+    return shards.shards
+
+
+def _summary(shard: Shard) -> tuple[int, Array]:
+    """Where the shard starts, and the classes that it has."""
+    return int(shard.row_numbers()[0]), np.unique(shard.codes)
+
+
+def _members(lost: Array, rows: Any, codes: Array, numbers: Array) -> tuple[Array, Array, Array]:
+    chosen = np.flatnonzero(np.isin(codes, lost))
+    return to_numpy(as_matrix(take_rows(rows, chosen), "X")), codes[chosen], numbers[chosen]
+
+
+def _central_members(voter: Voter, members: list[tuple[Array, Array, Array]]) -> Array:
+    rows, codes, numbers = map(np.concatenate, zip(*members, strict=True))
+    index, classes = voter._build_index(rows, copy=False), classes_of(encode_labels(codes, HOST))
+    return numbers[kept_rows(index, classes, np.zeros(len(rows), bool))]
+
+
+def _rescued(training: Training, voter: Voter, survived: list[Array]) -> Array:
+    """The row that stays for each class that has not `survived`, chosen on one worker."""
+    lost = np.setdiff1d(np.arange(len(training.classes)), np.concatenate([[], *survived]))
+    if not len(lost):
+        return lost
+    members = training.rows.map(partial(_members, lost), training.codes, training.rows.numbers())
+    return dask.delayed(task(_central_members, voter))(members.without_empty().parts).compute()
+
+
+def _is_kept(rescued: Array, numbers: Array, survivors: Array | None = None) -> Array:
+    return np.isin(numbers, rescued if survivors is None else np.append(survivors, rescued))
+
+
+def _take(part: Any, keep: Array) -> Any:
+    return take_rows(part, np.flatnonzero(keep))
+
+
+def _filtered(held: Partitions, keep: Partitions) -> Partitions:
+    keep = keep.cut_like(held)
+    return Partitions(held.map(_take, keep).persist().parts, keep.count_nonzero())
+
+
+class EditedNearestNeighbors(ShardedEstimator):
+    """`gpuknn.EditedNearestNeighbors`, with its parameters and its answers, on Dask.
+
+    Attributes
+    ----------
+    sample_indices_ : Dask array of shape (kept,)
+        The rows kept, ascending, numbered through all the partitions.
+    """
+
+    __init__ = local.EditedNearestNeighbors.__init__
+    n_neighbors: int
+    repeat: bool
+    sample_indices_: Array
+
+    def _choose_rows(self, X: Any, y: Any) -> tuple[Training, Partitions]:
+        """The training set, and a mask of its rows to keep."""
+        voter, training = self._blank_voter(X), Training.load(X, y)
+        rows, k = training.rows, self.n_neighbors
+        if rows.n_rows > 1:
+            voter.check_k(k, rows.n_rows, leave_self_out=True)
+        shards, facts = self._shard(training, voter, k)
+        edited = _edit(shards, voter.with_classes(training.classes), k, self.repeat)
+        summaries = edited.map(_summary).compute()
+        origins = np.searchsorted(rows.starts, [first for first, _ in summaries], "right") - 1
+        survivors = dict(zip(origins.tolist(), edited.map(Shard.row_numbers).parts, strict=True))
+        is_kept = partial(_is_kept, _rescued(training, voter, [codes for _, codes in summaries]))
+        numbers = rows.numbers()
+        masks = [dask.delayed(is_kept)(n, survivors.get(i)) for i, n in enumerate(numbers.parts)]
+        keep = Partitions(masks, rows.lengths).persist()
+        indices = _filtered(numbers, keep).to_array(HOST.arange(0))
+        self._adopt(voter, facts | {"sample_indices_": indices})
+        return training, keep
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the rows of the Dask array or data frame `X` to keep, as `sample_indices_`."""
+        self._choose_rows(X, y)
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """The rows kept and their labels, as the kinds of collection given, held on the workers.
+
+        A data frame keeps its index, columns and dtypes. No class is ever lost.
+        """
+        training, keep = self._choose_rows(X, y)
+        rows = _filtered(training.rows, keep).like(X)
+        if is_lazy(y):
+            return rows, _filtered(training.labels, keep).like(y)
+        return rows, take_rows(y, self.sample_indices_.compute())

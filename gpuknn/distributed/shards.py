@@ -1,0 +1,111 @@
+"""A training set in shards, and the task graph that searches it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+import numpy as np
+
+from ..backend.blocks import spans
+from ..backend.place import Array
+from .partitions import Graph, Partitions, task
+from .placement import shard_key, task_slots
+from .shard import Found, Queries, Shard, merge_found
+
+# A block of queries with one shard's answer. Dask warns of messages above 10 MB.
+_BLOCK_BYTES = 2**23
+# Smaller blocks are bound by the time to read a shard, rather than by arithmetic.
+_LEAST_BLOCK_ROWS = 512
+_TASKS_PER_SLOT = 2
+_MERGE_WIDTH = 8
+
+#: Turns a block's final neighbours into arrays with the same number of rows.
+Reduce = Callable[[Found, Queries], tuple[Array, ...]]
+
+
+def _share(length: int, number: int, count: int) -> slice:
+    return slice(length * number // count, length * (number + 1) // count)
+
+
+def _query_block(number: int, count: int, matrix: Array) -> Queries:
+    return Queries(matrix[_share(matrix.shape[0], number, count), :])
+
+
+def _thinned(n_queries: int, k: int | None, shard: Shard, keep: Array) -> Shard:
+    return shard.subset(keep) if k is None else shard.subset(keep).prepared(n_queries, k)
+
+
+def joined(*blocks: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(map(np.concatenate, zip(*blocks, strict=True)))
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The persisted, non-empty shards of a training set, in row order."""
+
+    shards: Partitions
+    n_columns: int
+
+    def block_rows(self, k: int) -> int:
+        return max(1, _BLOCK_BYTES // (8 * self.n_columns + 32 * k))
+
+    def subset(self, keep: Partitions, k: int | None) -> "Shards":
+        """The rows in the masks `keep`, prepared for a search of k neighbours if k is given."""
+        keep = keep.persist()
+        lengths = keep.count_nonzero()
+        thin = dask.delayed(task(_thinned, sum(lengths), k))
+        pairs = zip(self.shards.parts, keep.parts, strict=True)
+        thinned = [thin(shard, mask, dask_key_name=shard_key()) for shard, mask in pairs]
+        return Shards(Partitions(thinned, lengths).without_empty().persist(), self.n_columns)
+
+    def map_nearest(
+        self, queries: Partitions | None, k: int, reduce: Reduce, *, by_group: bool = False
+    ) -> Partitions:
+        """For each partition of checked host `queries`, what `reduce` makes of its neighbours.
+
+        With None, each shard's rows are a partition, and are searched among the other rows or,
+        `by_group`, among those of other groups.
+        """
+        source = queries or self.shards
+        shards = [shard.key for shard in self.shards.parts]
+        graph = Graph("nearest", self.shards.parts + source.parts)
+        n_tasks = len(shards) * len(source.parts)
+        n_wanted = math.ceil(_TASKS_PER_SLOT * task_slots() / n_tasks)
+
+        def answer(block: Any, holder: Any = None, own: slice | None = None) -> Any:
+            found = [
+                graph.add(
+                    "search", task(Shard.search, k=k, own=own if s == holder else None), s, block
+                )
+                for s in shards
+            ]
+            while len(found) > 1:
+                runs = spans(len(found), _MERGE_WIDTH)
+                found = [graph.add("merge", partial(merge_found, k), *found[run]) for run in runs]
+            return graph.add("reduce", task(reduce), found[0], block)
+
+        def answers(key: Any, length: Any) -> Iterator[Any]:
+            count = self._block_count(length, k, n_wanted)
+            for number in range(count):
+                if queries is None:
+                    span = _share(length, number, count)
+                    rows = partial(Shard.queries, span=span, by_group=by_group)
+                    yield answer(graph.add("block", rows, key), key, span)
+                else:
+                    yield answer(graph.add("block", partial(_query_block, number, count), key))
+
+        outputs = [
+            graph.add("join", joined, *answers(part.key, length))
+            for part, length in zip(source.parts, source.lengths, strict=True)
+        ]
+        return Partitions(graph.results(outputs), source.lengths)
+
+    def _block_count(self, length: Any, k: int, n_wanted: int) -> int:
+        """Blocks to cut a partition into: enough to keep messages small and every thread busy."""
+        if math.isnan(length):
+            return n_wanted
+        worthwhile = min(n_wanted, length // _LEAST_BLOCK_ROWS)
+        return max(1, worthwhile, math.ceil(length / self.block_rows(k)))
