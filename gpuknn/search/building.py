@@ -36,6 +36,7 @@ def build_index(
     n_jobs: int | None = None,
     prune: bool | None = None,
     copy: bool = True,
+    name: str = "X",
 ) -> Index:
     """Check and index any kind of training rows. Pass the result through `learnt` before use.
 
@@ -45,15 +46,17 @@ def build_index(
         _refuse_gpu(device)
         data, device = to_numpy(data) if is_foreign_array(data) else data, "cpu"
     if is_sparse(data):
-        index = _sparse_index(data, metric, Options(setting("engine"), n_jobs, prune), copy)
+        index = _sparse_index(data, metric, Options(setting("engine"), n_jobs, prune), copy, name)
     else:
         if isinstance(metric, Mixed):
-            data, metric = _read_table(data, metric, categorical)
+            data, metric = _read_table(data, metric, categorical, name)
         kind = _KINDS.get(type(metric), Index)
-        index = kind.build(data, metric, device=device, n_jobs=n_jobs, prune=prune, copy=copy)
+        index = kind.build(
+            data, metric, device=device, n_jobs=n_jobs, prune=prune, copy=copy, name=name
+        )
     if isinstance(metric, Precomputed) and index.n_rows != index.n_columns:
         raise ValueError(
-            f"Precomputed matrix must be square, but X is {index.n_rows} x {index.n_columns}. "
+            f"Precomputed matrix must be square, but {name} is {index.n_rows} x {index.n_columns}. "
             "Pass the distances among the training rows."
         )
     return index
@@ -67,25 +70,25 @@ def _refuse_gpu(device: str | None) -> None:
         )
 
 
-def _sparse_index(data: Any, metric: Metric, options: Options, copy: bool) -> Index:
+def _sparse_index(data: Any, metric: Metric, options: Options, copy: bool, name: str) -> Index:
     if type(metric) not in (Minkowski, Cosine, Boolean, Hamming, Function, Precomputed):
-        name = getattr(metric, "name", type(metric).__name__.lower())
+        called = getattr(metric, "name", type(metric).__name__.lower())
         raise ValueError(
-            f"Metric {name!r} not valid for sparse input. Use an unweighted Minkowski metric, "
+            f"Metric {called!r} not valid for sparse input. Use an unweighted Minkowski metric, "
             "'cosine', 'hamming' or one for boolean rows, or pass a dense array."
         )
-    rows = checked_sparse(data, metric, "X", copy=copy)
-    check_has_rows(rows, "X")
+    rows = checked_sparse(data, metric, name, copy=copy)
+    check_has_rows(rows, name)
     kind = PrecomputedIndex if isinstance(metric, Precomputed) else SparseIndex
     return kind(rows, metric, HOST, options)
 
 
-def _read_table(data: Any, metric: Mixed, categorical: Any) -> tuple[Array, Mixed]:
+def _read_table(data: Any, metric: Mixed, categorical: Any, name: str) -> tuple[Array, Mixed]:
     if categorical is None and is_numeric(data):
-        matrix = as_matrix(data, "X")
+        matrix = as_matrix(data, name)
         return matrix, replace(metric, categories=(None,) * matrix.shape[1])
-    columns = read_columns(check_shape(as_table(data), "X"))
-    matrix, categories = encode(columns, blank_categories(columns, categorical), "X", extend=True)
+    columns = read_columns(check_shape(as_table(data), name))
+    matrix, categories = encode(columns, blank_categories(columns, categorical), name, extend=True)
     return matrix, replace(metric, categories=categories)
 
 
