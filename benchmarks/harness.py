@@ -53,6 +53,7 @@ class Bench:
     data: Path | None
     only: str = ""
     n_wrong: int = 0
+    _heading: str = ""  # held back until its table has a row
 
     def wants(self, case: str) -> bool:
         return re.search(self.only, case) is not None
@@ -70,10 +71,13 @@ class Bench:
 
     def table(self, title: str, *columns: str) -> None:
         """Start a Markdown table, whose last column is the check of the answers."""
-        print(f"\n### {title}\n\n| {' | '.join(columns)} | answers |")
-        print("|---" * (len(columns) + 1) + "|", flush=True)
+        rule = "|---" * (len(columns) + 1)
+        self._heading = f"\n### {title}\n\n| {' | '.join(columns)} | answers |\n{rule}|\n"
 
     def row(self, *cells: object, correct: bool) -> None:
         self.n_wrong += not correct
         texts = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells]
-        print(f"| {' | '.join(texts)} | {'ok' if correct else 'WRONG'} |", flush=True)
+        print(
+            f"{self._heading}| {' | '.join(texts)} | {'ok' if correct else 'WRONG'} |", flush=True
+        )
+        self._heading = ""

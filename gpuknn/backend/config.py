@@ -33,7 +33,7 @@ def _check_engine(engine: object) -> object:
 
 
 def _check_memory(size: object) -> int:
-    text = str(int(float(size))) if isinstance(size, Real) else str(size).strip().lower()
+    text = f"{float(size):.0f}" if isinstance(size, Real) else str(size).strip().lower()
     match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]i?)?b?", text)
     n_bytes = int(float(match[1]) * _UNITS[match[2] or ""]) if match else 0
     if n_bytes < MIN_MEMORY:

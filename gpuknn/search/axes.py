@@ -22,9 +22,10 @@ def principal_axes(sample: Array, count: int) -> Array:
     sample *= (1.0 / ops.at_least(lengths, usual))[:, None]
     basis = None
     if count < 0.7 * n_columns:
-        basis = xp.linalg.qr(sample.T @ (sample @ sample[: count + 8, :].T)).Q
+        basis = xp.linalg.qr(sample.T @ (sample @ sample[: min(count + 8, sample.shape[0]), :].T)).Q
         sample = sample @ basis
-    axes = xp.flip(xp.linalg.eigh(sample.T @ sample).eigenvectors, axis=1)[:, :count]
+    axes = xp.flip(xp.linalg.eigh(sample.T @ sample).eigenvectors, axis=1)
+    axes = axes[:, : min(count, axes.shape[1])]
     return axes if basis is None else basis @ axes
 
 

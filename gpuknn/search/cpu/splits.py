@@ -55,8 +55,8 @@ def _bound_rows(
 
 @kernel
 def _split(
-    leads: int, width: int, n_rows: int, leaf_rows: int, depth: int, keys: int, axes: int, cuts: int,
-    boxes: int, root: int, root_level: int, last_level: int,
+    leads: int, width: int, n_rows: int, leaf_rows: int, depth: int, keys: int, axes: int,
+    cuts: int, boxes: int, root: int, root_level: int, last_level: int,
 ) -> None:  # fmt: skip
     """Halve the nodes under `root` down to `last_level`. A key's low half is its row."""
     for level in range(root_level, last_level + 1):

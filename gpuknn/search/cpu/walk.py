@@ -22,7 +22,7 @@ from .records import (
 )
 from .tiles import box_gap, screen_leaf
 
-_SCRATCH_FIELDS = len(SCRATCH)
+_SCRATCH_FIELDS = SCRATCH.itemsize // 8
 _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
 
 

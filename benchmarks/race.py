@@ -1,0 +1,84 @@
+"""One case: gpuknn beside the fastest installed peer, with gpuknn's answers checked."""
+
+import time
+import warnings
+from collections.abc import Collection
+
+import numpy as np
+
+import gpuknn
+from tests import reference
+
+from . import peers
+from .harness import Bench, Split, timed
+
+COLUMNS = ("case", "rows x columns", "queries", "gpuknn (s)", "fastest peer", "peer (s)", "ratio")
+# Peers' threads spin for a while after a call, and would slow whatever runs next.
+_SETTLE_SECONDS = 0.1
+
+
+def warm_up() -> None:
+    """Import everything and load the kernels, so that no case pays for that."""
+    rows = np.random.default_rng(0).random((5000, 3), np.float32)
+    with gpuknn.config_context(engine="tuned"):
+        for fit in (peers.gpuknn_fit, *peers.installed(3, "euclidean").values()):
+            fit(rows, np.arange(len(rows)) % 2, 5, "euclidean")(rows)
+
+
+def is_exact(split: Split, k: int, metric: str, predicted: np.ndarray) -> bool:
+    """Whether sampled predictions are those of direct float64."""
+    count = int(np.clip(5e7 / split.X.size, 2, 30))
+    chosen = np.linspace(0, len(split.queries) - 1, count).astype(int)
+    parts = np.array_split(split.X, max(1, split.X.size // 100_000))
+    sums = np.hstack([reference.sums(part, split.queries[chosen], metric) for part in parts])
+    votes = [reference.vote(split.y[np.argsort(row, kind="stable")[:k]]) for row in sums]
+    return bool((predicted[chosen] == votes).all())
+
+
+def _seconds(
+    fit: peers.Fit, split: Split, k: int, metric: str, seconds: float = 1.0
+) -> tuple[float, np.ndarray]:
+    """The time of fit and predict or, below 100 queries, of predict on a model in use."""
+    time.sleep(_SETTLE_SECONDS)
+    if len(split.queries) >= 100:
+        return timed(lambda: fit(split.X, split.y, k, metric)(split.queries), seconds)
+    predict = fit(split.X, split.y, k, metric)
+    return timed(lambda: predict(split.queries), seconds, most=20)
+
+
+def _contenders(fits: dict[str, peers.Fit], split: Split, k: int, metric: str) -> list[str]:
+    """The peers that could be the fastest, judged on part of the job; some take minutes on all."""
+    work = split.X.size * len(split.queries)
+    if work < 3e9:
+        return list(fits)
+    rows = slice(min(len(split.X), max(20_000, 10 * k)))
+    part = Split(split.X[rows], split.y[rows], split.queries[:500], split.truth)
+    times = {name: _seconds(fit, part, k, metric, 0.2)[0] for name, fit in fits.items()}
+    # Trees gain on more rows, so a part of the job says less about them.
+    slack = 10 if split.X.shape[1] <= 12 else 2
+    return [name for name, seconds in times.items() if seconds < slack * min(times.values())]
+
+
+def race(
+    bench: Bench,
+    case: str,
+    split: Split,
+    *,
+    k: int = 10,
+    metric: str = "euclidean",
+    among: Collection[str] | None = None,
+) -> float:
+    """Print a row of `COLUMNS`, and return how many times as fast gpuknn was."""
+    fits = peers.installed(split.X.shape[1], metric)
+    fits = {name: fit for name, fit in fits.items() if among is None or name in among}
+    ours, predicted = _seconds(peers.gpuknn_fit, split, k, metric)
+    with warnings.catch_warnings(action="ignore"):
+        times = {
+            name: _seconds(fits[name], split, k, metric)[0]
+            for name in _contenders(fits, split, k, metric)
+        }
+    best = min(times, key=times.__getitem__)
+    shape, ratio = "{:,} x {:,}".format(*split.X.shape), times[best] / ours
+    cells = case, shape, f"{len(split.queries):,}", ours, best, times[best], f"{ratio:.1f}x"
+    bench.row(*cells, correct=is_exact(split, k, metric, predicted))
+    return ratio

@@ -1,0 +1,56 @@
+"""No bound rules out a true neighbour, whatever the data and the plan."""
+
+import numpy as np
+import pytest
+
+import gpuknn
+from gpuknn.search.axes import contracting
+from gpuknn.search.bound import screen_radius
+from gpuknn.search.frame import fit_frame
+from gpuknn.search.metrics import make_metric
+from tests import reference
+from tests.search.cases import awkward_rows, check_case
+
+
+@pytest.mark.parametrize("first", range(0, 240, 60))
+def test_any_plan_is_exact_on_numpy(engine, first):
+    for seed in range(first, first + (60 if engine == "tuned" else 20)):
+        check_case(seed)
+
+
+def test_any_plan_is_exact_on_every_library(lib):
+    for seed in range(1000, 1008):
+        check_case(seed, lib, most_rows=500)
+
+
+@pytest.mark.parametrize(
+    ("metric", "p"),
+    [("euclidean", 2), ("cosine", 2), ("manhattan", 1), ("chebyshev", 2)]
+    + [("minkowski", p) for p in (0.5, 1.7, 3, 6)],
+)
+def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
+    measure = make_metric(metric, p)
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        rows = awkward_rows(rng, 40, int(rng.integers(1, 30)))
+        frame = fit_frame(rows, measure)
+        centred = frame.centred(rows)
+        points = centred.astype(np.float64)
+        apart = np.linalg.norm(points[:, None] - points, measure.screen_norm, axis=2)
+        sums = reference.sums(rows, rows, metric, p)
+        assert (apart <= screen_radius(sums, frame.margins(centred)[:, None], *frame.bound)).all()
+
+
+def test_axes_lengthen_no_vector(rng):
+    rough = np.linalg.qr(rng.normal(size=(50, 20)))[0] * 1.001 + rng.normal(size=(50, 20)) * 1e-3
+    assert 0.9 < np.linalg.norm(contracting(rough).astype(np.float64), 2) <= 1
+
+
+@pytest.mark.parametrize("p", [0.5, 1.3, 3, 7])
+@pytest.mark.parametrize("n_columns", [3, 20])
+def test_minkowski_agrees_to_twelve_digits(engine, rng, p, n_columns):
+    X, queries = rng.normal(size=(3000, n_columns)), rng.normal(size=(20, n_columns))
+    found = gpuknn.knn(X, queries, metric="minkowski", p=p)
+    distances, indices = reference.knn(X, queries, 5, "minkowski", p)
+    np.testing.assert_array_equal(found.indices, indices)
+    np.testing.assert_allclose(found.distances, distances, rtol=1e-12)

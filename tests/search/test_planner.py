@@ -1,0 +1,70 @@
+"""The planner's choices on data of each kind, and that the chosen plans are exact."""
+
+import numpy as np
+import pytest
+
+import gpuknn
+from gpuknn.search.cpu.prepare import INTEGERS
+from tests import reference
+
+
+def search(X, queries, **parameters):
+    """The layout that answered, after checking some of its answers."""
+    model = gpuknn.NearestNeighbors(**parameters).fit(X)
+    distances, indices = model.kneighbors(queries)
+    expected = reference.knn(X, queries[:4], 5, parameters.get("metric", "euclidean"))
+    np.testing.assert_array_equal(distances[:4], expected[0])
+    np.testing.assert_array_equal(indices[:4], expected[1])
+    return model._index._layout
+
+
+def low_rank(rng, n_rows, n_columns, rank):
+    rows = rng.normal(size=(n_rows, rank)) @ rng.normal(size=(rank, n_columns))
+    return (rows + 0.01 * rng.normal(size=rows.shape)).astype(np.float32)
+
+
+def test_gaussian_rows_get_neither_axes_nor_a_tree(engine, rng):
+    rows = rng.normal(size=(12_000, 64)).astype(np.float32)
+    plan = search(rows[:10_000], rows[10_000:]).plan
+    assert (plan.frame.axes, plan.leaf_rows) == (None, 0)
+    assert bool(plan.encoding.levels) == (engine == "tuned" and bool(INTEGERS))
+
+
+def test_low_rank_rows_are_pruned_or_projected(engine, rng):
+    rows = low_rank(rng, 18_000, 200, 4)
+    plan = search(rows[:12_000], rows[12_000:]).plan
+    assert plan.leaf_rows or plan.frame.width < 200
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("n_columns", [3, 40])
+@pytest.mark.parametrize(("algorithm", "prunes"), [("brute", False), ("ball_tree", True)])
+def test_the_algorithm_parameter_switches_pruning(
+    engine, rng, metric, n_columns, algorithm, prunes
+):
+    rows = low_rank(rng, 2050, n_columns, 3)
+    layout = search(rows[:2000], rows[2000:], algorithm=algorithm, metric=metric)
+    assert bool(layout.plan.leaf_rows) == prunes
+
+
+def test_a_model_in_steady_use_is_prepared_more_thoroughly(engine, rng):
+    X = rng.random((20_000, 3))
+    model = gpuknn.NearestNeighbors().fit(X)
+    first = model.kneighbors(X[:2])
+    assert not model._index._layout.plan.leaf_rows
+    model.kneighbors(X[:3000])
+    assert model._index._layout.plan.leaf_rows
+    np.testing.assert_array_equal(model.kneighbors(X[:2]), first)
+
+
+def test_queries_unlike_the_training_rows_fall_back_on_a_precise_screen(rng):
+    X = rng.normal(size=(20_000, 32)).astype(np.float32)
+    with gpuknn.config_context(engine="tuned", device="cpu"):
+        layout = search(X, np.vstack([X[:2] * 1000, X[:1000]]))
+    assert ("_precise" in vars(layout.piece(0))) == bool(INTEGERS)
+
+
+def test_a_small_budget_cuts_the_rows_into_pieces(engine, rng):
+    X = rng.integers(0, 50, (20_000, 3))
+    with gpuknn.config_context(max_memory="1MB"):
+        assert len(search(X, X[:300], algorithm="kd_tree").spans) > 1
