@@ -110,19 +110,24 @@ def sqrt(array: Array) -> Array:
     return place.xp.sqrt(array)
 
 
+def _scalar(place: Place, value: float, like: Array) -> Array:
+    """`value` in a form that `minimum` takes: a 0-d array would cost CuPy one more launch."""
+    return value if place.is_numpy or place.is_cupy else place.full((), value, like.dtype)
+
+
 def at_most(array: Array, limit: float) -> Array:
     place = place_of(array)
-    return place.xp.minimum(array, limit if place.is_numpy else place.full((), limit, array.dtype))
+    return place.xp.minimum(array, _scalar(place, limit, array))
 
 
 def at_least(array: Array, limit: float) -> Array:
     place = place_of(array)
-    return place.xp.maximum(array, limit if place.is_numpy else place.full((), limit, array.dtype))
+    return place.xp.maximum(array, _scalar(place, limit, array))
 
 
 def clip_in_place(array: Array, limit: float) -> None:
     """Bring every entry of `array` into [-limit, limit]."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray) or place_of(array).is_cupy:
         array.clip(-limit, limit, out=array)
     else:
         array[...] = at_most(at_least(array, -limit), limit)

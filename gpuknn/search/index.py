@@ -7,8 +7,8 @@ from typing import Any
 
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans, thread_count
 from ..backend.config import setting
-from ..backend.devices import choose_place, free_bytes
-from ..backend.place import Array, Place, place_of
+from ..backend.devices import choose_place, has_room_for
+from ..backend.place import HOST, Array, Place, place_of
 from ..backend.progress import progress
 from .engine import Batch
 from .matches import Matches, merge, no_matches, renumber, without_rows
@@ -70,9 +70,11 @@ class Index:
         matrix = as_matrix(data, name)
         check_has_rows(matrix, name)
         place, source = choose_place(matrix, device), place_of(matrix)
+        if place.is_cupy and source.name == "cpu":
+            matrix, source = HOST.put(matrix), HOST
         threads = thread_count(source, n_jobs)
         is_map = is_read_only_map(matrix)
-        too_large = source.is_numpy and 3 * matrix.nbytes > free_bytes(place)
+        too_large = source.is_numpy and place.is_cuda and not has_room_for(place, matrix)
         is_uploaded = source.is_numpy and place.is_cuda and not too_large
         with source.active():
             if copy and not (is_map or is_uploaded):
@@ -82,6 +84,7 @@ class Index:
         streamed = too_large or (is_map and not is_uploaded)
         with place.active():
             rows = matrix if streamed else stored(matrix, place)
+        place.wait()
         return cls(rows, metric, place, Options(setting("engine"), n_jobs, prune), streamed)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -274,8 +277,10 @@ class _Question:
             if len(blocks) == 1 == len(layout.spans):
                 return self._ask(layout, 0, layout.piece(0), blocks[0], None, advance)
             best = no_matches(self.place, n_queries, self.k)
-            for number in range(len(layout.spans)):
-                piece = layout.piece(number)
+            numbers = range(len(layout.spans))
+            pieces = map(layout.piece, numbers) if layout.keeps_pieces else layout.stream()
+            for number in numbers:
+                piece = next(pieces)
                 for block in blocks:
                     known = Matches(best.sums[block, :], best.indices[block, :]) if number else None
                     found = self._ask(layout, number, piece, block, known, advance)

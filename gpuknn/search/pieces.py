@@ -1,7 +1,7 @@
 """Cutting training rows into pieces that can be prepared within the memory budget."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -94,17 +94,25 @@ class Layout:
         return is_final or n_queries <= 4 * self.workload.n_queries
 
     def piece(self, number: int) -> Piece:
-        piece = self._pieces.get(number)
-        if piece is None:
-            with memory_share(0.3):
-                piece = self._prepare(self.spans[number])
-            if self.keeps_pieces:
-                self._pieces[number] = piece
-        return piece
+        """One piece, prepared once and kept."""
+        if number not in self._pieces:
+            piece = self._prepare(self.workload.rows[self.spans[number], :])
+            # The next search may come on another stream.
+            self.workload.place.wait()
+            self._pieces[number] = piece
+        return self._pieces[number]
 
-    def _prepare(self, span: slice) -> Piece:
+    def stream(self) -> Iterator[Piece]:
+        """Every piece in turn, none of them kept."""
         job = self.workload
-        rows = stored(job.rows[span, :], job.place)
+        return map(self._prepare, job.place.prefetched(job.rows[span, :] for span in self.spans))
+
+    def _prepare(self, rows: Array) -> Piece:
+        with memory_share(0.3):
+            return self._piece_of(stored(rows, self.workload.place))
+
+    def _piece_of(self, rows: Array) -> Piece:
+        job = self.workload
         if self.plan is None:
             return DirectPiece(rows, job.metric, job.threads)
         if self.max_copies is None:

@@ -32,6 +32,8 @@ _HOST_TILE = (256, 2048)
 _DEVICE_QUERIES = 4096
 # A tile's scores, and its hits while they are sorted, if every pair is a hit.
 _BYTES_PER_PAIR = 160
+# A pair's score, its flag, and its place among the hits.
+_BYTES_PER_SCORE = 20
 # The score of the rows that fill up the last leaf, and the largest limit: above any real score.
 _FILLER, _LARGEST_LIMIT = 2.0**120, 2.0**110
 
@@ -117,7 +119,8 @@ class PortablePiece:
             # Queries from the same leaves need the same leaves.
             leads = self.frame.leads(self.frame.centred(batch.rows))
             order = place.xp.argsort(tree.home_leaves(self.splits, leads))
-        query_bytes = 24 * self.leaves.shape[0] + _BYTES_PER_PAIR * max(4 * k, self.leaf_rows)
+        n_boxes = 0 if self.splits is None else self.leaves.shape[0]
+        query_bytes = 24 * n_boxes + _BYTES_PER_PAIR * max(4 * k, self.leaf_rows)
         height = min(
             _DEVICE_QUERIES if place.is_cuda else _HOST_TILE[0],
             scratch_bytes() // (2 * self.threads * query_bytes),
@@ -159,7 +162,12 @@ class BlockSearch:
         tile_rows = min(self.max_pairs // self.n_queries, scratch_bytes() // (32 * frame.width))
         if not self.place.is_cuda:
             tile_rows = min(tile_rows, math.prod(_HOST_TILE) // self.n_queries)
-        self.tile_leaves = max(1, tile_rows // piece.leaf_rows)
+        self.tile_leaves = self.scan_leaves = max(1, tile_rows // piece.leaf_rows)
+        if self.place.is_cuda and piece.norm == 2:
+            # Each tile ends in a wait for the GPU, so most of the space goes to the scores.
+            self.max_pairs //= 4
+            row_bytes = _BYTES_PER_SCORE * self.n_queries + 8 * frame.width
+            self.scan_leaves = max(1, 3 * scratch_bytes() // (4 * row_bytes * piece.leaf_rows))
 
     def run(self) -> Matches:
         xp, piece = self.xp, self.piece
@@ -244,12 +252,14 @@ class BlockSearch:
 
     def hits(self, leaves: Array, limits: Array) -> Iterator[tuple[Array, Array, Array]]:
         """(queries, rows, scores) of the pairs within `limits`, at most `max_pairs` at a time."""
-        for span in spans(leaves.shape[0], self.tile_leaves):
+        for span in spans(leaves.shape[0], self.scan_leaves):
             raise_if_stopped()
             scores = self.scores(leaves[span])
-            found, width = ops.flatnonzero(scores <= limits[:, None]), scores.shape[1]
-            rows = self._rows_at(leaves[span], found % width)
-            yield found // width, rows, ops.take(self.xp.reshape(scores, (-1,)), found)
+            passed, width = ops.flatnonzero(scores <= limits[:, None]), scores.shape[1]
+            for some in spans(passed.shape[0], self.max_pairs):
+                found = passed[some]
+                rows = self._rows_at(leaves[span], found % width)
+                yield found // width, rows, ops.take(self.xp.reshape(scores, (-1,)), found)
 
     def sums(self, queries: Array, rows: Array) -> Array:
         piece = self.piece

@@ -6,6 +6,7 @@ A tie goes to the tied class met first or, with `tie_break="label"`, to the lowe
 
 from ..backend import ops
 from ..backend.place import Array, namespace, place_of
+from .leaders import LARGEST_K, leading_ranks
 
 TIE_BREAKS = ("nearest", "label")
 
@@ -73,6 +74,8 @@ def running_winners(
     """Column j holds the winner among the first j + 1 neighbours: (queries, k)."""
     place = place_of(codes)
     xp, (n_queries, k) = place.xp, codes.shape
+    if weights is None and tie_break == "nearest" and k <= LARGEST_K:
+        return ops.take_in_rows(codes, leading_ranks(codes, n_classes))
     slots, width = _slots(codes, n_classes)
     starts = place.arange(n_queries) * width
     totals = place.zeros(n_queries * width, xp.float64)

@@ -14,6 +14,8 @@ from gpuknn.backend.devices import choose_place, cuda_place, cuda_status, has_ro
 from gpuknn.backend.place import place_of, to_numpy
 from gpuknn.search import cuda
 from gpuknn.search.engines import describe_engines
+from gpuknn.search.index import Index
+from gpuknn.search.metrics import make_metric
 from tests import reference
 from tests.cuda import mock_cupy
 
@@ -163,3 +165,27 @@ def test_a_kernel_that_cannot_run_says_why(launched, monkeypatch, owner, name, v
         gpuknn.knn(np.eye(3), k=1)
     with gpuknn.config_context(engine="auto"):
         assert gpuknn.NearestNeighbors().fit(np.eye(3)).engine_ == "portable"
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_rows_beyond_free_memory_are_streamed_through(cupy, monkeypatch, rng, library):
+    monkeypatch.setattr(mock_cupy.pool, "get_limit", lambda: 2 * 10**6)
+    X, queries = rng.normal(size=(8000, 16)).astype(np.float32), rng.normal(size=(5, 16))
+    with gpuknn.config_context(device="cuda:1", max_memory="1MB"):
+        model = gpuknn.NearestNeighbors().fit(pytest.importorskip(library).asarray(X))
+        found = model.kneighbors(queries)
+    for part, expected in zip(found, reference.knn(X, queries, 5), strict=True):
+        np.testing.assert_array_equal(part, expected)
+    on_side_streams = [entry[1] for entry in mock_cupy.log if entry[0] == "upload" and entry[2]]
+    assert sum(on_side_streams) == X.nbytes
+    assert max(on_side_streams) < X.nbytes / 3
+
+
+def test_what_a_model_keeps_is_complete_before_another_stream_can_use_it(cupy, rng):
+    X = cupy.asarray(rng.normal(size=(600, 20)))
+    with cupy.cuda.Stream(ptr=5):
+        index = Index.build(X, make_metric("euclidean"))
+    assert mock_cupy.log[-1] == ("synchronize", 5)
+    with cupy.cuda.Stream(ptr=6):
+        index.prepare(100, 1)
+    assert mock_cupy.log[-1] == ("synchronize", 6)
