@@ -10,8 +10,9 @@ The steps of `bound` hold for the frame's points. For their float16 forms:
    coordinates that become zero. So points at most R apart end at most R' apart, where
    R' <= R + e * (2 * |q| + R') + 2 * f.
 8. Products of float16 numbers are exact in float32. PTX promises to add them with at least
-   float32's precision, in no set order or direction of rounding. Each step is thus off by at most
-   2 ** -23 of its largest operand, and `product_error` is given twice that.
+   float32's precision, in no set order or direction of rounding. Each of n terms thus costs at most
+   2 ** -23 * |q| * |x|. Since (|q| + |x|)^2 >= 4 * |q| * |x|, `product_error` covers that four
+   times over.
 """
 
 import math
@@ -40,7 +41,7 @@ _TILE_WORDS = screen.TILE_WORDS.value
 # Half of float16's last bit, and a little for a float64 that is rounded by way of float32.
 _HALF_ERROR = 2.0**-11 + 2.0**-20
 # Times are estimates from an H100's data sheet, in proportion to the planner's float32 product.
-FLOAT16 = Encoding("float16", 0.002, roundoff=2.0**-22)
+FLOAT16 = Encoding("float16", 0.002, roundoff=2.0**-23)
 
 _MOST_QUERIES = 2**14
 # Words are numbered in 32 bits, and a grid's second axis in 16.
