@@ -15,6 +15,8 @@ from triton.compiler import ASTSource
 
 from ...backend.place import Place
 
+_Integer = int | np.integer
+
 _WARP_THREADS = 32
 _ALIGNMENT = 16
 _POINTERS = {
@@ -75,7 +77,7 @@ def _loaded(kernel: Any, variant: Variant, _ordinal: int) -> tuple[Any, int, int
 def _describe(argument: Any) -> tuple[str, bool]:
     if argument is None:
         return "constexpr", False
-    if isinstance(argument, int):
+    if isinstance(argument, _Integer):
         return "i32", False
     return _POINTERS[argument.dtype], argument.data.ptr % _ALIGNMENT == 0
 
@@ -100,5 +102,5 @@ class Launcher:
         kinds = tuple(map(_describe, arguments))
         variant = Variant(kinds, tuple(constants.items()), warps, stages, self.architecture)
         function, threads, shared_bytes = _loaded(kernel, variant, self.ordinal)
-        values = [np.int32(a) if isinstance(a, int) else a for a in arguments if a is not None]
+        values = [np.int32(a) if isinstance(a, _Integer) else a for a in arguments if a is not None]
         function(grid, (threads,), (*values, *_NO_SCRATCH), shared_mem=shared_bytes)
