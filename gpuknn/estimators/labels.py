@@ -115,7 +115,8 @@ def encode_labels(y: Array, place: Place) -> Labels:
     if is_foreign_array(y):
         xp = namespace(y)
         with place_of(y).active():
-            numbers = xp.astype(y, xp.int64) if y.dtype == xp.bool else y
+            # The copy is contiguous, as torch wants.
+            numbers = xp.astype(y, xp.int64 if y.dtype == xp.bool else y.dtype, copy=True)
             values = xp.sort(xp.unique_values(numbers))
             classes, codes = xp.astype(values, y.dtype), xp.searchsorted(values, numbers)
     elif y.dtype.kind in "iu" and y.size and y.min() >= 0 and y.max() < 2**16:

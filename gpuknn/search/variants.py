@@ -148,13 +148,11 @@ class PrecomputedIndex(SparseIndex):
         found = super().nearest(queries, k, **limits)
         if all(limit is None for limit in limits.values()):
             counts = (found.indices != NO_ROW).sum(axis=1)
-            # As in scikit-learn, a training row's own entry counts among those required.
-            own = isinstance(queries, slice | None)
-            if counts.size and counts.min() < min(k, self.n_rows - own):
+            n_available = self.n_rows - isinstance(queries, slice | None)
+            if counts.size and counts.min() < min(k, n_available):
                 raise ValueError(
-                    f"{k + own} neighbors per samples are required, but some samples have only "
-                    f"{counts.min() + own} in the precomputed graph. Ask for fewer neighbours, or "
-                    "make the graph with more."
+                    f"{k} neighbours are required, but some samples have only {counts.min()} in "
+                    "the precomputed graph. Ask for fewer, or make the graph with more."
                 )
         return found
 
