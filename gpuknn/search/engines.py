@@ -27,7 +27,7 @@ def wants_cpu_kernel(place: Place, wish: str, n_queries: int, shape: tuple[int, 
 
 
 def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
-    if not (place.is_cuda and cuda.supports(metric)):
+    if not place.is_cuda or cuda.recipe_for(metric) is None:
         return False
     if wish != "tuned":
         is_trusted = wish == "auto" and cuda.HAS_PASSED_ON_HARDWARE

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gpuknn.backend.config import config_context
+from gpuknn.search.building import learnt
 from gpuknn.search.index import Index
 from gpuknn.search.metrics import make_metric
 from tests.cuda import mock_cupy
@@ -40,7 +41,7 @@ class Binary:
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize(
     ("metric", "n_columns", "dtype", "k"),
-    [("euclidean", 128, np.float32, 10), ("cosine", 201, np.uint8, 300)],
+    [("seuclidean", 128, np.float32, 10), ("correlation", 201, np.uint8, 300)],
 )
 def test_kernels_compile(cupy, monkeypatch, tmp_path, architecture, metric, n_columns, dtype, k):
     binaries = []
@@ -53,10 +54,10 @@ def test_kernels_compile(cupy, monkeypatch, tmp_path, architecture, metric, n_co
     monkeypatch.setattr(mock_cupy.Device, "compute_capability", str(architecture))
     monkeypatch.setattr(cupy, "RawModule", load, raising=False)
     launch._loaded.cache_clear()
-    X = np.ones((4, n_columns), dtype)
+    X = np.eye(4, n_columns, dtype=dtype)
     with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):
-        groups = cupy.arange(4) if metric == "cosine" else None
-        Index.build(X, make_metric(metric)).nearest(None, k, groups=groups)
+        groups = cupy.arange(4) if metric == "correlation" else None
+        learnt(Index.build(X, make_metric(metric))).nearest(None, k, groups=groups)
     launch._loaded.cache_clear()
 
     assert max(b.max_dynamic_shared_size_bytes for b in binaries) <= SHARED_BYTES[architecture]
@@ -65,7 +66,7 @@ def test_kernels_compile(cupy, monkeypatch, tmp_path, architecture, metric, n_co
     assert re.search(TENSOR_CORE[architecture], ptx["screen"])
     # Only operations that name their rounding are safe from being fused or approximated later.
     arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|sqrt|rcp|fma|mad)\S*\.f64", ptx["refine"]))
-    names = ["add", "sub", "mul"] + (["div", "sqrt"] if metric == "cosine" else [])
+    names = ["add", "sub", "mul"] + (["div", "sqrt"] if metric == "correlation" else [])
     assert arithmetic == {f"{name}.rn.f64" for name in names}
     # The refine reads what it has just written, which a non-coherent load could miss.
     assert "ld.global.nc" not in ptx["refine"]

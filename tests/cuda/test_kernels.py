@@ -27,16 +27,25 @@ def check(launched, X, queries, k, metric="euclidean"):
     ("metric", "n_columns", "dtype"),
     [
         ("euclidean", 3, np.float64),
-        ("euclidean", 37, np.float32),
+        ("euclidean", 37, np.float16),
         ("sqeuclidean", 200, np.float64),
         ("cosine", 68, np.float64),
-        ("euclidean", 20, np.float16),
     ],
 )
 def test_neighbours_have_the_bits_of_direct_float64(launched, rng, metric, n_columns, dtype):
-    X, queries = (rng.normal(size=(n, n_columns)).round(1).astype(dtype) for n in (600, 3))
+    X, queries = (rng.normal(size=(n, n_columns)).round(1).astype(dtype) for n in (600, 2))
     X[5] = queries[0] = 0
     check(launched, X, queries, 7, metric)
+
+
+@pytest.mark.parametrize("metric", ["correlation", "seuclidean", "mahalanobis"])
+def test_transformed_metrics_have_the_bits_of_the_portable_engine(launched, rng, metric):
+    X, queries = (rng.normal(size=(n, 19)).round(1) * np.arange(1, 20) + 50 for n in (200, 2))
+    X[3] = 7
+    found = gpuknn.knn(X, queries, 4, metric=metric)
+    assert "refine" in launched
+    with gpuknn.config_context(device="cpu", engine="portable"):
+        np.testing.assert_array_equal(found, gpuknn.knn(X, queries, 4, metric=metric))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +145,7 @@ def test_the_screen_passes_every_row_within_a_ceiling_and_few_others(
     def launch(kernel, grid, *arguments, **options):
         if kernel.__name__ != "refine":
             return real_launch(kernel, grid, *arguments, **options)
-        order, words, summaries = (to_numpy(array) for array in arguments[7:10])
+        order, words, summaries = (to_numpy(array) for array in arguments[8:11])
         words = (words * summaries).reshape(300, 4)
         slots = np.arange(128)
         passed[:, order] = words[:, slots // 2 % 4] >> (slots // 8 * 2 + slots % 2) & 1

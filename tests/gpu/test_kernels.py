@@ -10,7 +10,7 @@ from tests.cuda.test_kernels import *  # noqa: F403
 del test_a_search_never_waits_for_the_gpu  # noqa: F821
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "seuclidean"])
 @pytest.mark.parametrize(
     ("n_columns", "dtype", "k"),
     [

@@ -1,15 +1,16 @@
 """The tuned CUDA engine: a float16 screen on the tensor cores, and a fused float64 refine.
 
-`engine` drives the Triton kernels of `screen` and `refine`, and `launch` runs them through CuPy.
+`engine` drives the Triton kernels (`screen`, `refine`, `sums`); `launch` runs them through CuPy.
 This module imports neither library until it is asked whether the engine can run.
 """
 
 from functools import cache
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from ...backend.devices import cuda_place, cuda_status
-from ...backend.place import Place
-from ..metrics import Cosine, Metric, Minkowski
+from ...backend.place import Array, Place
+from ..metrics import Correlation, Cosine, Mahalanobis, Metric, Minkowski, Weighted
 
 #: `engine="auto"` picks this engine only once `tests/gpu` has passed on real hardware.
 HAS_PASSED_ON_HARDWARE = False
@@ -17,9 +18,24 @@ HAS_PASSED_ON_HARDWARE = False
 _OLDEST_ARCHITECTURE = 80
 
 
-def supports(metric: Metric) -> bool:
-    """Whether `refine` has the metric's sum."""
-    return type(metric) is Cosine or (type(metric) is Minkowski and metric.p == 2)
+class Recipe(NamedTuple):
+    """A metric's sum, as `sums.exact_sums` knows it."""
+
+    form: str
+    parameters: Array | None = None  # on the host: a weight for each column, or a square map
+
+
+def recipe_for(metric: Metric) -> Recipe | None:
+    """None unless the metric is Euclidean after a transform, and has a screen."""
+    if metric.screen_norm != 2:
+        return None
+    if type(metric) in (Cosine, Correlation):
+        return Recipe("correlation" if type(metric) is Correlation else "cosine")
+    if type(metric) is Minkowski and metric.p == 2:
+        return Recipe("squares")
+    if type(metric) is Weighted and metric.base.p == 2:
+        return Recipe("squares", metric.weights)
+    return Recipe("mapped", metric.factor) if type(metric) is Mahalanobis else None
 
 
 def engine_problem(place: Place | None = None) -> str:

@@ -30,8 +30,8 @@ from ..bound import product_error, query_margins
 from ..engine import Batch, Encoding, Plan
 from ..frame import Frame
 from ..matches import NO_ROW, Matches, no_matches
-from ..metrics import Cosine, Metric
-from . import refine, screen, supports
+from ..metrics import Metric
+from . import recipe_for, refine, screen
 from .rounds import Round, plan_rounds
 
 Launch = Any  # a `launch.Launcher`, or in tests Triton's interpreter
@@ -109,7 +109,7 @@ class CudaEngine:
         self.launch = launch
 
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
-        return (FLOAT16,) if supports(metric) else ()
+        return () if recipe_for(metric) is None else (FLOAT16,)
 
     def leaf_rows(self, width: int) -> int:
         return 0
@@ -136,6 +136,10 @@ class CudaPiece:
             self.points[block], squares = to_halves(launch, frame.points(centred))
             self.offsets[block] = squares / 2
         self.bound = place.put(np.array(half_bound(frame)))
+        recipe = recipe_for(frame.metric)
+        assert recipe is not None
+        self.form = recipe.form
+        self.parameters = None if recipe.parameters is None else place.put(recipe.parameters)
         self.tiling = choose_tiling(launch.architecture, self.points.shape[1])
 
     def nearest(
@@ -238,9 +242,10 @@ class _BlockSearch:
         vector = 1 if n_columns % 4 else 4
         piece.launch(
             refine.refine, (n_queries,),
-            batch.rows, batch.groups, batch.ceilings, *self.best, piece.rows, self.groups,
-            piece.order, self.words, self.summaries, self.hits, self.pool_sums, self.pool_rows,
+            batch.rows, batch.groups, batch.ceilings, piece.parameters,
+            *self.best, piece.rows, self.groups, piece.order,
+            self.words, self.summaries, self.hits, self.pool_sums, self.pool_rows,
             n_columns // vector, k, round_.rank, pool.capacity, *tiles,
-            VECTOR=vector, COSINE=type(piece.frame.metric) is Cosine, LANES=pool.lanes,
+            VECTOR=vector, FORM=piece.form, LANES=pool.lanes,
             warps=pool.warps,
         )  # fmt: skip

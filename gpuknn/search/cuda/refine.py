@@ -7,15 +7,14 @@ barrier between each write and the reads of it.
 import triton
 import triton.language as tl
 
-from .. import matches, metrics
+from .. import matches
 from .screen import TILE_WORDS, Block, Pointer, slots_of
+from .sums import exact_sums
 
 # A query's list of hits holds this many for each lane.
 LIST_DEPTH = tl.constexpr(4)
 
 _NO_ROW = tl.constexpr(matches.NO_ROW)
-_TOTALS = tl.constexpr(metrics.LANES)
-_SMALLEST_SUM = tl.constexpr(metrics.SMALLEST_SUM)
 
 
 @triton.jit
@@ -29,42 +28,6 @@ def _places(chosen: Block, size: Block) -> tuple[Block, Block]:
     """Where the `chosen` lanes go at the end of a list of `size`, and its new size."""
     ones = chosen.to(tl.int32)
     return size + tl.cumsum(ones, 0) - 1, size + tl.sum(ones, 0)
-
-
-@triton.jit
-def _fold(totals: Block) -> Block:
-    """The last step of `metrics.ordered_sum`. A sum of two terms has only one order."""
-    for level in tl.static_range(1, 5):
-        totals = tl.sum(tl.reshape(totals, (totals.shape[0], 2, _TOTALS >> level)), 1)
-    return tl.reshape(totals, (totals.shape[0],))
-
-
-@triton.jit
-def _sums(
-    query: Pointer, rows: Pointer, is_real: Block, n_columns: int, COSINE: tl.constexpr
-) -> Block:
-    """`Metric.sums`, to the bit, of one query and the rows that `rows` points at."""
-    totals = tl.zeros((rows.shape[0], _TOTALS), tl.float64)
-    row_squares, query_squares = totals, tl.zeros((1, _TOTALS), tl.float64)
-    for start in range(0, n_columns, 4 * _TOTALS):
-        # Unrolled, to keep several loads in flight. Columns past the last add zeros.
-        for step in tl.static_range(4):
-            columns = start + step * _TOTALS + tl.arange(0, _TOTALS)[None, :]
-            present = columns < n_columns
-            a = tl.load(query + columns, present, 0).to(tl.float64)
-            b = tl.load(rows[:, None] + columns, is_real[:, None] & present, 0).to(tl.float64)
-            if COSINE:
-                totals += a * b
-                query_squares += a * a
-                row_squares += b * b
-            else:
-                totals += (a - b) * (a - b)
-    sums = _fold(totals)
-    if COSINE:
-        lengths = tl.sqrt(_fold(query_squares) * _fold(row_squares))
-        cosines = sums / tl.maximum(lengths, tl.full((), _SMALLEST_SUM, tl.float64))
-        sums = tl.minimum(tl.maximum(1.0 - cosines, 0.0), 2.0)
-    return sums
 
 
 @triton.jit
@@ -109,11 +72,11 @@ def _sort(
 
 @triton.jit
 def refine(
-    queries: Pointer, query_groups: Pointer, ceilings: Pointer,
+    queries: Pointer, query_groups: Pointer, ceilings: Pointer, parameters: Pointer,
     best_sums: Pointer, best_rows: Pointer, rows: Pointer, groups: Pointer, order: Pointer,
     words: Pointer, summaries: Pointer, hits: Pointer, pool_sums: Pointer, pool_rows: Pointer,
     n_vectors: int, k: int, rank: int, capacity: int, first_tile: int, n_tiles: int, run_tiles: int,
-    VECTOR: tl.constexpr, COSINE: tl.constexpr, LANES: tl.constexpr,
+    VECTOR: tl.constexpr, FORM: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
     """Merge one query's hits into its best k, and lower its ceiling to the sum at `rank`.
 
@@ -167,10 +130,11 @@ def refine(
         for start in range(0, n_hits, LANES // 4):
             listed = start + tl.arange(0, LANES // 4)
             wanted = listed < n_hits
+            # Places past the last hit all read the first slot's row, which stays in cache.
             found = tl.load(order + tl.load(hits + listed, wanted, 0))
             if groups is not None:
                 wanted &= tl.load(groups + found) != tl.load(query_groups + query)
-            sums = _sums(queries, rows + found * n_columns, wanted, n_columns, COSINE)
+            sums = exact_sums(queries, rows + found * n_columns, n_columns, parameters, FORM)
             wanted &= sums <= ceiling
             places, size = _places(wanted, size)
             tl.store(pool_sums + side + places, sums, wanted)
