@@ -45,6 +45,13 @@ def _checked(access, arrays, mask_position):
     return checked
 
 
+def _worst_product(a, b, earlier, *_options):
+    """`tl.dot`, as far too low as PTX allows: each term loses a last bit of the largest total."""
+    a, b, start = (handle.data.astype(np.float64) for handle in (a, b, earlier))
+    loss = a.shape[1] * 2.0**-23 * (np.abs(a) @ np.abs(b) + np.abs(start))
+    return interpreter.TensorHandle((a @ b + start - loss).astype(np.float32), tl.float32)
+
+
 def interpret(kernel, variant, grid, values):
     arrays = [value for value in values if not isinstance(value, np.generic)]
     assert all(array.flags.c_contiguous for array in arrays)
@@ -60,6 +67,7 @@ def interpret(kernel, variant, grid, values):
         for owner, name, value in [
             (JITFunction, "__call__", lambda self, *a, **k: _rewritten(self.fn)(*a, **k)),
             (builder, "options", replace(builder.options, sanitize_overflow=False)),
+            (builder, "create_dot", _worst_product),
             (builder, "create_masked_load", _checked(builder.create_masked_load, arrays, 0)),
             (builder, "create_masked_store", _checked(builder.create_masked_store, arrays, 1)),
         ]:

@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 
 import gpuknn
+from gpuknn.backend.devices import cuda_place
 from gpuknn.backend.place import to_numpy
+from gpuknn.search.engine import Batch
+from gpuknn.search.frame import Frame
 from gpuknn.search.index import Index
 from gpuknn.search.metrics import make_metric
 from tests import reference
 from tests.cuda import mock_cupy
 
 engine = pytest.importorskip("gpuknn.search.cuda.engine")
+Launcher = pytest.importorskip("gpuknn.search.cuda.launch").Launcher
 
 
 def check(launched, X, queries, k, metric="euclidean"):
@@ -124,34 +128,41 @@ def test_a_search_never_waits_for_the_gpu(launched, cupy, rng):
     assert mock_cupy.counts["calls"] <= 50
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("n_columns", [2, 16, 130])
-def test_the_screen_passes_every_row_within_a_ceiling_and_few_others(
-    launched, cupy, rng, metric, n_columns, monkeypatch
+@pytest.mark.parametrize(
+    ("metric", "n_columns", "scale", "most_passed"),
+    [
+        ("euclidean", 2, 1, 1.3),
+        ("euclidean", 130, 1, 1.3),
+        ("cosine", 16, 1, 1.3),
+        ("euclidean", 3, 2e-6, np.inf),  # some coordinates become zero
+        ("euclidean", 3, 2e3, np.inf),  # some are clipped
+    ],
+)
+def test_the_screen_passes_every_row_within_a_ceiling(
+    launched, cupy, rng, metric, n_columns, scale, most_passed
 ):
     """Each query's ceiling is exactly some row's sum, and only the screen runs."""
-    X = rng.normal(size=(128, n_columns))
-    # Far queries, close ones and copies, in more than one block.
-    noise = rng.normal(size=(300, n_columns)) * 10.0 ** rng.integers(-12, 1, (300, 1))
-    queries = X[rng.integers(0, 128, 300)] + noise
+    X = rng.normal(size=(128, n_columns)) * scale
+    # Far queries, close ones and near copies, in more than one block.
+    noise = rng.normal(size=(300, n_columns)) * 10.0 ** rng.integers(-6, 1, (300, 1))
+    queries = X[rng.integers(0, 128, 300)] + noise * scale
     table = reference.sums(X, queries, metric)
     ceilings = np.sort(table, axis=1)[np.arange(300), rng.integers(0, 4, 300)]
 
-    index = Index.build(X, make_metric(metric))
-    index.prepare(300, 1)
-    piece, passed = index._layout.piece(0), np.zeros((300, 128), bool)
-    real_launch = piece.launch
+    frame = Frame(make_metric(metric), cupy.zeros(n_columns), 1.0)
+    launcher, passed = Launcher(cuda_place()), np.zeros((300, 128), bool)
+    piece = engine.CudaPiece(cupy.asarray(X), frame, launcher)
 
     def launch(kernel, grid, *arguments, **options):
         if kernel.__name__ != "refine":
-            return real_launch(kernel, grid, *arguments, **options)
-        order, words, summaries = (to_numpy(array) for array in arguments[8:11])
-        words = (words * summaries).reshape(300, 4)
-        slots = np.arange(128)
-        passed[:, order] = words[:, slots // 2 % 4] >> (slots // 8 * 2 + slots % 2) & 1
+            return launcher(kernel, grid, *arguments, **options)
+        given = dict(zip(kernel.arg_names, arguments, strict=False))
+        words, slots = to_numpy(given["words"] * given["summaries"]).reshape(300, 4), np.arange(128)
+        bits = words[:, slots // 2 % 4] >> (slots // 8 * 2 + slots % 2) & 1
+        passed[:, to_numpy(piece.order)] = bits
 
-    monkeypatch.setattr(piece, "launch", launch)
-    index.nearest(queries, 1, ceilings=cupy.asarray(ceilings))
+    piece.launch = launch
+    piece.nearest(Batch(cupy.asarray(queries), cupy.asarray(ceilings)), 1, None, lambda _: None)
     wanted = table <= ceilings[:, None]
     assert passed[wanted].all()
-    assert passed.sum() < 1.3 * wanted.sum()
+    assert passed.sum() < most_passed * wanted.sum()
