@@ -7,7 +7,8 @@ Let row x have a computed sum of at most s with query q.
 3. Rounding moves a point y by at most e * |y|, with e the frame's `error`. Since |x| <= |q| + T,
    the two computed points lie at most T + e * (2 * |q| + T) apart. So the slack depends on the
    query alone, and a wild training row loosens no bound.
-4. Rounding to integers moves the query by its own residual, and a row by at most the largest.
+4. Integers are clipped too. Rounding to them moves the query by its own residual, and a row by at
+   most the largest residual of any.
 5. Integer scores are exact. Scores from differences are off by a relative amount, which
    `Bound.gain` includes. Scores from products are off by `product_error`.
 """
@@ -19,6 +20,8 @@ from ..backend.place import Array
 
 # More than float32 underflow can move a point, and far less than the points' spread of about 1.
 UNDERFLOW_MARGIN = 2.0**-60
+# For integer points within this length, |x|^2 and |x|^2 / 2 - q.x fit in 32 bits.
+_LONGEST_POINT = 37_000
 
 
 class Bound(NamedTuple):
@@ -50,3 +53,13 @@ def accumulated(n_terms: int, roundoff: float) -> float:
 def product_error(radii: Array, lengths: Array, n_columns: int, roundoff: float) -> Array:
     """The error of |q|^2 + |x|^2 - 2 q.x, for any point x within `radii` of q."""
     return 2 * accumulated(n_columns, roundoff) * (2 * lengths + radii) ** 2
+
+
+def usable_levels(levels: int, width: int) -> int:
+    """The largest integer coordinate, up to `levels`, at which no score overflows."""
+    return min(levels, int(_LONGEST_POINT / math.sqrt(width)))
+
+
+def residual_margin(width: int, levels: int) -> float:
+    """What float32's rounding, of the scaling and of the length, can hide of a residual."""
+    return math.sqrt(width) * (levels + width) * 2.0**-22

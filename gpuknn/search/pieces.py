@@ -137,7 +137,9 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
         with single_threaded_blas():
             plan = choose_plan(planned, job.metric, engine)
         if plan.leaf_rows:
-            row_bytes += 4 * plan.frame.width + 16 * plan.frame.n_leads + 64
+            # An engine may hold on to projected or short points while it builds the tree.
+            held = plan.frame.width if plan.frame.axes is not None else min(plan.frame.width, 32)
+            row_bytes += 4 * held + 16 * plan.frame.n_leads + 64
         if _has_many_copies(job):
             max_copies = (previous and previous.max_copies) or job.k
             # A k that has grown once may grow again.

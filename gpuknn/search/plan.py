@@ -10,17 +10,16 @@ from typing import NamedTuple
 
 from ..backend.place import Array, namespace, place_of
 from .axes import contracting, evened_out, principal_axes
-from .bound import product_error
+from .bound import product_error, usable_levels
 from .engine import Encoding, Engine, Plan
 from .frame import Frame, fit_frame
 from .metrics import Metric
-from .quantise import usable_levels
 from .survey import Extent, Survey, effective_rank, extent, probe_squares
 
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
 _NARROW = 12
 _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512)
-_MIN_SAMPLE, _MAX_SAMPLE = 256, 2048
+_MIN_SAMPLE, _MAX_SAMPLE = 128, 2048
 
 _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
 _PACK_NS = 1.2  # a column of a point
@@ -51,7 +50,7 @@ class _Screen(NamedTuple):
 
 
 def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
-    frame = fit_frame(job.sample(64), metric)
+    frame = fit_frame(job.sample(32), metric)
     encodings = engine.encodings(metric)
     plain = _plan(frame, encodings[-1])
     pair_ns = job.n_columns * encodings[0].column_ns + engine.pair_ns
@@ -115,7 +114,7 @@ class _Planner:
         if rank > 0.8 * n_columns and not job.prune:
             return None
         for count in (*reversed(_WIDTHS), 8):
-            n_sampled = min(max(8 * count, _MIN_SAMPLE), job.n_rows)
+            n_sampled = min(max(8 * count, 2 * _MIN_SAMPLE), job.n_rows)
             cost = n_columns * (n_sampled * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns / 2, n_sampled / 2), 16)
             if can_help and (cost < _AXES_SHARE * self.least_ns or (job.prune and count == 8)):
@@ -182,7 +181,7 @@ def _fit_integers(encoding: Encoding, sizes: Extent, width: int) -> tuple[float,
     """The steps to a unit, and the share of points that clipping would then move far."""
     levels, n_points = usable_levels(encoding.levels, width), sizes.peaks.shape[0]
     # Wide integers can afford room for the rare large point.
-    room = min(max(1.0, levels / 256), 1.5 * float(sizes.peaks[-1]) / max(sizes.usual_peak, 1e-9))
+    room = min(max(1.0, levels / 1024), 1.5 * float(sizes.peaks[-1]) / max(sizes.usual_peak, 1e-9))
     steps = min(
         levels / max(room * sizes.usual_peak, 1e-9), encoding.longest / max(sizes.diameter, 1e-9)
     )

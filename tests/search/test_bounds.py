@@ -33,6 +33,7 @@ def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
     for seed in range(25):
         rng = np.random.default_rng(seed)
         rows = awkward_rows(rng, 40, int(rng.integers(1, 30)))
+        rows = rows.clip(-1e37, 1e37).astype(np.float32) if seed % 2 else rows
         frame = fit_frame(rows, measure)
         centred = frame.centred(rows)
         points = centred.astype(np.float64)

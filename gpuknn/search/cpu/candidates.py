@@ -73,7 +73,8 @@ def settle(
         widen(call.query_type, source, piece.n_columns, scratch.query)
     wanted = k
     while n_waiting and wanted:
-        count, n_new = best_first(state.candidates, n_waiting, wanted), 0
+        count, n_new = min(wanted, n_waiting), 0
+        best_first(state.candidates, n_waiting, count, scratch.spare)
         for i in range(0 if piece.rows_by_slot else -_PREFETCH_ROWS, count):
             if not piece.rows_by_slot and i + _PREFETCH_ROWS < count:
                 slot = keys[i + _PREFETCH_ROWS] & _SLOT
@@ -114,7 +115,7 @@ def settle(
             n_kept += keys[i] >> 32 <= limit
         n_waiting = n_kept
         if is_last:
-            wanted = n_waiting if n_waiting < 4 * k + 16 else n_waiting // 4
+            wanted = max(k, n_waiting // 4)
         else:
             wanted = n_waiting if 4 * n_waiting > call.capacity else 0
     state.n_waiting, state.n_found, state.trigger = n_waiting, n_found, 2 * n_waiting + call.gather

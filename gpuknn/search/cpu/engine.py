@@ -16,6 +16,9 @@ from .prepare import FLOAT32, INTEGERS, PackedRows
 from .records import GAVE_UP
 from .refine import recipe_for
 
+# Packing the rows again takes about as long as refining them all for this many queries.
+_FAILURES_WORTH_REPACKING = 6
+
 
 class CpuEngine:
     name = "tuned"
@@ -39,11 +42,14 @@ class CpuPiece:
         self.rows, self.plan, self.threads = rows, plan, threads
         self.packed = PackedRows(rows, plan, threads)
         self.is_precise = plan.encoding == FLOAT32 and plan.frame.axes is None
+        self.n_failures = 0
 
     @cached_property
-    def _precise(self) -> "CpuPiece":
+    def _precise(self) -> PackedRows:
         """The same rows in float32 and all their columns, for queries unlike the plan's sample."""
-        return CpuPiece(self.rows, Plan(replace(self.plan.frame, axes=None), FLOAT32), self.threads)
+        return PackedRows(
+            self.rows, Plan(replace(self.plan.frame, axes=None), FLOAT32), self.threads
+        )
 
     def nearest(
         self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
@@ -52,6 +58,10 @@ class CpuPiece:
         max_refined = n_rows if self.is_precise else n_rows // 8 + 32 * k + 1024
         found = launch(self.packed, batch, k, groups, max_refined, self.threads, advance)
         if max_refined < n_rows and (failed := np.nonzero(found.indices[:, 0] == GAVE_UP)[0]).size:
-            again = self._precise.nearest(batch.select(failed), k, groups, lambda _count: None)
+            self.n_failures += failed.size
+            packed = self._precise if self.n_failures > _FAILURES_WORTH_REPACKING else self.packed
+            again = launch(
+                packed, batch.select(failed), k, groups, n_rows, self.threads, lambda _: None
+            )
             found.sums[failed], found.indices[failed] = again
         return found

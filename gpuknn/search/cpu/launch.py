@@ -46,7 +46,7 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
         "lists": list_bytes * (shape.depth + 2),
         "spaces": count * shape.space_bytes,
         "runs": 2 * shape.space_bytes,
-        "spare": 2 * shape.space_bytes,
+        "spare": 2 * shape.space_bytes + 512,
     }
     *starts, end = np.cumsum([records.SCRATCH_BYTES, *sizes.values()]).tolist()
     fields = dict(zip(sizes, starts, strict=True))

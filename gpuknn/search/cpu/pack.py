@@ -1,4 +1,4 @@
-"""Points written as the 32-bit words that the tiles read: `quantise.quantise`, fused."""
+"""Points rounded, if the encoding is an integer one, and written as the tiles read them."""
 
 from functools import partial
 from typing import Any

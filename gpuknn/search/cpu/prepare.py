@@ -7,8 +7,8 @@ import numpy as np
 from ...backend import ops
 from ...backend.blocks import block_rows, fill_blocks, run_tasks, spans
 from ...backend.place import HOST, Array
+from ..bound import residual_margin, usable_levels
 from ..engine import Encoding, Plan
-from ..quantise import residual_margin, usable_levels
 from ..tree import tree_depth
 from . import records
 from .isa import ISA
@@ -26,10 +26,11 @@ INTEGERS: dict[Encoding, tuple[int, int]] = {}
 if ISA.int8_quads:
     INTEGERS[Encoding("int8", _WORD_NS / 4, levels=127)] = (records.INT8, 4)
 if ISA.int8_pairs:
-    # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a score holds up to 2^16.
-    INTEGERS[Encoding("int8 pairs", _WORD_NS / 4, levels=90, longest=512)] = (records.INT8_PAIRS, 4)
+    # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a score holds up to 2^16,
+    # which is a distance of 512 if the halves are equal, and they seldom are.
+    INTEGERS[Encoding("int8 pairs", _WORD_NS / 4, levels=90, longest=440)] = (records.INT8_PAIRS, 4)
 if ISA.int16_pairs:
-    INTEGERS[Encoding("int16", _WORD_NS / 2, levels=2**15 - 1)] = (records.INT16, 2)
+    INTEGERS[Encoding("int16", _WORD_NS / 2, levels=2**14)] = (records.INT16, 2)
 
 _DIFFERENCES = {2: records.SQUARES, 1: records.ABSOLUTES, math.inf: records.LARGEST}
 
@@ -58,10 +59,10 @@ class PackedRows:
         self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), 256)
         self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
         self.n_leads = math.ceil(frame.n_leads / LEAD_LANES) * LEAD_LANES if self.depth else 0
-        self.tree, points = Tree(None, None, None, None), None
+        self.tree, kept = Tree(None, None, None, None), []
         blocks = spans(n_rows, max(1, block_rows(HOST, 8 * n_columns + 32, threads) // 32) * 32)
         if self.depth:
-            points, leads = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
+            leads, *kept = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
             self.tree = build_tree(leads, self.leaf_rows, threads)
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
                 self.rows = rows.take(self.tree.order, axis=0)
@@ -70,10 +71,10 @@ class PackedRows:
         self.address = address(self.record)
 
         def pack(block: slice) -> float:
-            if points is None:
-                chosen = frame.points(frame.centred(rows[block]))
-            else:
-                chosen = points.take(self.tree.order[block], axis=0)
+            chosen = kept[0] if kept else rows
+            chosen = chosen.take(self.tree.order[block], axis=0) if self.depth else chosen[block]
+            if not kept:
+                chosen = frame.points(frame.centred(chosen))
             spare = np.empty(frame.width + STRIDE, np.int16)
             return pack_rows(
                 self.address, address(chosen), block.start, len(chosen), address(spare)
@@ -81,11 +82,13 @@ class PackedRows:
 
         self.record["residual"] += math.sqrt(max(run_tasks(pack, blocks, threads)))
 
-    def _project(self, rows: Array) -> tuple[Array, Array]:
+    def _project(self, rows: Array) -> tuple[Array, ...]:
+        """The rows' leads and, if making them again would be slow, their points."""
         frame, leads = self.plan.frame, np.zeros((len(rows), self.n_leads), np.float32)
         centred = frame.centred(rows)
         leads[:, : frame.n_leads] = frame.leads(centred)
-        return frame.points(centred), leads
+        is_short = frame.axes is not None or 4 * frame.width <= _SHORT_ROW_BYTES
+        return (leads, frame.points(centred)) if is_short else (leads,)
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
         plan, frame, rows, tree = self.plan, self.plan.frame, self.rows, self.tree

@@ -7,29 +7,48 @@ from llvmlite import ir
 from numba import types
 
 from . import jit
-from .jit import I32, I64, emitted, helper, i64s
+from .jit import I32, I64, emitted, helper, i32s, i64s
 
-_FEW = 16
-_FEW_SCORES = ir.VectorType(I32, _FEW)
+#: Up to this many keys are ranked by comparing all pairs in vector registers.
+_FEW = 32
+_SCORES = ir.VectorType(I32, _FEW)
+_LANE_NUMBERS = _SCORES(list(range(_FEW)))
+_HIGHEST = _SCORES([2**31 - 1] * _FEW)
 
 
-@emitted(types.int32, *[types.int64] * 3)
-def _kth_score(builder: Any, keys: Any, count: Any, k: Any) -> Any:
-    """The k-th smallest high half of `keys`, for k up to 16: an insertion sort in registers."""
+@emitted(types.void, *[types.int64] * 3)
+def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
+    """Deal the keys' scores into 32 lanes; write each lane's lowest score, then the lanes' ranks.
 
-    def insert(i: Any, best: list[Any]) -> list[Any]:
-        score = jit.load(
-            builder, builder.add(keys, builder.add(builder.shl(i, I64(3)), I64(4))), I32
+    It reads up to 31 keys past the end. Scores lose their last five bits to the lane's number,
+    which makes the ranks distinct.
+    """
+
+    def deal(turn: Any, lowest: list[Any]) -> list[Any]:
+        first = builder.mul(turn, I64(_FEW))
+        pairs = jit.load(
+            builder, builder.add(keys, builder.mul(first, I64(8))), ir.VectorType(I32, 2 * _FEW)
         )
-        scores = jit.splat(builder, score, _FEW)
-        lanes = _FEW_SCORES([_FEW, *range(_FEW - 1)])
-        pushed = jit.vector_call(
-            builder, "smax", builder.shuffle_vector(best[0], scores, lanes), scores
+        left = jit.splat(builder, builder.trunc(builder.sub(count, first), I32), _FEW)
+        is_key = builder.icmp_signed("<", _LANE_NUMBERS, left)
+        scores = builder.select(
+            is_key, jit.shuffled(builder, pairs, range(1, 2 * _FEW, 2)), _HIGHEST
         )
-        return [jit.vector_call(builder, "smin", best[0], pushed)]
+        return [jit.vector_call(builder, "smin", lowest[0], scores)]
 
-    best = jit.loop(builder, count, [_FEW_SCORES([2**31 - 1] * _FEW)], insert)[0]
-    return builder.extract_element(best, builder.sub(k, I64(1)))
+    turns = builder.udiv(builder.add(count, I64(_FEW - 1)), I64(_FEW))
+    lowest = jit.loop(builder, turns, [_HIGHEST], deal)[0]
+    lowest = builder.or_(builder.and_(lowest, _SCORES([-_FEW] * _FEW)), _LANE_NUMBERS)
+    jit.store(builder, lowest, out)
+
+    def compare(lane: Any, ranks: list[Any]) -> list[Any]:
+        other = jit.load(builder, builder.add(out, builder.mul(lane, I64(4))), I32)
+        is_above = builder.icmp_signed(">", lowest, jit.splat(builder, other, _FEW))
+        return [builder.sub(ranks[0], builder.sext(is_above, _SCORES))]
+
+    n_lanes = jit.call(builder, "llvm.smin.i64", I64, count, I64(_FEW))
+    ranks = jit.loop(builder, n_lanes, [_SCORES(None)], compare)[0]
+    jit.store(builder, ranks, jit.offset(builder, out, 4 * _FEW))
 
 
 @helper
@@ -63,16 +82,28 @@ def smallest_first(address: int, count: int, k: int) -> None:
 
 
 @helper
-def best_first(address: int, count: int, k: int) -> int:
-    """Move the k keys with the best scores to the front, or more if they tie; returns how many."""
-    if count <= k:
-        return count
-    if k <= _FEW:
-        return _partition(
-            address, np.int64(0), count, _kth_score(address, count, k) << 32 | 0xFFFFFFFF
-        )
-    smallest_first(address, count, k)
-    return k
+def best_first(address: int, count: int, k: int, spare: int) -> None:
+    """Move about the k best of the keys to the front; if they are few, in about their order.
+
+    This only decides what is refined first. `spare` is room for 512 bytes.
+    """
+    keys, lowest, ranks = i64s(address), i32s(spare), i32s(spare + 4 * _FEW)
+    if count > _FEW and 3 * k <= 2 * _FEW:
+        # k lanes hold a score up to the k-th lowest lane's, so the k best keys are within it.
+        _rank_lanes(address, count, spare)
+        limit = -(2**31)
+        for lane in range(_FEW):
+            limit = max(limit, lowest[lane] if ranks[lane] < k else limit)
+        count = _partition(address, np.int64(0), count, (limit | _FEW - 1) << 32 | 0xFFFFFFFF)
+    if count > _FEW:
+        smallest_first(address, count, k)
+    else:
+        _rank_lanes(address, count, spare)
+        ordered = i64s(spare + 8 * _FEW)
+        for i in range(count):
+            ordered[ranks[i]] = keys[i]
+        for i in range(count):
+            keys[i] = ordered[i]
 
 
 @helper

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ...backend import ops
 from ...backend.place import Array, namespace
 from .base import SMALLEST_SUM, Metric, Reach, ordered_sum, widened
@@ -15,6 +17,7 @@ class Cosine(Metric):
     screen_norm = 2
     # The product of two squared lengths must neither overflow nor underflow.
     _EXTREME = 1e70
+    _FLOAT32_COLUMNS = 2**16
 
     def sums(self, a: Array, b: Array) -> Array:
         lengths = ops.sqrt(ordered_sum(a * a) * ordered_sum(b * b))
@@ -38,16 +41,32 @@ class Cosine(Metric):
 
     def embed(self, rows: Array) -> Array:
         xp = namespace(rows)
+        if rows.dtype != xp.float64 and rows.shape[0] and rows.shape[1] <= self._FLOAT32_COLUMNS:
+            rows = xp.astype(rows, xp.float32, copy=False)
+            with np.errstate(over="ignore"):
+                squares = xp.vecdot(rows, rows)
+            if 1e-25 < float(xp.min(squares)) <= float(xp.max(squares)) < 1e25:
+                return rows * (1.0 / xp.sqrt(squares))[:, None]
         units = xp.astype(rows, xp.float64)
         units *= 1.0 / xp.sqrt(ops.at_least(xp.vecdot(units, units), SMALLEST_SUM))[:, None]
         return units
 
+    def _rounding(self, n_columns: int) -> tuple[float, float]:
+        """How far from sqrt(2 * sum) two embeddings can lie: a factor, and a floor on the sum.
+
+        Lengths that are off by a and b give |u - v|^2 (1 + a) (1 + b) + (a - b)^2. Rounding the
+        coordinates adds t = 2^-22 at most, and (r + t)^2 <= r^2 (1 + 2^-10) + t^2 (1 + 2^10).
+        """
+        length = (min(n_columns, self._FLOAT32_COLUMNS) + 16) * 2.0**-24
+        return 1 + 2 * length + 2.0**-10, 2 * length**2 + 2.0**-34 + (n_columns + 8) * 2.0**-49
+
     def reach(self, n_columns: int) -> Reach:
-        # Unit vectors lie sqrt(2 * sum) apart. The floor covers the rounding of both sides.
-        return Reach(math.sqrt(2), (n_columns + 8) * 2.0**-49, 0.5)
+        factor, floor = self._rounding(n_columns)
+        return Reach(math.sqrt(2) * factor, floor, 0.5)
 
     def grasp(self, n_columns: int) -> Reach:
-        return self.reach(n_columns)
+        factor, floor = self._rounding(n_columns)
+        return Reach(math.sqrt(2) / factor, floor, 0.5)
 
 
 def _centred(rows: Array) -> Array:

@@ -101,7 +101,7 @@ class Metric:
         """Refuse finite rows that the metric cannot measure."""
 
     def embed(self, rows: Array) -> Array:
-        """The rows in the space where the screen measures; float64, unless they are unchanged."""
+        """The rows in the space where the screen measures. `reach` covers their rounding."""
         return rows
 
     def reach(self, n_columns: int) -> Reach:
