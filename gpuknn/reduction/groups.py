@@ -32,20 +32,30 @@ def ranks_in_groups(groups: Array, keys: Array) -> Array:
     return ranks
 
 
-def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
-    """The float64 mean of the `rows` in each group, or zeros: (groups, columns)."""
+def group_totals(index: Index, rows: Array, groups: Array, n_groups: int, weights: Array) -> Array:
+    """The float64 weighted total of the `rows` in each group: (groups, columns)."""
     place, n_columns = index.place, index.n_columns
     xp, order = place.xp, place.xp.argsort(groups, stable=True)
-    rows, groups = ops.take(rows, order), ops.take(groups, order)
-    totals = place.zeros((n_groups, n_columns), xp.float64)
+    rows, groups, weights = (ops.take(array, order) for array in (rows, groups, weights))
+    present, runs = xp.unique_inverse(groups)
+    totals = place.zeros((present.shape[0], n_columns), xp.float64)
     # Sorted by group, a block meets few groups, and one small product adds up their rows.
     square = min(math.isqrt(block_rows(place, 32)), block_rows(place, 32 * n_columns))
     for block in spans(rows.shape[0], max(square, block_rows(place, 16 * (n_columns + n_groups)))):
-        met = xp.unique_values(groups[block])
-        members = xp.astype(met[:, None] == groups[block], xp.float64)  # (met, block)
-        added = members @ xp.astype(index.take(rows[block]), xp.float64)
-        ops.put(totals, met, ops.take(totals, met) + added)
-    return totals / xp.astype(ops.at_least(ops.bincount(groups, n_groups), 1), xp.float64)[:, None]
+        first, stop = int(runs[block.start]), int(runs[block.stop - 1]) + 1
+        members = xp.where(place.arange(first, stop)[:, None] == runs[block], weights[block], 0.0)
+        totals[first:stop, :] += members @ xp.astype(index.take(rows[block]), xp.float64)
+    result = place.zeros((n_groups, n_columns), xp.float64)
+    ops.put(result, present, totals)
+    return result
+
+
+def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
+    """The float64 mean of the `rows` in each group, or zeros: (groups, columns)."""
+    place = index.place
+    xp, ones = place.xp, place.full(rows.shape[0], 1.0, place.xp.float64)
+    sizes = xp.astype(ops.at_least(ops.bincount(groups, n_groups), 1), xp.float64)
+    return group_totals(index, rows, groups, n_groups, ones) / sizes[:, None]
 
 
 def sums_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
