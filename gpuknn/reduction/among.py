@@ -1,5 +1,7 @@
 """Questions from some training rows to others, which are gathered a block at a time."""
 
+from collections.abc import Callable
+
 from ..backend import ops
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array
@@ -10,26 +12,39 @@ from ..search.matches import Matches, renumber
 _FEW_QUERIES = 256
 
 
+def _in_blocks(
+    index: Index, rows: Array, k: int, search: Callable[[Array, slice], Matches]
+) -> Matches:
+    def ask(block: slice) -> Matches:
+        with memory_share(0.7):
+            return search(index.take(rows[block]), block)
+
+    size = scratch_bytes() // (4 * (8 * index.n_columns + 16 * k))
+    return Matches(*fill_blocks(ask, spans(rows.shape[0], size), blas=False))
+
+
 def nearest_in(
     target: Index, index: Index, rows: Array, k: int = 1, ceilings: Array | None = None
 ) -> Matches:
     """The k nearest rows of `target` for the given `rows` of `index`."""
 
-    def search(block: slice) -> Matches:
-        with memory_share(0.7):
-            limits = None if ceilings is None else ceilings[block]
-            return target.nearest(index.take(rows[block]), k, ceilings=limits)
+    def search(queries: Array, block: slice) -> Matches:
+        return target.nearest(queries, k, ceilings=None if ceilings is None else ceilings[block])
 
-    size = scratch_bytes() // (4 * (8 * index.n_columns + 16 * k))
-    return Matches(*fill_blocks(search, spans(rows.shape[0], size), blas=False))
+    return _in_blocks(index, rows, k, search)
 
 
 def nearest_among(index: Index, rows: Array, is_candidate: Array, k: int = 1) -> Matches:
     """The k nearest rows in the mask `is_candidate` for each of `rows`, which may be in it too."""
-    place = index.place
-    if rows.shape[0] > _FEW_QUERIES:
-        candidates = ops.flatnonzero(is_candidate)
-        return renumber(nearest_in(index.subset(candidates), index, rows, k), candidates)
+    place, candidates = index.place, ops.flatnonzero(is_candidate)
+    can_copy = 16 * candidates.shape[0] * index.n_columns <= scratch_bytes()
+    if rows.shape[0] > _FEW_QUERIES and can_copy:
+        with memory_share(0.5):
+            return renumber(nearest_in(index.subset(candidates), index, rows, k), candidates)
     groups = place.xp.astype(is_candidate, place.xp.int64)
-    left_out = place.zeros(rows.shape[0], place.xp.int64)
-    return index.nearest(index.take(rows), k, groups=groups, query_groups=left_out)
+
+    def search(queries: Array, _block: slice) -> Matches:
+        left_out = place.zeros(queries.shape[0], place.xp.int64)
+        return index.nearest(queries, k, groups=groups, query_groups=left_out)
+
+    return _in_blocks(index, rows, k, search)

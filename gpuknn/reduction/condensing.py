@@ -80,11 +80,13 @@ def _visit(store: _Store, rows: Array, enough: float) -> Array:
     xp, n_rows = store.index.place.xp, rows.shape[0]
     is_wrong = store.gets_wrong(rows)
     n_wrong = int(xp.count_nonzero(is_wrong))
-    if not n_wrong or store.size >= enough:
+    if not n_wrong:
         return rows[:0]
     if n_rows == 1 or n_wrong * n_rows * (store.index.n_columns + 16) <= _TERMS_PER_SEARCH:
         return store.add(_settle(store, rows, is_wrong))
     added = _visit(store, rows[: n_rows // 2], enough)
+    if store.size >= enough:
+        return added
     store.meet(rows[n_rows // 2 :], added)
     return xp.concat([added, _visit(store, rows[n_rows // 2 :], enough)])
 

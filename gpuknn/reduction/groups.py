@@ -32,22 +32,26 @@ def ranks_in_groups(groups: Array, keys: Array) -> Array:
     return ranks
 
 
+def group_sums(groups: Array, values: Array, n_groups: int) -> Array:
+    """The total of `values` in each group, added on the host so that every device agrees."""
+    totals = np.bincount(to_numpy(groups), to_numpy(values), n_groups)
+    return place_of(groups).put(totals.astype(np.float64, copy=False))
+
+
 def group_totals(index: Index, rows: Array, groups: Array, n_groups: int, weights: Array) -> Array:
     """The float64 weighted total of the `rows` in each group: (groups, columns)."""
     place, n_columns = index.place, index.n_columns
     xp, order = place.xp, place.xp.argsort(groups, stable=True)
     rows, groups, weights = (ops.take(array, order) for array in (rows, groups, weights))
-    present, runs = xp.unique_inverse(groups)
-    totals = place.zeros((present.shape[0], n_columns), xp.float64)
+    totals = place.zeros((n_groups, n_columns), xp.float64)
     # Sorted by group, a block meets few groups, and one small product adds up their rows.
     square = min(math.isqrt(block_rows(place, 32)), block_rows(place, 32 * n_columns))
     for block in spans(rows.shape[0], max(square, block_rows(place, 16 * (n_columns + n_groups)))):
-        first, stop = int(runs[block.start]), int(runs[block.stop - 1]) + 1
-        members = xp.where(place.arange(first, stop)[:, None] == runs[block], weights[block], 0.0)
-        totals[first:stop, :] += members @ xp.astype(index.take(rows[block]), xp.float64)
-    result = place.zeros((n_groups, n_columns), xp.float64)
-    ops.put(result, present, totals)
-    return result
+        met = xp.unique_values(groups[block])
+        members = xp.where(met[:, None] == groups[block], weights[block], 0.0)  # (met, block)
+        added = members @ xp.astype(index.take(rows[block]), xp.float64)
+        ops.put(totals, met, ops.take(totals, met) + added)
+    return totals
 
 
 def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
@@ -82,7 +86,6 @@ def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Arr
 
 def _medoids(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
     """Of a few evenly spaced rows of each group, the one with the least total sum to the group."""
-    # Totals are added on the host, so that ties fall the same way on every device.
     place, members = index.place, to_numpy(groups)
     sizes, by_group = np.bincount(members, minlength=n_groups), np.argsort(members, kind="stable")
     starts, n_tries = sizes.cumsum() - sizes, min(_MEDOID_TRIES, sizes.max())
@@ -90,6 +93,6 @@ def _medoids(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
     for turn in range(n_tries):
         tried = by_group.take(starts + turn * sizes // n_tries, mode="clip")
         sums = sums_to_points(index, rows, index.take(ops.take(rows, place.put(tried))), groups)
-        totals = np.bincount(members, to_numpy(sums), n_groups)
+        totals = group_sums(members, sums, n_groups)
         best, least = np.where(totals < least, tried, best), np.minimum(totals, least)
     return ops.take(rows, place.put(best[sizes > 0]))

@@ -1,0 +1,50 @@
+"""Which candidates to try, and which of them to choose."""
+
+import math
+from collections.abc import Sequence
+
+from .trials import Jury, Trial
+
+# The ratio between successive sizes on the curve.
+_STRIDE = 4
+_SMALLER_SIZES = 2
+# Three halvings of a stride find the least size to within a fifth.
+_HALVINGS = 3
+
+
+def _rank(trial: Trial) -> tuple[float, int]:
+    return -trial.accuracy, trial.size
+
+
+def best_within_budget(jury: Jury, methods: Sequence[str], full: Trial, budget: int) -> Trial:
+    """The most accurate candidate of at most `budget` prototypes."""
+    trials = [jury.try_out(method, budget) for method in methods]
+    best = min(trials, key=_rank)
+    # These only draw the curve: with so few rows to judge by, they would win by luck alone.
+    for step in range(1, _SMALLER_SIZES + 1):
+        if (size := best.size // _STRIDE**step) >= jury.classes.n_classes:
+            jury.try_out(best.method, size)
+    return min(best, full, key=_rank) if full.size <= budget else best
+
+
+def smallest_within_loss(jury: Jury, methods: Sequence[str], full: Trial, max_loss: float) -> Trial:
+    """The smallest candidate found that loses at most `max_loss`, or else `full`."""
+    chosen, too_small = full, 0
+
+    def attempt(size: int, among: Sequence[str]) -> list[str]:
+        """Try the methods, note the outcome, and rank them."""
+        nonlocal chosen, too_small
+        trials = sorted((jury.try_out(method, size) for method in among), key=_rank)
+        passed = [trial for trial in trials if trial.is_within(max_loss, full)]
+        chosen = min([chosen, *passed], key=lambda trial: trial.size)
+        too_small = too_small if passed else size
+        return [trial.method for trial in trials]
+
+    size, ranked = jury.classes.n_classes, list(methods)
+    while chosen is full and size < full.size:
+        ranked, size = attempt(size, methods), size * _STRIDE
+    for _ in range(_HALVINGS):
+        size = round(math.sqrt(too_small * chosen.size))
+        if too_small < size < chosen.size:
+            attempt(size, ranked[:2])
+    return chosen

@@ -1,0 +1,135 @@
+"""Judging candidates, and tuning their vote, on training rows that they have not seen."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..backend import ops
+from ..backend.place import Array, to_numpy
+from ..reduction.among import nearest_among, nearest_in
+from ..reduction.classes import Classes
+from ..reduction.quantization import N_NEAREST
+from ..search.index import Index
+from ..search.matches import Matches
+from ..voting import vote
+from ..voting.weights import Weighting
+from .candidates import Source
+
+ALL_ROWS = "all rows"
+N_FOLDS = 5
+# Folds are judged until they hold the first number of rows; none holds more than the second.
+_ENOUGH_JUDGED, _MOST_IN_FOLD = 3000, 10_000
+
+
+class Vote(NamedTuple):
+    n_neighbors: int
+    weights: str = "uniform"
+    #: For "softmax", the temperature as a share of the usual spread of a query's distances.
+    softness: float = 1.0
+
+
+#: Of votes that do equally well, the first is chosen.
+VOTES = (
+    Vote(1),
+    *(Vote(N_NEAREST, "softmax", softness) for softness in (1 / 16, 1 / 8, 1 / 4, 1 / 2)),
+    *(Vote(k, weights) for k in (3, 5, 9, 15) for weights in ("dudani", "distance", "uniform")),
+)
+_MOST_NEIGHBORS = max(each.n_neighbors for each in VOTES)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a method did within a budget, under its best vote."""
+
+    method: str
+    size: int  # the prototypes that it used
+    n_neighbors: int
+    weights: str
+    temperature: float
+    is_right: Array  # (rows judged,) on the host
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.is_right.mean()) if len(self.is_right) else np.nan
+
+    def is_within(self, max_loss: float, full: "Trial") -> bool:
+        """Whether it loses at most `max_loss` against `full`, with a standard error to spare."""
+        losses = full.is_right.astype(float) - self.is_right
+        return bool(losses.mean() + losses.std() / np.sqrt(len(losses)) <= max_loss)
+
+
+class _Marks(NamedTuple):
+    size: int
+    spread: float
+    is_right: Array  # (votes, rows judged)
+
+
+class Jury:
+    """Stratified folds of the training rows. The first row drawn of each class is in none."""
+
+    def __init__(
+        self, index: Index, classes: Classes, seed: int, advance: Callable[[int], None]
+    ) -> None:
+        self.index, self.classes, self.advance = index, classes, advance
+        self.trials: list[Trial] = []
+        self.folds = [
+            (Source(index, classes, ops.flatnonzero(~is_held), seed), is_held)
+            for is_held in map(index.place.put, _folds(to_numpy(classes.codes), seed))
+        ]
+
+    def try_all_rows(self) -> Trial:
+        """The full model. If every class has one row, there is nothing to judge it by."""
+        if self.folds:
+            return self.try_out(ALL_ROWS, self.index.n_rows)
+        self.trials.append(Trial(ALL_ROWS, self.index.n_rows, *VOTES[0], np.zeros(0, bool)))
+        return self.trials[-1]
+
+    def try_out(self, method: str, budget: int) -> Trial:
+        marks = [self._judge(method, budget, *fold) for fold in self.folds]
+        is_right = np.concatenate([each.is_right for each in marks], axis=1)
+        best = int(is_right.sum(axis=1).argmax())
+        k, weights, softness = VOTES[best]
+        temperature = softness * float(np.mean([each.spread for each in marks]))
+        size = budget if method == ALL_ROWS else max(each.size for each in marks)
+        self.trials.append(Trial(method, size, k, weights, temperature, is_right[best]))
+        self.advance(1)
+        return self.trials[-1]
+
+    def _judge(self, method: str, budget: int, source: Source, is_held: Array) -> _Marks:
+        index, held = self.index, ops.flatnonzero(is_held)
+        if method == ALL_ROWS:
+            size, codes = source.rows.shape[0], self.classes.codes
+            found = nearest_among(index, held, ~is_held, min(_MOST_NEIGHBORS, size))
+        else:
+            values, codes, _ = source.candidate(method, budget)
+            size = values.shape[0]
+            found = nearest_in(index.over(values), index, held, min(_MOST_NEIGHBORS, size))
+        return _Marks(size, *self._mark(found, codes, ops.take(self.classes.codes, held)))
+
+    def _mark(self, found: Matches, codes: Array, truth: Array) -> tuple[float, Array]:
+        xp, distances = self.index.place.xp, self.index.metric.to_distances(found.sums)
+        ballots, width = ops.take(codes, found.indices), distances.shape[1]
+        spread = float(xp.mean(distances[:, min(N_NEAREST, width) - 1] - distances[:, 0])) or 1.0
+
+        def is_right(k: int, weights: str, softness: float) -> Array:
+            voters = slice(0, min(k, width))
+            weighed = Weighting(weights, softness * spread)(distances[:, voters])
+            return vote.winners(ballots[:, voters], weighed, self.classes.n_classes) == truth
+
+        return spread, to_numpy(xp.stack([is_right(*each) for each in VOTES]))
+
+
+def _folds(codes: Array, seed: int) -> Iterator[Array]:
+    """Masks of the rows to hold out in turn."""
+    shuffled = np.random.default_rng([seed, 1]).permutation(len(codes))
+    by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    spare = by_class[np.diff(codes[by_class], prepend=-1) == 0]
+    stride, n_judged = max(N_FOLDS, -(-len(spare) // _MOST_IN_FOLD)), 0
+    for start in range(N_FOLDS):
+        held = spare[start::stride]
+        if n_judged >= _ENOUGH_JUDGED or not len(held):
+            return
+        n_judged += len(held)
+        yield np.bincount(held, minlength=len(codes)) > 0
