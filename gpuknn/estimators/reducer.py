@@ -108,11 +108,10 @@ class ReducingClassifier(RowChooser, NeighborVoter):
     `kneighbors` and `X=None` speak of those rows, which `sample_indices_` finds in the user's X.
     """
 
+    _caps_k = True
+
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
-
-    def _default_k(self) -> int:
-        return min(self.n_neighbors, self._index.n_rows)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the chosen rows of `X`, and their labels."""

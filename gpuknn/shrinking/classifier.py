@@ -75,6 +75,8 @@ class ShrunkClassifier(PrototypeVoter):
     classes_ : array of shape (classes,)
     """
 
+    _caps_k = True
+
     def __init__(
         self,
         *,
