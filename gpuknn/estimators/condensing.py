@@ -30,6 +30,8 @@ class CondensedNearestNeighbor(Reducer):
         The rows kept, ascending.
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         *,
@@ -72,6 +74,8 @@ class FastCondensedNearestNeighbor(Reducer):
     sample_indices_ : array of shape (kept,)
         The rows kept, ascending.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,

@@ -29,6 +29,8 @@ class EditedNearestNeighbors(Reducer):
         The rows kept, ascending.
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         n_neighbors: int = 3,
@@ -72,6 +74,8 @@ class TomekLinks(Reducer):
         The rows kept, ascending.
     """
 
+    _takes_sparse = True
+
     def __init__(
         self,
         *,
@@ -107,6 +111,8 @@ class HoldoutEditing(Reducer):
     sample_indices_ : array of shape (kept,)
         The rows kept, ascending.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,
@@ -151,6 +157,8 @@ class Multiedit(Reducer):
     sample_indices_ : array of shape (kept,)
         The rows kept, ascending.
     """
+
+    _takes_sparse = True
 
     def __init__(
         self,

@@ -4,19 +4,19 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ..backend import ops
 from ..backend.place import Array, is_foreign_array, place_of, to_numpy
 from ..reduction.classes import Classes, kept_rows
 from ..search.index import Index
+from ..search.sparse import is_sparse
 from .base import IndexedEstimator, check_count
 from .labels import Labels, check_labels, encode_labels
 from .voter import NeighborVoter
 
 
-def take_rows(data: Any, rows: Array) -> Any:
+def select_rows(data: Any, rows: Array) -> Any:
     """The given rows of a user's array, frame, series or list, as the same kind of object."""
     if is_foreign_array(data):
         home = place_of(data)
@@ -25,7 +25,7 @@ def take_rows(data: Any, rows: Array) -> Any:
     rows = to_numpy(rows)
     if isinstance(data, list | tuple):
         return [data[row] for row in rows.tolist()]
-    if sparse.issparse(data):
+    if is_sparse(data):
         return data.tocsr()[rows].asformat(data.format)
     if hasattr(data, "iloc"):
         return data.iloc[rows]
@@ -99,7 +99,7 @@ class Reducer(RowChooser):
         A data frame keeps its index, columns and dtypes. No class is ever lost.
         """
         kept = self.fit(X, y).sample_indices_
-        return take_rows(X, kept), take_rows(y, kept)
+        return select_rows(X, kept), select_rows(y, kept)
 
 
 class ReducingClassifier(RowChooser, NeighborVoter):

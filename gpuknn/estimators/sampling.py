@@ -14,6 +14,7 @@ class _Sampler(RowChooser):
     fraction: float
     stratify: bool
     random_state: Any
+    _takes_sparse = True
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -95,7 +95,7 @@ def _settle(store: _Store, rows: Array, starts_wrong: Array) -> Array:
     """Those of a block's `rows` that join, found on the host from the block's own sums."""
     index, values = store.index, store.index.take(rows)
     suspects = ops.flatnonzero(starts_wrong)
-    tile = to_numpy(tile_sums(index.metric, values, ops.take(values, suspects))).T.copy()
+    tile = to_numpy(tile_sums(index.metric, values, index.take(ops.take(rows, suspects)))).T.copy()
     sums_to = dict(zip(to_numpy(suspects).tolist(), tile, strict=True))
     numbers, is_wrong = to_numpy(rows), to_numpy(starts_wrong).copy()
     codes, sums, nearest = (

@@ -9,6 +9,7 @@ from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import Array, place_of, to_numpy
 from ..search.direct import pair_sums
 from ..search.index import Index
+from ..search.metrics.base import widened
 
 # Trying every row of a group as its medoid would take time quadratic in its size.
 _MEDOID_TRIES = 16
@@ -49,7 +50,7 @@ def group_totals(index: Index, rows: Array, groups: Array, n_groups: int, weight
     for block in spans(rows.shape[0], max(square, block_rows(place, 16 * (n_columns + n_groups)))):
         met = xp.unique_values(groups[block])
         members = xp.where(met[:, None] == groups[block], weights[block], 0.0)  # (met, block)
-        added = members @ xp.astype(index.take(rows[block]), xp.float64)
+        added = members @ widened(index.take(rows[block]))
         ops.put(totals, met, ops.take(totals, met) + added)
     return totals
 

@@ -137,9 +137,7 @@ class ShrunkClassifier(PrototypeVoter):
             if chosen is full:
                 found = Prototypes.of_rows(index, classes, source.rows)
             else:
-                # Asked for the smallest, a method must not outgrow the size that passed.
-                size = budget if self.max_loss is None else chosen.size
-                found = source.candidate(chosen.method, size)
+                found = source.candidate(chosen.method, chosen.budget)
         self._adopt_prototypes(X, index, labels, found)
         self.method_, self.n_neighbors_ = (
             chosen.method,
@@ -147,7 +145,7 @@ class ShrunkClassifier(PrototypeVoter):
         )
         self.weights_, self.temperature_ = chosen.weights, chosen.temperature
         self.accuracy_, self.full_accuracy_ = chosen.accuracy, full.accuracy
-        points = sorted((trial.size, trial.accuracy, trial.method) for trial in jury.trials)
+        points = sorted({(trial.size, trial.accuracy, trial.method) for trial in jury.trials})
         self.curve_ = SizeCurve(*zip(*points, strict=True))
         return self
 

@@ -44,6 +44,7 @@ class Trial:
     """How a method did within a budget, under its best vote."""
 
     method: str
+    budget: int
     size: int  # the prototypes that it used
     n_neighbors: int
     weights: str
@@ -81,9 +82,10 @@ class Jury:
 
     def try_all_rows(self) -> Trial:
         """The full model. If every class has one row, there is nothing to judge it by."""
+        n_rows = self.index.n_rows
         if self.folds:
-            return self.try_out(ALL_ROWS, self.index.n_rows)
-        self.trials.append(Trial(ALL_ROWS, self.index.n_rows, *VOTES[0], np.zeros(0, bool)))
+            return self.try_out(ALL_ROWS, n_rows)
+        self.trials.append(Trial(ALL_ROWS, n_rows, n_rows, *VOTES[0], np.zeros(0, bool)))
         return self.trials[-1]
 
     def try_out(self, method: str, budget: int) -> Trial:
@@ -93,7 +95,7 @@ class Jury:
         k, weights, softness = VOTES[best]
         temperature = softness * float(np.mean([each.spread for each in marks]))
         size = budget if method == ALL_ROWS else max(each.size for each in marks)
-        self.trials.append(Trial(method, size, k, weights, temperature, is_right[best]))
+        self.trials.append(Trial(method, budget, size, k, weights, temperature, is_right[best]))
         self.advance(1)
         return self.trials[-1]
 

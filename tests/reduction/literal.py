@@ -1,6 +1,7 @@
 """Slow, row-by-row versions of the reducers, and data to try them on."""
 
 import numpy as np
+import pandas as pd
 
 from tests import reference
 
@@ -11,6 +12,15 @@ def make_data(kind, n_classes, n_rows=90, seed=0):
     y = rng.integers(0, n_classes, n_rows)
     X = rng.normal(size=(n_rows, 3)) + 1.5 * rng.normal(size=(n_classes, 3))[y]
     return (np.round(X[:, :2]) if kind == "ties" else X), 7 - 3 * y
+
+
+def make_table(n_rows=60):
+    """A frame with text, gaps and a class of one row."""
+    X, y = make_data("random", 3, n_rows)
+    table = pd.DataFrame({"width": X[:, 0], "colour": np.where(X[:, 1] > 0, "red", "blue")})
+    table["band"] = pd.Categorical(X[:, 2].round().astype(str))
+    table.loc[::7, "width"], table.loc[::11, "colour"] = np.nan, None
+    return table, np.array(["lone", *y[1:].astype(str)])
 
 
 CASES = [("random", 1), ("random", 2), ("random", 12), ("ties", 2), ("ties", 12)]

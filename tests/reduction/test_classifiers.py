@@ -109,6 +109,18 @@ def test_prototypes_are_the_means_of_their_cells_and_medoids_the_rows_nearest(ca
     assert set(model.set_params(medoid=True).fit(rows, labels).sample_indices_) == medoids
 
 
+@pytest.mark.parametrize("n_prototypes", [1, 3])
+def test_prototypes_of_a_table_with_categories_are_its_rows(n_prototypes):
+    table, labels = literal.make_table()
+    model = gpuknn.MinimumDistanceClassifier(n_prototypes, metric="gower", random_state=0)
+    rows = model.fit(table, labels).sample_indices_
+    assert len(rows) == 1 + 3 * n_prototypes
+    plain = gpuknn.KNeighborsClassifier(1, metric="gower").fit(table, labels)
+    ranked = plain.kneighbors(table, len(table), return_distance=False)
+    nearest = ranked[np.isin(ranked, rows)].reshape(len(table), -1)[:, 0]
+    assert np.array_equal(model.predict(table), labels[nearest])
+
+
 def test_k_means_finds_clusters_that_lie_far_apart(rng):
     spots = 1000.0 * np.arange(6)
     rows = np.repeat(spots, [200, 5, 5, 5, 5, 5])[:, None] + rng.normal(size=(225, 1))

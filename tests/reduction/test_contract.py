@@ -7,14 +7,16 @@ import pandas as pd
 import polars as pl
 import pytest
 from imblearn.pipeline import make_pipeline
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
 from gpuknn.backend import progress
-from tests.reduction.literal import central_row, make_data
+from tests.reduction.literal import central_row, make_data, make_table
 from tests.test_estimator_checks import expected_failures
 
 REDUCERS = [
@@ -83,6 +85,30 @@ def test_lists_and_memory_maps(reducer, tmp_path):
     np.save(tmp_path / "X.npy", X)
     X_kept, _ = reducer.fit_resample(np.load(tmp_path / "X.npy", mmap_mode="r"), y)
     assert np.array_equal(X_kept, X[rows])
+
+
+def test_sparse_rows_are_reduced_as_dense_ones_and_keep_their_format(reducer):
+    if not get_tags(reducer).input_tags.sparse:
+        pytest.skip("takes dense rows only")
+    dense, labels = make_data("ties", 12)
+    X_kept, _ = reducer.fit_resample(sparse.csc_matrix(dense), labels)
+    assert isinstance(X_kept, sparse.csc_matrix)
+    assert np.array_equal(X_kept.toarray(), dense[kept(reducer, dense, labels)])
+
+
+@pytest.mark.parametrize("metric", ["heom", "hvdm", "gower"])
+def test_tables_with_text_and_gaps(reducer, metric):
+    table, labels = make_table()
+    X_kept, y_kept = reducer.set_params(metric=metric).fit_resample(table, labels)
+    pd.testing.assert_frame_equal(X_kept, table.iloc[reducer.sample_indices_])
+    assert set(y_kept) == set(labels)
+    assert len(y_kept) < len(labels)
+
+
+def test_a_class_that_cannot_be_averaged_keeps_its_medoid():
+    table = pd.DataFrame({"size": [0.0, 1, 2, 3, 40, 5], "kind": list("abbbca")})
+    sampler = gpuknn.RandomSampling(0.01, metric="gower").fit(table, np.zeros(6))
+    assert sampler.sample_indices_.tolist() == [2]
 
 
 def test_no_class_is_lost(reducer):
