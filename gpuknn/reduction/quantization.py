@@ -6,6 +6,7 @@ Steps are weighted means of the gaps to rows, so none of the constants has a uni
 """
 
 import math
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,9 +23,11 @@ from .prototypes import Prototypes
 N_NEAREST = 8
 N_STEPS = 40
 _LEAST_BATCH = 4000
-_RATE, _MOMENTUM = 1.2, 0.8
+_RATE, _MOMENTUM = 1.5, 0.8
+# Soft shares first widen the margins; sharper ones then place the boundary.
+_FIRST_SHARPNESS, _LAST_SHARPNESS = 12.0, 24.0
 # A row whose class has less than this share is perhaps noise, and pulls less.
-_DOUBT = 0.3
+_DOUBT = 0.2
 # Most pairs pull less than this, and leaving them out saves most of the work.
 _LEAST_PULL = 0.01
 
@@ -36,22 +39,27 @@ def move_prototypes(
     xp, count = index.place.xp, start.values.shape[0]
     dtype = xp.float64 if index.take(rows[:1]).dtype == xp.float64 else xp.float32
     limit = min(index.metric.largest_value(index.n_columns), float(xp.finfo(dtype).max))
-    values = xp.astype(start.values, xp.float64)
-    sharpness, velocity, usual = None, xp.zeros_like(values), None
+    values = best = xp.astype(start.values, xp.float64)
+    rate, least_error, velocity, usual = _RATE, math.inf, xp.zeros_like(values), None
     for step, batch in enumerate(_batches(rows, count, rng)):
+        done = step / N_STEPS
         target = index.over(xp.astype(values, dtype))
         sums, nearest = nearest_in(target, index, batch, min(N_NEAREST, count))  # (batch, nearest)
-        closeness = _closeness(index.metric.to_distances(sums))
         is_own = ops.take(start.codes, nearest) == ops.take(classes.codes, batch)[:, None]
-        sharpness = sharpness or _choose_sharpness(closeness, is_own)
-        shares, own_share = _shares(closeness, is_own, sharpness)
-        pulls = shares * (xp.astype(is_own, xp.float64) - own_share) / (own_share + _DOUBT)
+        sharpness = _FIRST_SHARPNESS + done * (_LAST_SHARPNESS - _FIRST_SHARPNESS)
+        pulls, error = _pulls(index.metric.to_distances(sums), is_own, sharpness)
+        if error > 1.3 * least_error + 0.002:
+            # Worse than another batch can explain: the steps overshot.
+            values, rate, velocity = best, rate / 2, xp.zeros_like(values)
+            continue
+        if error < least_error:
+            best, least_error = values, error
         drift, effort = _drift(index, batch, values, nearest, pulls)
         # A prototype that few rows pull takes short steps.
         usual = effort if usual is None else _MOMENTUM * usual + (1 - _MOMENTUM) * effort
         inertia = xp.maximum(usual, effort) + 0.3 * xp.mean(usual) + _LEAST_PULL
         velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * drift / inertia
-        values += _RATE * (1 - step / N_STEPS) * velocity
+        values = values + rate * (1 - done) * velocity
         ops.clip_in_place(values, limit)
     return Prototypes(xp.astype(values, dtype), start.codes)
 
@@ -64,28 +72,17 @@ def _batches(rows: Array, n_prototypes: int, rng: np.random.Generator) -> Iterat
         yield ops.take(rows, place_of(rows).put(drawn))
 
 
-def _closeness(distances: Array) -> Array:
-    """The nearest distance over each, with a floor that keeps exact matches from taking all."""
+def _pulls(distances: Array, is_own: Array, sharpness: float) -> tuple[Array, float]:
+    """How hard each row pulls each of its prototypes, and the mean share of the wrong classes."""
     xp = namespace(distances)
-    padded = distances + (0.05 * float(xp.mean(distances[:, 0])) or math.ulp(0))
-    return padded[:, :1] / padded
-
-
-def _shares(closeness: Array, is_own: Array, sharpness: float) -> tuple[Array, Array]:
-    """Each prototype's share of each row, and the (rows, 1) share of the row's own class."""
-    xp, weights = namespace(closeness), closeness**sharpness
+    # The padding keeps a near match from taking the whole share.
+    padded = distances + (0.3 * float(xp.mean(distances[:, 0])) or sys.float_info.min)
+    closeness = padded[:, :1] / padded
+    weights, own = closeness**sharpness, xp.astype(is_own, xp.float64)
     shares = weights / xp.sum(weights, axis=1, keepdims=True)
-    return shares, xp.sum(xp.where(is_own, shares, 0.0), axis=1, keepdims=True)
-
-
-def _choose_sharpness(closeness: Array, is_own: Array) -> float:
-    """Half the sharpness that best explains the labels; the softer shares widen the margins."""
-    xp = namespace(closeness)
-
-    def likelihood(sharpness: float) -> float:
-        return float(xp.mean(xp.log(_shares(closeness, is_own, sharpness)[1] + 0.01)))
-
-    return max((2 ** (step / 2) for step in range(2, 14)), key=likelihood) / 2
+    own_share = xp.sum(shares * own, axis=1, keepdims=True)
+    pulls = closeness * closeness * shares * (own - own_share) / (own_share + _DOUBT)
+    return pulls, 1 - float(xp.mean(own_share))
 
 
 def _drift(
