@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..backend.place import Array
 from .base import accuracy
-from .reducer import select_rows
+from .reducer import take_rows
 
 
 def _classifier_has(name: str) -> Callable[["ReducedClassifier"], bool]:
@@ -117,5 +117,5 @@ def _rows_left(reducers: list[Any]) -> Array | None:
         return None
     rows = reducers[0].sample_indices_
     for reducer in reducers[1:]:
-        rows = select_rows(rows, reducer.sample_indices_)
+        rows = take_rows(rows, reducer.sample_indices_)
     return rows

@@ -16,7 +16,7 @@ from .labels import Labels, check_labels, encode_labels
 from .voter import NeighborVoter
 
 
-def select_rows(data: Any, rows: Array) -> Any:
+def take_rows(data: Any, rows: Array) -> Any:
     """The given rows of a user's array, frame, series or list, as the same kind of object."""
     if is_foreign_array(data):
         home = place_of(data)
@@ -99,7 +99,7 @@ class Reducer(RowChooser):
         A data frame keeps its index, columns and dtypes. No class is ever lost.
         """
         kept = self.fit(X, y).sample_indices_
-        return select_rows(X, kept), select_rows(y, kept)
+        return take_rows(X, kept), take_rows(y, kept)
 
 
 class ReducingClassifier(RowChooser, NeighborVoter):

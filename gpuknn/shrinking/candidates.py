@@ -17,6 +17,7 @@ from ..reduction.groups import least_of_groups
 from ..reduction.prototypes import Prototypes, class_prototypes
 from ..reduction.quantization import move_prototypes
 from ..reduction.sampling import draw_from_classes, share_out
+from ..reduction.templates import chain_ratios
 from ..search.index import Index
 
 # k-means gains little from more rows for each centre, or from more rounds.
@@ -47,6 +48,17 @@ class Source:
 
     def edited_and_condensed(self, size: int) -> Prototypes:
         return self._condense(self._edited(size), size)
+
+    def templates(self, size: int) -> Prototypes:
+        """Template reduction of edited rows, at the alpha that just fills the budget."""
+        rows = self._edited(size)
+        ratios = self._once(
+            "ratios",
+            rows.shape[0],
+            lambda: chain_ratios(self.index.subset(rows), self.classes.take(rows), "rest"),
+        )
+        order = ops.take(rows, self.index.place.xp.argsort(ratios, stable=True))
+        return self._first(self._each_class_first(order), size)
 
     def medoids(self, size: int) -> Prototypes:
         rows, found = self._cluster(size, real_rows=True)
@@ -127,6 +139,7 @@ REAL_ROW_METHODS: dict[str, Callable[[Source, int], Prototypes]] = {
     "medoids": Source.medoids,
     "edited and condensed": Source.edited_and_condensed,
     "condensed": Source.condensed,
+    "templates": Source.templates,
     "random sample": Source.sample,
 }
 METHODS = {"moved centers": Source.moved_centers, "centers": Source.centers, **REAL_ROW_METHODS}

@@ -18,12 +18,13 @@ def _rank(trial: Trial) -> tuple[float, int]:
 
 def best_within_budget(jury: Jury, methods: Sequence[str], full: Trial, budget: int) -> Trial:
     """The most accurate candidate of at most `budget` prototypes."""
-    trials = [jury.try_out(method, budget) for method in methods]
-    best = min(trials, key=_rank)
-    # These only draw the curve: with so few rows to judge by, they would win by luck alone.
-    for step in range(1, _SMALLER_SIZES + 1):
-        if (size := best.size // _STRIDE**step) >= jury.classes.n_classes:
-            jury.try_out(best.method, size)
+    best = min((jury.try_out(method, budget) for method in methods), key=_rank)
+    sizes = [best.size // _STRIDE**step for step in range(1, _SMALLER_SIZES + 1)]
+    for size in (size for size in sizes if size >= jury.classes.n_classes):
+        # Fewer prototypes can overfit less, but they must win by more than luck.
+        smaller = jury.try_out(best.method, size)
+        if smaller.accuracy > best.accuracy and smaller.is_within(0, best):
+            best = smaller
     return min(best, full, key=_rank) if full.size <= budget else best
 
 

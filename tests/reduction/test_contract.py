@@ -24,6 +24,7 @@ REDUCERS = [
     gpuknn.EditedNearestNeighbors(),
     gpuknn.EditedNearestNeighbors(repeat=True),
     gpuknn.TomekLinks(),
+    gpuknn.TemplateReduction(),
     gpuknn.HoldoutEditing(random_state=0),
     gpuknn.Multiedit(patience=2, random_state=0),
     gpuknn.CondensedNearestNeighbor(random_state=0),
