@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn.distributed import KNeighborsClassifier
+from gpuknn.search.pieces import Layout
 from tests import reference
 from tests.distributed.sets import CHUNKS, assert_same, hard_set, sharded
 
@@ -157,6 +158,18 @@ def test_answers_come_back_in_the_library_of_the_queries(lib):
     model = KNeighborsClassifier().fit(sharded(X, 100), lib(codes))
     expected = gpuknn.KNeighborsClassifier().fit(X, codes).predict(QUERIES)
     assert_array_equal(lib.back(model.predict(lib(QUERIES))), expected)
+
+
+def test_each_shard_is_prepared_once_at_fit(rng, monkeypatch):
+    prepared, prepare = [], Layout._prepare
+    monkeypatch.setattr(Layout, "_prepare", lambda *call: prepared.append(1) or prepare(*call))
+    rows = rng.random((1500, 3))
+    with gpuknn.config_context(engine="portable"):
+        model = KNeighborsClassifier().fit(sharded(rows, 500), np.arange(1500) % 2)
+    assert len(prepared) == 3
+    dask.compute(model.predict(None), model.predict(sharded(rows, 600)), model.predict(QUERIES))
+    assert len(prepared) == 3
+    assert model.engine_ == "portable"
 
 
 def test_no_queries():
