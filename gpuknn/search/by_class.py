@@ -11,9 +11,9 @@ from typing import NamedTuple
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array, place_of, to_numpy
-from .direct import pair_sums
 from .index import Index
 from .matches import NO_ROW, Matches, merge, no_matches, renumber
+from .metrics import widened
 from .rows import row_length, stored, take_rows
 
 # Setting up a search takes as long as this many terms of exact sums.
@@ -149,13 +149,16 @@ def _measure(
         is_member = ranks < ops.take(roster.sizes, codes[block])[:, None]  # (queries, width)
         slots = ops.take(roster.starts, codes[block])[:, None] + xp.where(is_member, ranks, 0)
         rows = ops.take(roster.order, slots)
-        pairs = place.arange(rows.shape[0] * width)
-        asked, members = _gather(index, queries, ids[block]), index.take(xp.reshape(rows, (-1,)))
-        sums = xp.reshape(
-            pair_sums(index.metric, asked, pairs // width, members, pairs), (-1, width)
-        )
-        found = Matches(xp.where(is_member, sums, xp.inf), xp.where(is_member, rows, NO_ROW))
-        return merge(no_matches(place, rows.shape[0], k), found, k)
+        asked = widened(_gather(index, queries, ids[block]))[:, None, :]
+        members = widened(index.take(xp.reshape(rows, (-1,))))
+        sums = index.metric.sums(asked, xp.reshape(members, (-1, width, index.n_columns)))
+        sums, rows = xp.where(is_member, sums, xp.inf), xp.where(is_member, rows, NO_ROW)
+        if k == 1:
+            best = xp.argmin(sums, axis=1, keepdims=True)
+        else:
+            best = xp.argsort(sums, axis=1, stable=True)[:, :k]
+        return Matches(ops.take_in_rows(sums, best), ops.take_in_rows(rows, best))
 
-    size = block_rows(place, (width + k) * (16 * row_length(index.rows) + 128), index.threads)
+    pair_bytes = index.metric.pair_bytes(index.n_columns) + 24 * index.n_columns + 64
+    size = block_rows(place, width * pair_bytes, index.threads)
     return Matches(*fill_blocks(measure, spans(ids.shape[0], size), index.threads, blas=False))
