@@ -1,6 +1,7 @@
 """Answers in scikit-learn's shapes: an array for each query, or a sparse graph."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,12 +10,10 @@ from scipy import sparse
 from sklearn import get_config
 
 from ..backend import ops
-from ..backend.blocks import block_rows, run_tasks, spans
-from ..backend.place import HOST, Array, Place, namespace, to_numpy
-from ..backend.progress import progress
+from ..backend.place import HOST, Array, Place, place_of, to_numpy
 from ..search.index import MAX_RESULTS, Index
 from ..search.matches import NO_ROW
-from ..search.radius import Members, within
+from ..search.radius import Members, visit_within
 
 # After this many queries, their mean count can speak for the rest.
 _FAIR_SAMPLE = 64
@@ -51,41 +50,45 @@ def graph_of_neighbors(distances: Array, indices: Array, n_rows: int, mode: str)
     return _graph(values, to_numpy(indices).ravel(), np.arange(n_queries + 1) * k, n_rows)
 
 
-def _runs_of(members: Members, with_distances: bool, by_distance: bool) -> _Runs:
-    xp, distances, indices = namespace(members.indices), members.distances, members.indices
-    if not by_distance and with_distances:
-        order = xp.argsort(indices, axis=1, stable=False)
-        distances, indices = ops.take_in_rows(distances, order), ops.take_in_rows(indices, order)
-    elif not by_distance:
-        indices = xp.sort(indices, axis=1, stable=False)
-    is_member = indices != NO_ROW
-    kept = distances[is_member] if with_distances else None
-    return _Runs(to_numpy(members.queries), to_numpy(members.counts), kept, indices[is_member])
+def _by_row(members: Members, n_rows: int) -> tuple[Array, Array]:
+    """The distances and indices in the order of the rows, after the padding."""
+    place = place_of(members.indices)
+    xp, bits = place.xp, members.indices.shape[1].bit_length()
+    # Sorting rows with their places attached is several times faster than `argsort`.
+    dtype = xp.int32 if n_rows << bits < 2**31 else xp.int64
+    keys = xp.astype(members.indices << bits | place.arange(members.indices.shape[1]), dtype)
+    keys = xp.astype(xp.sort(keys, axis=1, stable=False), xp.int64, copy=False)
+    return ops.take_in_rows(members.distances, keys & (2**bits - 1)), keys >> bits
 
 
-def _all_runs(
-    index: Index, queries: Array | None, radii: Any, with_distances: bool, by_distance: bool
-) -> Iterator[_Runs]:
-    n_queries = index.n_rows if queries is None else queries.shape[0]
+def _visit_runs(
+    index: Index,
+    queries: Array | None,
+    radii: Any,
+    with_distances: bool,
+    by_distance: bool,
+    visit: Callable[[_Runs], None],
+) -> None:
+    n_queries, lock = index.n_rows if queries is None else queries.shape[0], threading.Lock()
     n_seen = n_found = 0
-    with index.place.active(), progress("Searching", n_queries, "queries") as advance:
-        for members in within(index, queries, radii):
-            n_some, places = members.indices.shape
-            n_seen, n_found = n_seen + n_some, n_found + int(index.place.xp.sum(members.counts))
+
+    def flatten(members: Members) -> None:
+        nonlocal n_seen, n_found
+        counts = to_numpy(members.counts)
+        with lock:
+            n_seen, n_found = n_seen + len(counts), n_found + int(counts.sum())
             expected = n_found * n_queries // max(n_seen, _FAIR_SAMPLE)
-            if max(n_found, expected // 2) > MAX_RESULTS:
-                raise ValueError(
-                    f"This radius takes in about {expected:,} neighbours, more than the limit of "
-                    f"{MAX_RESULTS:,} results. Ask in batches, or with a smaller radius."
-                )
-            blocks = spans(n_some, block_rows(index.place, 32 * places, index.threads))
-            yield from run_tasks(
-                lambda part: _runs_of(part, with_distances, by_distance),
-                [members.select(rows) for rows in blocks],
-                index.threads,
-                blas=False,
+        if max(n_found, expected // 2) > MAX_RESULTS:
+            raise ValueError(
+                f"This radius takes in about {expected:,} neighbours, more than the limit of "
+                f"{MAX_RESULTS:,} results. Ask in batches, or with a smaller radius."
             )
-            advance(n_some)
+        distances, indices = members[2:] if by_distance else _by_row(members, index.n_rows)
+        is_member = indices != NO_ROW
+        kept = distances[is_member] if with_distances else None
+        visit(_Runs(to_numpy(members.queries), counts, kept, indices[is_member]))
+
+    visit_within(index, queries, radii, flatten, threads=index.threads)
 
 
 def find_within(
@@ -99,7 +102,8 @@ def find_within(
     """`(distances, indices)` or the indices, as object arrays that hold arrays in `home`."""
     n_queries = index.n_rows if queries is None else queries.shape[0]
     distances, indices = np.empty(n_queries, object), np.empty(n_queries, object)
-    for runs in _all_runs(index, queries, radii, with_distances, by_distance):
+
+    def store(runs: _Runs) -> None:
         ends = [0, *runs.counts.cumsum().tolist()]
         for whole, values in ((distances, runs.distances), (indices, runs.indices)):
             if values is not None:
@@ -107,6 +111,8 @@ def find_within(
                 # The standard does not allow a slice to start at the end.
                 parts = (values[a:b] if a < b else values[:0] for a, b in pairwise(ends))
                 whole[runs.queries] = np.fromiter(parts, object, len(runs.queries))
+
+    _visit_runs(index, queries, radii, with_distances, by_distance, store)
     return (distances, indices) if with_distances else indices
 
 
@@ -114,7 +120,8 @@ def graph_within(
     index: Index, queries: Array | None, radii: Any, mode: str, by_distance: bool
 ) -> Any:
     with_distances = mode == "distance"
-    found = list(_all_runs(index, queries, radii, with_distances, by_distance and with_distances))
+    found: list[_Runs] = []
+    _visit_runs(index, queries, radii, with_distances, by_distance and with_distances, found.append)
     ends = np.zeros(1 + sum(len(runs.queries) for runs in found), np.int64)
     for runs in found:
         ends[runs.queries + 1] = runs.counts

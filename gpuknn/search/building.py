@@ -8,7 +8,19 @@ from ..backend.growth import appended
 from ..backend.place import HOST, Array, is_foreign_array, to_numpy
 from .columns import as_table, blank_categories, encode, is_numeric, read_columns
 from .index import Index, Options
-from .metrics import Boolean, Cosine, Function, Hamming, Metric, Minkowski, Mixed, Precomputed
+from .metrics import (
+    Boolean,
+    BrayCurtis,
+    Canberra,
+    Cosine,
+    Function,
+    Hamming,
+    Metric,
+    Minkowski,
+    Mixed,
+    NanEuclidean,
+    Precomputed,
+)
 from .rows import as_matrix, check_has_rows, check_shape, check_width, stored
 from .sparse import DenseOnDemand, as_csr, is_sparse
 from .variants import (
@@ -20,8 +32,7 @@ from .variants import (
 )
 
 _KINDS: dict[type[Metric], type[Index]] = {
-    Mixed: ColumnIndex,
-    Hamming: ColumnIndex,
+    **dict.fromkeys([Mixed, Hamming, Canberra, BrayCurtis, NanEuclidean], ColumnIndex),
     Function: FunctionIndex,
     Precomputed: PrecomputedIndex,
 }

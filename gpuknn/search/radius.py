@@ -6,7 +6,7 @@ how many places most queries need, and those that fill theirs up are asked again
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from .matches import NO_ROW, Matches, without_rows
 from .rows import row_length, take_rows
 
 _PILOT_QUERIES = 96
-_FEWEST_PLACES = 32
+_FIRST_PLACES, _FEWEST_PLACES = 128, 32
+# Larger tables come fresh from the system each time, and its page faults are slow.
+_HOST_PLACES = 2**21
 _GROWTH = 4
 # A place's sum, row and distance, their copies, and a few arrays of the caller's.
 _BYTES_PER_PLACE = 160
@@ -35,8 +37,26 @@ class Members(NamedTuple):
     distances: Array  # (some, places), padded with infinity; there is at least one place
     indices: Array  # (some, places), padded with `NO_ROW`
 
-    def select(self, rows: slice) -> "Members":
-        return Members(*(field[rows, ...] for field in self))
+
+class _Answer(NamedTuple):
+    """What one search found, with its padding."""
+
+    queries: Array
+    counts: Array
+    found: Matches
+    complete: Array  # the positions of the queries that had a place to spare, by their counts
+
+    def members(self, index: Index, part: slice = slice(None)) -> Members:
+        """Some of the complete neighbourhoods. Those of like size need little padding."""
+        xp, chosen = index.place.xp, self.complete[part]
+        counts = ops.take(self.counts, chosen)
+        places = max(1, int(counts[-1])) if counts.shape[0] else 1
+        sums, indices = (ops.take(table[:, :places], chosen) for table in self.found)
+        is_member = index.place.arange(places) < counts[:, None]
+        distances = xp.where(is_member, index.metric.to_distances(sums), xp.inf)
+        return Members(
+            ops.take(self.queries, chosen), counts, distances, xp.where(is_member, indices, NO_ROW)
+        )
 
 
 def within(index: Index, queries: Array | None, radii: Array | float) -> Iterator[Members]:
@@ -46,17 +66,75 @@ def within(index: Index, queries: Array | None, radii: Array | float) -> Iterato
     `radii` is one number, or a float64 for each query in `index.place`. Iterate inside
     `index.place.active()`.
     """
+    return (answer.members(index) for answer in _answers(index, queries, radii))
+
+
+def visit_within(
+    index: Index,
+    queries: Array | None,
+    radii: Array | float,
+    visit: Callable[[Members], None],
+    *,
+    width: int = 0,
+    threads: int = 1,
+) -> None:
+    """Call `visit` on what `within` yields, in parts that stay in cache, on that many `threads`.
+
+    `width` is the number of values that `visit` makes for a query, if that is many.
+    """
+    n_queries = index.n_rows if queries is None else queries.shape[0]
+
+    def visit_parts(answer: _Answer) -> None:
+        longest = int(answer.counts[answer.complete[-1]]) if answer.complete.shape[0] else 0
+        size = block_rows(index.place, 24 * (longest + 1) + 24 * width, 16 * threads)
+        parts = spans(answer.complete.shape[0], size)
+        run_tasks(lambda part: visit(answer.members(index, part)), parts, threads, blas=False)
+        advance(answer.complete.shape[0])
+
+    with index.place.active(), progress("Searching", n_queries, "queries") as advance:
+        for answer in _answers(index, queries, radii):
+            visit_parts(answer)
+
+
+def map_within(
+    index: Index,
+    queries: Array | None,
+    radii: Array | float,
+    reduce: Callable[[Members], tuple[Array, ...]],
+    **options: int,
+) -> list[Array]:
+    """Join the arrays of `reduce(members)`, each with a row for each of their queries.
+
+    The `options` are those of `visit_within`.
+    """
+    place, n_queries = index.place, index.n_rows if queries is None else queries.shape[0]
+    outputs: list[Array] = []
+    lock = threading.Lock()
+
+    def store(members: Members) -> None:
+        parts = reduce(members)
+        with lock:
+            if not outputs:
+                outputs.extend(place.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts)
+        for output, part in zip(outputs, parts, strict=True):
+            ops.put(output, members.queries, part)
+
+    visit_within(index, queries, radii, store, **options)
+    return outputs
+
+
+def _answers(index: Index, queries: Array | None, radii: Array | float) -> Iterator[_Answer]:
     place, n_queries = index.place, index.n_rows if queries is None else queries.shape[0]
     if isinstance(radii, int | float):
         radii = place.full(n_queries, float(radii), place.xp.float64)
     if n_queries <= 4 * _PILOT_QUERIES:
-        yield from _complete(index, queries, radii, place.arange(n_queries), 2 * _FEWEST_PLACES)
+        yield from _complete(index, queries, radii, place.arange(n_queries), _FIRST_PLACES)
         return
     index.expect(n_queries, _FEWEST_PLACES)
     pilot, counts = ops.scattered_order(place, n_queries, _PILOT_QUERIES), []
-    for members in _complete(index, queries, radii, pilot, 2 * _FEWEST_PLACES):
-        counts.append(members.counts)
-        yield members
+    for answer in _complete(index, queries, radii, pilot, _FIRST_PLACES):
+        counts.append(ops.take(answer.counts, answer.complete))
+        yield answer
     # An empty place costs little beside a second search.
     most = int(place.xp.sort(place.xp.concat(counts))[-_PILOT_QUERIES // 16])
     is_left = place.full(n_queries, True, place.xp.bool)
@@ -65,69 +143,36 @@ def within(index: Index, queries: Array | None, radii: Array | float) -> Iterato
     yield from _complete(index, queries, radii, ops.flatnonzero(is_left), places)
 
 
-def map_within(
-    index: Index,
-    queries: Array | None,
-    radii: Array | float,
-    reduce: Callable[[Members], Any],
-    *,
-    width: int = 0,
-    threads: int = 1,
-) -> Any:
-    """Join `reduce(members)`, an array or a tuple of arrays with a row for each of their queries.
-
-    `width` is the length of that row, if it is long. `reduce` may run on that many `threads`.
-    """
-    place, n_queries = index.place, index.n_rows if queries is None else queries.shape[0]
-    outputs: list[Array] = []
-    lock = threading.Lock()
-
-    def store(members: Members) -> bool:
-        result = reduce(members)
-        parts = result if isinstance(result, tuple) else (result,)
-        with lock:
-            if not outputs:
-                outputs.extend(place.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts)
-        for output, part in zip(outputs, parts, strict=True):
-            ops.put(output, members.queries, part)
-        return isinstance(result, tuple)
-
-    with place.active(), progress("Searching", n_queries, "queries") as advance:
-        for members in within(index, queries, radii):
-            n_some, places = members.indices.shape
-            blocks = spans(n_some, block_rows(place, 48 * places + 40 * width, 4 * threads))
-            is_tuple = run_tasks(store, [members.select(rows) for rows in blocks], threads)[0]
-            advance(n_some)
-    return tuple(outputs) if is_tuple else outputs[0]
-
-
 def _complete(
     index: Index, queries: Array | None, radii: Array, waiting: Array, places: int
-) -> Iterator[Members]:
+) -> Iterator[_Answer]:
     """Ask the `waiting` queries with ever more places, until each has one to spare."""
     xp, n_available = index.place.xp, index.n_rows - (queries is None)
     query_bytes = 32 * row_length(index.rows if queries is None else queries)
     while True:
         places = max(1, min(places, n_available))
         size = scratch_bytes() // (_BYTES_PER_PLACE * places + query_bytes)
+        if not (index.place.is_cuda or index.streamed):
+            size = min(size, max(_PILOT_QUERIES, _HOST_PLACES // places))
         filled_up = []
         for block in spans(waiting.shape[0], size):
             ids = waiting[block]
-            members = _ask(index, queries, ids, ops.take(radii, ids), places)
-            is_full = (members.counts == places) & (places < n_available)
+            found, counts = _ask(index, queries, ids, ops.take(radii, ids), places)
+            is_full = (counts == places) & (places < n_available)
             filled_up.append(ids[is_full])
-            if filled_up[-1].shape[0]:
-                done = ops.flatnonzero(~is_full)
-                members = Members(*(ops.take(field, done) for field in members))
-            if members.queries.shape[0] or not ids.shape[0]:
-                yield members
+            order = xp.argsort(counts, stable=False)
+            complete = order[~ops.take(is_full, order)]
+            if complete.shape[0] or not ids.shape[0]:
+                yield _Answer(ids, counts, found, complete)
         waiting, places = xp.concat(filled_up), places * _GROWTH
         if not waiting.shape[0]:
             return
 
 
-def _ask(index: Index, queries: Array | None, ids: Array, radii: Array, places: int) -> Members:
-    xp = index.place.xp
+def _ask(
+    index: Index, queries: Array | None, ids: Array, radii: Array, places: int
+) -> tuple[Matches, Array]:
+    """The nearest rows of the queries `ids`, and how many of them are within their `radii`."""
     with np.errstate(over="ignore"):
         ceilings = index.metric.to_sums(radii) * _SLACK
     with memory_share(0.5):
@@ -138,17 +183,11 @@ def _ask(index: Index, queries: Array | None, ids: Array, radii: Array, places: 
             with place_of(queries).active():
                 asked = take_rows(queries, place_of(queries).put(ids))
             found = index.nearest(asked, places, ceilings=ceilings)
-    sums, indices = _without_empty_places(found)
-    # Membership is decided on the distance that the caller sees.
-    distances = index.metric.to_distances(sums)
-    is_member = (distances <= radii[:, None]) & (indices != NO_ROW)
-    counts = xp.astype(xp.count_nonzero(is_member, axis=1), xp.int64)
-    return Members(
-        ids, counts, xp.where(is_member, distances, xp.inf), xp.where(is_member, indices, NO_ROW)
-    )
-
-
-def _without_empty_places(found: Matches) -> Matches:
-    xp = place_of(found.indices).xp
-    used = max(1, int(xp.count_nonzero(xp.any(found.indices != NO_ROW, axis=0))))
-    return Matches(found.sums[:, :used], found.indices[:, :used])
+    # A binary search, on the distances that the caller will see.
+    xp, counts = index.place.xp, index.place.zeros(ids.shape[0], index.place.xp.int64)
+    for bit in reversed(range(places.bit_length())):
+        trial = ops.at_most(counts + 2**bit, places)
+        sums = ops.take_in_rows(found.sums, trial[:, None] - 1)[:, 0]
+        is_member = (index.metric.to_distances(sums) <= radii) & (sums < xp.inf)
+        counts = xp.where(is_member, trial, counts)
+    return found, counts

@@ -13,7 +13,7 @@ from .direct import DirectPiece
 from .engine import Batch, Piece
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
-from .metrics import Function, Metric, Mixed, Precomputed
+from .metrics import Function, Hamming, Metric, Mixed, Precomputed
 from .rows import (
     check_shape,
     check_sparse_values,
@@ -80,12 +80,14 @@ class FunctionIndex(_WholeIndex):
 
 
 class ColumnIndex(_WholeIndex):
-    """Rows that are compared column by column: under HEOM, HVDM, Gower's or Hamming's distance."""
+    """Dense rows under a metric that goes column by column, but has no embedding."""
 
     def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
         from .cpu.mixed import MixedPiece
+        from .cpu.ratios import RatioPiece
 
-        return None if self.streamed else MixedPiece
+        kernel = MixedPiece if isinstance(self.metric, Mixed | Hamming) else RatioPiece
+        return None if self.streamed else kernel
 
     def _plain_piece(self) -> None:
         return None

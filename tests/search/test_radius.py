@@ -50,5 +50,5 @@ def test_uneven_neighbourhoods_of_the_rows_themselves(engine, rng, max_memory):
 def test_map_within_joins_answers_in_query_order(rng, n_rows, n_queries):
     X = rng.normal(size=(n_rows, 2))
     queries = None if n_queries is None else rng.normal(size=(n_queries, 2))
-    counts = map_within(Index.build(X, Minkowski()), queries, 1, lambda members: members.counts)
+    (counts,) = map_within(Index.build(X, Minkowski()), queries, 1, lambda some: (some.counts,))
     assert counts.tolist() == [len(rows) for _, rows in expected_members(X, queries, 1)]

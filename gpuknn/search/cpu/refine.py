@@ -4,7 +4,7 @@ LLVM fuses no multiply and add unless told to, and nothing here tells it to.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ class Pair(NamedTuple):
     parameters: Any  # the address of float64 values
 
 
-def _add_up(
+def add_up(
     builder: Any,
     pair: Pair,
     terms: Callable[..., list[Any]],
@@ -78,7 +78,7 @@ def _minkowski(builder: Any, pair: Pair, power: float | None, is_weighted: bool)
         return [term]
 
     combine = partial(larger, builder) if power == math.inf else None
-    return _add_up(builder, pair, terms, combine=combine)[0]
+    return add_up(builder, pair, terms, combine=combine)[0]
 
 
 def _clipped(builder: Any, value: Any, most: float) -> Any:
@@ -90,7 +90,7 @@ def _cosine(builder: Any, pair: Pair, moved: Any = lambda _first, *rows: rows) -
         query, row = moved(*values)
         return [builder.fmul(query, row), builder.fmul(query, query), builder.fmul(row, row)]
 
-    dot, query_square, row_square = _add_up(builder, pair, terms, 3)
+    dot, query_square, row_square = add_up(builder, pair, terms, 3)
     lengths = jit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
     cosine = builder.fdiv(dot, larger(builder, lengths, F64(SMALLEST_SUM)))
     return _clipped(builder, builder.fsub(F64(1), cosine), 2)
@@ -106,7 +106,7 @@ def _correlation(builder: Any, pair: Pair) -> Any:
 
     from_first = partial(less, _column(builder, pair, I64(0)))
     count = builder.sitofp(pair.n_columns, F64)
-    means = [builder.fdiv(total, count) for total in _add_up(builder, pair, from_first, 2)]
+    means = [builder.fdiv(total, count) for total in add_up(builder, pair, from_first, 2)]
     return _cosine(builder, pair, lambda at, *rows: less(means, at, *from_first(at, *rows)))
 
 
@@ -198,15 +198,22 @@ def _over_columns(
     return jit.over_row(builder, vector, row, n_columns, state, widened)
 
 
-@emitted(types.float64, *[types.int64] * 6)
-def exact_sum(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
-    """The sum for (widened query, stored row, number of columns, parameters)."""
-    cases = {
-        16 * number + each: partial(recipe, builder, Pair(each, *operands))
-        for number, recipe in enumerate(_RECIPES.values())
-        for each in _ELEMENTS
-    }
-    return jit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
+def sum_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
+    """For kernels: (recipe number, row type, widened query, row, columns, parameters) -> sum."""
+
+    @emitted(types.float64, *[types.int64] * 6)
+    def any_sum(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
+        cases = {
+            16 * number + each: partial(recipe, builder, Pair(each, *operands))
+            for number, recipe in enumerate(recipes)
+            for each in _ELEMENTS
+        }
+        return jit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
+
+    return any_sum
+
+
+exact_sum = sum_function(_RECIPES.values())
 
 
 @emitted(types.int64, *[types.int64] * 4)

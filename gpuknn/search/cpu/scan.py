@@ -1,7 +1,6 @@
-"""What the kernels for mixed and for sparse rows share: their heaps, and their launch.
+"""What the kernels for rows with no embedding share: their heaps, and their launch.
 
-Neither kind of row has an embedding for the main kernel. Each of these kernels bounds every pair's
-sum from below in float32, and refines a pair as soon as its bound is within the query's ceiling.
+Each of them meets every pair, and refines it at once unless a bound of its own rules it out.
 """
 
 import math

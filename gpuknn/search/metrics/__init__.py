@@ -7,6 +7,7 @@ from .given import Function, Precomputed
 from .minkowski import Minkowski
 from .mixed import Mixed
 from .names import METRICS, MIXED_METRICS, make_metric
+from .ratios import BrayCurtis, Canberra, NanEuclidean
 from .scaled import Mahalanobis, Weighted
 
 __all__ = [
@@ -16,6 +17,8 @@ __all__ = [
     "MIXED_METRICS",
     "SMALLEST_SUM",
     "Boolean",
+    "BrayCurtis",
+    "Canberra",
     "Correlation",
     "Cosine",
     "Function",
@@ -25,6 +28,7 @@ __all__ = [
     "Metric",
     "Minkowski",
     "Mixed",
+    "NanEuclidean",
     "Precomputed",
     "Reach",
     "Weighted",

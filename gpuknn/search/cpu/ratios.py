@@ -1,0 +1,86 @@
+"""The CPU kernel for `metrics.ratios`. They have no useful bound, so it computes every sum."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...backend.place import Array
+from ..matches import Matches
+from ..metrics import LANES, LARGEST_SUM, BrayCurtis, Canberra, Metric, NanEuclidean
+from .jit import F64, address, kernel, splat, vector_call
+from .refine import Pair, add_up, sum_function
+from .scan import ScanPiece, offer, sort_heap
+
+_TILE_BYTES = 2**17
+
+
+def _ratio(builder: Any, top: Any, bottom: Any, otherwise: Any = None) -> Any:
+    zero = bottom.type(None)
+    is_defined = builder.fcmp_ordered(">", bottom, zero)
+    return builder.select(is_defined, builder.fdiv(top, bottom), otherwise or zero)
+
+
+def _sizes(builder: Any, _first: Any, query: Any, row: Any) -> list[Any]:
+    """|a - b|, |a| and |b|."""
+    return [vector_call(builder, "fabs", each) for each in (builder.fsub(query, row), query, row)]
+
+
+def _canberra(builder: Any, pair: Pair) -> Any:
+    def terms(*values: Any) -> list[Any]:
+        gap, *sizes = _sizes(builder, *values)
+        return [_ratio(builder, gap, builder.fadd(*sizes))]
+
+    return add_up(builder, pair, terms)[0]
+
+
+def _bray_curtis(builder: Any, pair: Pair) -> Any:
+    gaps, *sizes = add_up(builder, pair, partial(_sizes, builder), 3)
+    return _ratio(builder, gaps, builder.fadd(*sizes))
+
+
+def _nan_euclidean(builder: Any, pair: Pair) -> Any:
+    def terms(_first: Any, query: Any, row: Any) -> list[Any]:
+        gap, zeros = builder.fsub(query, row), row.type(None)
+        is_missing = builder.fcmp_unordered("uno", gap, gap)
+        square = builder.select(is_missing, zeros, builder.fmul(gap, gap))
+        return [square, builder.select(is_missing, splat(builder, F64(1), LANES), zeros)]
+
+    squares, n_missing = add_up(builder, pair, terms, 2)
+    n_columns = builder.sitofp(pair.n_columns, F64)
+    n_present = builder.fsub(n_columns, n_missing)
+    return _ratio(builder, builder.fmul(squares, n_columns), n_present, F64(LARGEST_SUM))
+
+
+_RECIPES = {Canberra: _canberra, BrayCurtis: _bray_curtis, NanEuclidean: _nan_euclidean}
+_exact_sum = sum_function(_RECIPES.values())
+
+
+@kernel
+def _search(
+    stored: tuple[int, ...], queries: Array, limits: tuple[Array, Array, Array], found: Matches
+) -> None:
+    kind, start, row_type, n_rows, n_columns = stored
+    (ceilings, query_groups, groups), row_bytes = limits, row_type * n_columns
+    tile_rows = 1 + _TILE_BYTES // row_bytes
+    for first in range(0, n_rows, tile_rows):
+        for q in range(len(queries)):
+            query, ceiling = np.int64(queries[q].ctypes.data), ceilings[q]
+            for row in range(first, min(first + tile_rows, n_rows)):
+                value = _exact_sum(kind, row_type, query, start + row * row_bytes, n_columns, 0)
+                if value <= ceiling and not (len(groups) and groups[row] == query_groups[q]):
+                    ceiling = offer(found.sums[q], found.indices[q], ceiling, value, row)
+            ceilings[q] = ceiling
+    for q in range(len(queries)):
+        sort_heap(found.sums[q], found.indices[q])
+
+
+class RatioPiece(ScanPiece):
+    def __init__(self, rows: Array, metric: Metric, threads: int) -> None:
+        self.rows, self.threads, self.steps_per_query = rows, threads, rows.size
+        self.kind = list(_RECIPES).index(type(metric))
+
+    def _scan(self, queries: Array, limits: tuple[Array, Array, Array], found: Matches) -> None:
+        padded = np.pad(queries.astype(np.float64), ((0, 0), (0, -queries.shape[1] % LANES)))
+        stored = self.kind, address(self.rows), self.rows.itemsize, *self.rows.shape
+        _search(stored, np.ascontiguousarray(padded), limits, found)
