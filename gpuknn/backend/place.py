@@ -24,7 +24,7 @@ class Place:
     device: Any
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_place, (self.xp.__name__, self.device.id if self.is_cupy else self.device)
+        return _unpickle_place, (self.xp.__name__, None if self.is_cupy else self.device)
 
     @cached_property
     def is_numpy(self) -> bool:
@@ -136,7 +136,8 @@ HOST = Place(np, "cpu")
 
 def _unpickle_place(library: str, device: Any) -> Place:
     xp = import_module(library)
-    return Place(xp, xp.cuda.Device(device) if compat.is_cupy_namespace(xp) else device)
+    # CuPy unpickles arrays onto the current GPU, wherever they were.
+    return Place(xp, xp.cuda.Device() if compat.is_cupy_namespace(xp) else device)
 
 
 def is_foreign_array(data: object) -> bool:

@@ -46,8 +46,6 @@ def on_callers_stream(ordinal: int) -> Iterator[None]:
 
 def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """A dtype that every GPU has, for the same values (or, past float64, the nearest)."""
-    if dtype.name == "bfloat16":
-        return np.dtype(np.float32)
     return np.dtype(np.float64) if dtype.type is np.longdouble else dtype.newbyteorder("=")
 
 

@@ -1,5 +1,6 @@
 """Choosing a GPU and moving arrays to it, against the mock of CuPy."""
 
+import pickle
 import re
 import sys
 import time
@@ -49,6 +50,24 @@ def test_a_small_job_wakes_no_gpu(cupy):
 )
 def test_device_data_stays_on_its_gpu_unless_told(cupy, device, expected):
     assert choose_place(cuda_place(1).put(np.eye(2)), device).name == expected
+
+
+def test_torchs_cuda_tensors_go_to_cupy_on_their_gpu_or_stay_without_it(cupy, monkeypatch):
+    fake = pytest.importorskip("torch._subclasses.fake_tensor")
+    with fake.FakeTensorMode():
+        tensor = fake.torch.empty((3, 2), device="cuda:1")
+    assert [choose_place(tensor, name) for name in ("auto", "cuda")] == 2 * [cuda_place(1)]
+    monkeypatch.setattr(devices, "cuda_status", lambda: (0, "CuPy is not installed"))
+    for name in ("auto", "cuda", "cuda:1"):
+        assert choose_place(tensor, name) == place_of(tensor)
+    with pytest.raises(RuntimeError, match="CuPy is not installed"):
+        choose_place(tensor, "cuda:0")
+
+
+def test_a_pickled_model_follows_its_arrays_to_the_current_gpu(cupy):
+    model = gpuknn.KNeighborsClassifier(1, device="cuda:1").fit(np.eye(3), [4, 5, 6])
+    restored = pickle.loads(pickle.dumps(model))
+    assert (restored.device_, restored.predict(np.eye(3)).tolist()) == ("cuda:0", [4, 5, 6])
 
 
 def test_a_missing_gpu_is_named(cupy):
