@@ -34,6 +34,22 @@ def task_slots() -> int:
     return sum(client.nthreads().values()) if client else CPU_COUNT
 
 
+def lanes(shards: Sequence[Delayed]) -> list[list[int]]:
+    """The numbers of the persisted `shards`, shared out among the threads of their workers."""
+    client, held = current_client(), defaultdict(list)
+    holders, threads = (
+        (client.who_has(futures_of(shards)), client.nthreads()) if client else ({}, {})
+    )
+    for number, shard in enumerate(shards):
+        held[min(holders.get(shard.key, ()), default=None)].append(number)
+    steps = {worker: threads.get(worker, CPU_COUNT) for worker in held}
+    return [
+        numbers[first :: steps[worker]]
+        for worker, numbers in held.items()
+        for first in range(min(steps[worker], len(numbers)))
+    ]
+
+
 class StayWithShards(SchedulerPlugin):
     """Has the scheduler run each task that reads a shard on the worker that holds it.
 

@@ -111,17 +111,21 @@ class Shard:
         with index.place.active():
             return Queries(to_numpy(index.rows[span, :]), self.codes[span], groups)
 
-    def search(self, queries: Queries, k: int, own: slice | None = None) -> Found:
-        """This shard's best k rows, or all that it has.
+    def search(
+        self, queries: Queries, known: Found | None = None, *, k: int, own: slice | None = None
+    ) -> Found:
+        """This shard's best k rows, or all that it has, less those that k `known` rows beat.
 
         Training rows leave out their groups or, being this shard's rows `own`, themselves.
         """
-        index, k = self.index, min(k, self.index.n_rows)
-        if queries.groups is None:
-            matches = index.nearest(queries.rows if own is None else own, k)
-        else:
-            groups, query_groups = index.place.put(self.groups), index.place.put(queries.groups)
-            matches = index.nearest(queries.rows, k, groups=groups, query_groups=query_groups)
+        index, limits = self.index, {}
+        if known is not None and known.sums.shape[1] == k:
+            limits["ceilings"] = known.sums[:, -1]
+        if queries.groups is not None:
+            limits |= {"groups": self.groups, "query_groups": queries.groups}
+        asked = own if own is not None and queries.groups is None else queries.rows
+        placed = {name: index.place.put(vector) for name, vector in limits.items()}
+        matches = index.nearest(asked, min(k, index.n_rows), **placed)
         local = Matches(*map(to_numpy, matches))
         # An empty place reads the last row here, and loses every merge to a real one.
         weights = None if self.weights is None else self.weights[local.indices]

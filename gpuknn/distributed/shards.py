@@ -1,7 +1,7 @@
 """A training set in shards, and the task graph that searches it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from ..backend.blocks import spans
 from ..backend.place import Array
 from .partitions import Graph, Partitions, task
-from .placement import shard_key, task_slots
+from .placement import lanes, shard_key, task_slots
 from .shard import Found, Queries, Shard, merge_found
 
 # A block of queries with one shard's answer. Dask warns of messages above 10 MB.
@@ -43,6 +43,35 @@ def joined(*blocks: tuple[Array, ...]) -> tuple[Array, ...]:
 
 
 @dataclass(frozen=True)
+class _Search:
+    """Adds the tasks that take a block of queries to every shard, and merge the answers."""
+
+    graph: Graph
+    shards: list[Any]  # their keys, in row order
+    lanes: list[list[int]]
+    k: int
+
+    def of(self, block: Any, own: dict[Any, slice]) -> Any:
+        """The key of the block's `Found`. `own` says which rows of which shard it is, if any."""
+
+        def search(number: int, *known: Any) -> Any:
+            shard = self.shards[number]
+            work = task(Shard.search, k=self.k, own=own.get(shard))
+            return self.graph.add("search", work, shard, block, *known)
+
+        # A lane's first answer bounds its other searches, and no worker waits for another.
+        found: list[Any] = [None] * len(self.shards)
+        for first, *others in self.lanes:
+            found[first] = search(first)
+            for number in others:
+                found[number] = search(number, found[first])
+        while len(found) > 1:
+            runs = spans(len(found), _MERGE_WIDTH)
+            found = [self.graph.add("merge", partial(merge_found, self.k), *found[r]) for r in runs]
+        return found[0]
+
+
+@dataclass(frozen=True)
 class Shards:
     """The persisted, non-empty shards of a training set, in row order."""
 
@@ -69,38 +98,28 @@ class Shards:
         With None, each shard's rows are a partition, and are searched among the other rows or,
         `by_group`, among those of other groups.
         """
-        source = queries or self.shards
-        shards = [shard.key for shard in self.shards.parts]
-        graph = Graph("nearest", self.shards.parts + source.parts)
-        n_tasks = len(shards) * len(source.parts)
-        n_wanted = math.ceil(_TASKS_PER_SLOT * task_slots() / n_tasks)
+        source, shards = queries or self.shards, self.shards.parts
+        graph = Graph("nearest", shards + source.parts)
+        search = _Search(graph, [shard.key for shard in shards], lanes(shards), k)
+        n_wanted = math.ceil(_TASKS_PER_SLOT * task_slots() / (len(shards) * len(source.parts)))
 
-        def answer(block: Any, holder: Any = None, own: slice | None = None) -> Any:
-            found = [
-                graph.add(
-                    "search", task(Shard.search, k=k, own=own if s == holder else None), s, block
+        def answer(key: Any, length: Any, number: int, count: int) -> Any:
+            if queries is None:
+                span = _share(length, number, count)
+                block = graph.add(
+                    "block", partial(Shard.queries, span=span, by_group=by_group), key
                 )
-                for s in shards
-            ]
-            while len(found) > 1:
-                runs = spans(len(found), _MERGE_WIDTH)
-                found = [graph.add("merge", partial(merge_found, k), *found[run]) for run in runs]
-            return graph.add("reduce", task(reduce), found[0], block)
+                found = search.of(block, {key: span})
+            else:
+                block = graph.add("block", partial(_query_block, number, count), key)
+                found = search.of(block, {})
+            return graph.add("reduce", task(reduce), found, block)
 
-        def answers(key: Any, length: Any) -> Iterator[Any]:
+        outputs = []
+        for part, length in zip(source.parts, source.lengths, strict=True):
             count = self._block_count(length, k, n_wanted)
-            for number in range(count):
-                if queries is None:
-                    span = _share(length, number, count)
-                    rows = partial(Shard.queries, span=span, by_group=by_group)
-                    yield answer(graph.add("block", rows, key), key, span)
-                else:
-                    yield answer(graph.add("block", partial(_query_block, number, count), key))
-
-        outputs = [
-            graph.add("join", joined, *answers(part.key, length))
-            for part, length in zip(source.parts, source.lengths, strict=True)
-        ]
+            answers = [answer(part.key, length, number, count) for number in range(count)]
+            outputs.append(graph.add("join", joined, *answers))
         return Partitions(graph.results(outputs), source.lengths)
 
     def _block_count(self, length: Any, k: int, n_wanted: int) -> int:
