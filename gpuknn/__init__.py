@@ -23,7 +23,7 @@ _NAMES = {
     "estimators.editing": ["EditedNearestNeighbors", "HoldoutEditing", "Multiedit", "TomekLinks"],
     "estimators.condensing": ["CondensedNearestNeighbor", "FastCondensedNearestNeighbor"],
     "estimators.reduced": ["ReducedClassifier"],
-    "shrinking": ["shrink"],
+    "shrinking": ["ShrunkClassifier", "shrink"],
     "audit": ["audit_labels"],
     "storage": ["load", "save"],
 }

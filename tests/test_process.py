@@ -117,5 +117,7 @@ with mock.patch.object(caching._CacheLocator, "ensure_cache_path", side_effect=P
     from gpuknn.search.cpu.jit import kernel
     compiled = kernel(lambda n: n + 1)
     from gpuknn.search.cpu.walk import search
+    from gpuknn.search.cpu.tiles import SCREEN_LEAF
+    assert SCREEN_LEAF.address
 print(isinstance(search._cache, caching.NullCache), compiled(2))
 """)

@@ -45,8 +45,8 @@ tiles.add_quads = add_quads
 
 ASSEMBLY = """
 import numba
-from gpuknn.search.cpu.tiles import screen_leaf
-screen = numba.njit("i8(i8, i8, i8)")(lambda a, b, c: screen_leaf(a, b, c, c, c, c, c, c, c))
+from gpuknn.search.cpu.tiles import _screen_leaf
+screen = numba.njit(numba.int64(*[numba.int64] * 9))(_screen_leaf)
 print(screen.inspect_asm(screen.signatures[0]))
 """
 

@@ -7,10 +7,11 @@ refined; that lowers the limit, which then drops most of the others unrefined.
 import math
 
 import numpy as np
+from numba import types
 
 from .. import bound
 from ..matches import NO_ROW
-from .jit import double_bits, f64s, float_bits, helper, i32s, i64s, prefetch
+from .jit import Routine, double_bits, f64s, float_bits, helper, i32s, i64s, prefetch
 from .ranking import best_first, insert, merge
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen
@@ -58,11 +59,13 @@ def _merge_runs(best: int, n_found: int, k: int, runs: int, count: int, spare: i
         i64s(best)[i] = i64s(spare)[i]
 
 
-@helper
-def settle(
-    piece_address: int, call_address: int, scratch_address: int, state_address: int, is_last: bool
-) -> None:
-    """Refine the query's most promising hits, or all that can matter if these are its last."""
+def _settle(
+    piece_address: int, call_address: int, scratch_address: int, state_address: int, is_last: int
+) -> int:
+    """Refine the query's most promising hits, or all that can matter if these are its last.
+
+    Returns the number that still wait.
+    """
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(state_address)
     scratch, k, keys, best = scratch_at(scratch_address), call.k, i64s(state.candidates), state.best
     row_bytes, n_waiting, n_found = piece.n_columns * piece.row_type, state.n_waiting, state.n_found
@@ -87,13 +90,9 @@ def settle(
             row = i32s(piece.order)[slot] if piece.order else slot
             start = piece.rows + (row if places else slot) * row_bytes
             value = exact_sum(
-                piece.sum_kind,
-                piece.row_type,
-                scratch.query,
-                start,
-                piece.n_columns,
-                piece.parameters,
-            )
+                piece.exact_sum, piece.sum_kind, piece.row_type, scratch.query, start,
+                piece.n_columns, piece.parameters,
+            )  # fmt: skip
             if value > state.ceiling:
                 continue
             if k > _SHORT_LIST:
@@ -121,6 +120,11 @@ def settle(
     state.n_waiting, state.n_found, state.trigger = n_waiting, n_found, 2 * n_waiting + call.gather
     if state.n_refined > call.max_refined:
         state.limit, state.box_limit, state.n_waiting = _LOWEST, -1, 0
+    return state.n_waiting
+
+
+SETTLE = Routine(_settle, types.int64)
+settle = SETTLE.call
 
 
 @helper

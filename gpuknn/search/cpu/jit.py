@@ -7,6 +7,7 @@ import ctypes
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,39 @@ def kernel(function: Callable[..., Any]) -> Any:
     with suppress(RuntimeError):  # No folder is writable: compile in each process.
         dispatcher.enable_caching()
     return dispatcher
+
+
+class Routine:
+    """A large function of integers that is compiled once, and that kernels call by its address.
+
+    Numba would compile a `helper` again for each function on the way to it.
+    """
+
+    def __init__(self, function: Callable[..., Any], result: Any) -> None:
+        function.__qualname__ += f"_{_DIGEST}"
+        self._function, parameters = function, [types.int64] * function.__code__.co_argcount
+        self._signature = result(*parameters)
+
+        def emit_call(builder: Any, address: Any, *values: Any) -> Any:
+            function_type = ir.FunctionType(
+                F64 if result == types.float64 else I64, [I64] * len(values)
+            )
+            return builder.call(builder.inttoptr(address, function_type.as_pointer()), values)
+
+        #: For kernels: `call(address, *arguments)`.
+        self.call = emitted(result, types.int64, *parameters)(emit_call)
+
+    @cached_property
+    def _compiled(self) -> Any:
+        compiler = partial(numba.cfunc, self._signature, error_model="numpy", _nrt=False)
+        try:
+            return compiler(cache=True)(self._function)
+        except RuntimeError:  # No folder is writable.
+            return compiler()(self._function)
+
+    @property
+    def address(self) -> int:
+        return self._compiled.address
 
 
 def emitted(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -11,12 +11,14 @@ from ..bound import residual_margin, usable_levels
 from ..engine import Encoding, Plan
 from ..tree import tree_depth
 from . import records
+from .candidates import SETTLE
 from .isa import ISA
 from .jit import address
 from .pack import STRIDE, pack_rows
 from .records import LEAD_LANES
-from .refine import recipe_for
+from .refine import EXACT_SUM, recipe_for
 from .splits import Tree, build_tree
+from .tiles import SCREEN_LEAF
 
 _WORD_NS = 0.2 / ISA.lanes
 FLOAT32 = Encoding("float32", _WORD_NS)
@@ -101,7 +103,8 @@ class PackedRows:
             records.PIECE,
             rows=address(rows), rows_by_slot=rows_by_slot, row_type=rows.itemsize,
             n_rows=len(rows), n_columns=rows.shape[1],
-            sum_kind=sum_kind, parameters=address(self.parameters),
+            exact_sum=EXACT_SUM.address, sum_kind=sum_kind, parameters=address(self.parameters),
+            screen_leaf=SCREEN_LEAF.address, settle=SETTLE.address,
             panels=address(self.panels), kind=self.kind, width=frame.width, n_words=self.n_words,
             query_offset=levels if self.per_word == 4 and ISA.unsigned_queries else 0,
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,

@@ -28,7 +28,7 @@ def _record(integers: str, reals: str) -> np.dtype:
 PIECE = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
-        sum_kind parameters
+        exact_sum sum_kind parameters screen_leaf settle
         panels kind width n_words query_offset
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth lead_width n_leads box_kind

@@ -213,7 +213,18 @@ def sum_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
     return any_sum
 
 
-exact_sum = sum_function(_RECIPES.values())
+_emit_sum = sum_function(_RECIPES.values())
+
+
+def _exact_sum(
+    sum_kind: int, row_type: int, query: int, row: int, n_columns: int, parameters: int
+) -> float:
+    """The sum for a widened query and a stored row."""
+    return _emit_sum(sum_kind, row_type, query, row, n_columns, parameters)
+
+
+EXACT_SUM = jit.Routine(_exact_sum, types.float64)
+exact_sum = EXACT_SUM.call
 
 
 @emitted(types.int64, *[types.int64] * 4)

@@ -1,7 +1,7 @@
 """The screen's inner loops, in vector instructions.
 
 Rows are packed in panels: a word of constants for each row, then their first words, their second
-words, and so on. A tile keeps the scores of six queries and one panel in registers, and writes
+words, and so on. A tile keeps the scores of five queries and one panel in registers, and writes
 them to memory only if one is within its query's limit.
 """
 
@@ -158,19 +158,29 @@ def _emit_leaf(
 
 
 @emitted(types.int64, *[types.int64] * 9)
-def screen_leaf(builder: Any, kind: Any, height: Any, *operands: Any) -> Any:
-    """Screen a leaf for `height` (1 or 6) queries; returns a bit for each query with a hit.
-
-    The operands are: the list of the queries' states, the offset of a state's words, the leaf's
-    panels and their number, the words in a row, and the (6, MAX_LEAF_ROWS) scores and bits to
-    write. Bits must be clear on entry.
-    """
+def _emit_screen(builder: Any, kind: Any, height: Any, *operands: Any) -> Any:
     cases = {
         8 * each + rows: partial(_emit_leaf, builder, each, rows, *operands)
         for each in _ACCUMULATORS
         for rows in (1, TILE_QUERIES)
     }
     return jit.switch(builder, builder.add(builder.mul(kind, I64(8)), height), cases)
+
+
+def _screen_leaf(
+    kind: int, height: int, active: int, words: int, panels: int, n_panels: int, n_words: int,
+    scores: int, masks: int,
+) -> int:  # fmt: skip
+    """Screen a leaf for `height` queries, one or a whole tile; returns a bit for each with a hit.
+
+    `active` lists the queries' states, whose words start `words` bytes in. `scores` and `masks`
+    hold a score and a bit for each query and each of MAX_LEAF_ROWS rows; the bits start clear.
+    """
+    return _emit_screen(kind, height, active, words, panels, n_panels, n_words, scores, masks)
+
+
+SCREEN_LEAF = jit.Routine(_screen_leaf, types.int64)
+screen_leaf = SCREEN_LEAF.call
 
 
 @emitted(types.float32, *[types.int64] * 4)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from .candidates import finish, set_limits, settle
 from .jit import f32s, f64s, helper, i32s, i64s, kernel, lowest_bit
 from .pack import PANEL_ROWS, write_words
@@ -96,8 +94,9 @@ def _visit(
     while done < count:
         height = TILE_QUERIES if count - done > TILE_QUERIES // 2 else 1
         queries_hit = screen_leaf(
-            piece.kind, height, active + 8 * done, STATE_BYTES + 4 * piece.n_leads, panels,
-            n_panels, piece.n_words, scratch.scores, scratch.masks,
+            piece.screen_leaf, piece.kind, height, active + 8 * done,
+            STATE_BYTES + 4 * piece.n_leads, panels, n_panels,
+            piece.n_words, scratch.scores, scratch.masks,
         )  # fmt: skip
         while queries_hit:
             query = lowest_bit(queries_hit)
@@ -107,7 +106,7 @@ def _visit(
             masks = scratch.masks + 8 * _MASKS_PER_QUERY * query
             _collect(piece_address, call_address, address, first_slot, scores, masks)
             if state_at(address).n_waiting >= state_at(address).trigger:
-                settle(piece_address, call_address, scratch_address, address, np.bool_(False))
+                settle(piece.settle, piece_address, call_address, scratch_address, address, False)
         done += height
 
 
@@ -207,7 +206,7 @@ def search(
                 i, n_listed = i + 1, n_listed + 1
             _descend(piece_address, call_address, scratch_address, node ^ (turn > 0), n_listed)
     for i in range(count):
-        settle(piece_address, call_address, scratch_address, states + i * size, np.bool_(True))
+        settle(piece.settle, piece_address, call_address, scratch_address, states + i * size, True)
         finish(call_address, states + i * size)
 
 
