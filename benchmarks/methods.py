@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -97,8 +98,11 @@ def neighborhoods(bench: Bench) -> None:
             ("NEC", gpuknn.NeighborhoodClassifier(), len(split.queries)),
             ("FK3N", gpuknn.FK3NClassifier(), len(split.X) + len(split.queries)),
         ):
+            _fit_predict(
+                clone(model), Split(*(part[:3000] for part in split))
+            )  # Loads the kernels.
             tracemalloc.start()
-            seconds, predicted = timed(partial(_fit_predict, model, split))
+            seconds, predicted = timed(partial(_fit_predict, model, split), most=1)
             held, peak = tracemalloc.get_traced_memory()
             tracemalloc.stop()
             products, accuracy = 2 * n_queries * per_query, 100 * np.mean(predicted == split.truth)

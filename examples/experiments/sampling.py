@@ -23,17 +23,19 @@ def knn_s(fraction):
 
 
 def seconds(model, X, y, queries):
-    return min(timeit.repeat(lambda: model.fit(X, y).predict(queries), number=1, repeat=5))
+    return min(timeit.repeat(lambda: model.fit(X, y).predict(queries), number=1, repeat=30))
 
 
 queries, truth = gaussians(2500)
 draws = [gaussians(500) for _ in range(20)]
 print_header("Gaussians, s", "accuracy %", "time, % of s = 1")
-full_time = seconds(gpuknn.KNeighborsClassifier(5), *draws[0], queries)
+full_time = None
 for fraction in (1, 0.5, 0.4, 0.3, 0.2, 0.1):
     model = knn_s(fraction) if fraction < 1 else gpuknn.KNeighborsClassifier(5)
     accuracy = np.mean([model.fit(X, y).score(queries, truth) for X, y in draws])
-    print_row(fraction, accuracy, seconds(model, *draws[0], queries) / full_time)
+    time = seconds(model, *draws[0], queries)
+    full_time = full_time or time
+    print_row(fraction, accuracy, time / full_time)
 
 fractions = (1, 0.25, 0.2, 0.15, 0.1, 0.05)
 print_header("accuracy %", *(f"s = {fraction}" for fraction in fractions))

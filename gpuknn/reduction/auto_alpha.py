@@ -15,7 +15,8 @@ from .classes import Classes
 from .sampling import sample
 from .templates import chain_ratios
 
-ALPHAS = (1.05, 1.1, 1.15, 1.2, 1.3, 1.4, 1.5, 1.75, 2.0, 2.5, 3.0, 4.0, 5.0)
+# alpha - 1 doubles. A finer grid gives a harmful alpha more chances to pass by luck.
+ALPHAS = (1.05, 1.1, 1.2, 1.4, 1.8, 2.6, 4.2, 5.0)
 HELD_OUT = 0.2
 TOLERANCE = 0.005
 

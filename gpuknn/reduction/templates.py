@@ -40,7 +40,7 @@ def chain_ratios(
     with progress("Chaining", classes.n_classes, "classes") as advance:
         while first < classes.n_classes and (rows := ops.flatnonzero(ratios > floor)).shape[0]:
             affordable = scratch_bytes() // (_BYTES_PER_CHAIN * rows.shape[0])
-            count = max(1, min(first, affordable, classes.n_classes - first))
+            count = max(1, min(3 * first, affordable, classes.n_classes - first))
             least = _least_ratios(linker, rows, place.arange(first, first + count))
             ops.put(ratios, rows, place.xp.minimum(ops.take(ratios, rows), least))
             first += count
