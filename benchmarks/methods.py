@@ -105,6 +105,8 @@ def neighborhoods(bench: Bench) -> None:
             seconds, predicted = timed(partial(_fit_predict, model, split), most=1)
             held, peak = tracemalloc.get_traced_memory()
             tracemalloc.stop()
+            if seconds < 10:  # Tracing slows the many small allocations of a short job.
+                seconds, _ = timed(partial(_fit_predict, model, split))
             products, accuracy = 2 * n_queries * per_query, 100 * np.mean(predicted == split.truth)
             correct = peak - held <= gpuknn.get_config()["max_memory"]
             if method == "NEC":

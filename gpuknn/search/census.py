@@ -19,13 +19,15 @@ from .frame import fit_frame
 from .index import Index
 from .portable import PortableEngine, PortablePiece
 from .rows import stored
-from .scan import DirectScan, Population, ScreenedScan, find_hollow
+from .scan import DirectScan, Population, ScreenedScan, find_hollow, queries_to_keep
 
 Scan = DirectScan | ScreenedScan
 
 # With more columns, few boxes lie wholly inside or outside a neighbourhood.
 _MOST_COLUMNS_TO_PRUNE = 12
 _SAMPLE_ROWS = 512
+# The share of a thread's scratch space that its scans get; the rest holds their answers.
+_BLOCK_SHARE = 0.7
 # Queries in a block: few where they should lie close together, more where products dominate.
 _PRUNED_QUERIES, _HOST_QUERIES, _DEVICE_QUERIES = 192, 512, 4096
 
@@ -36,7 +38,8 @@ class Census:
     def __init__(self, index: Index, codes: Array, n_classes: int) -> None:
         self.metric, self.place, self.threads = index.metric, index.place, index.threads
         self.population = Population(index.rows, codes, n_classes)
-        self.pruned: PortablePiece | None = None
+        self.piece: PortablePiece | None = None  # the screened rows, unless they are streamed
+        self._streamed = index.streamed
         self._plan: Plan | None = None
         self._parts: list[Callable[[Array], Scan]] = []
         sample = index.take(ops.scattered_order(self.place, index.n_rows, _SAMPLE_ROWS))
@@ -55,7 +58,7 @@ class Census:
 
     def scans(self, queries: Array) -> Callable[[], Iterator[Scan]]:
         """A function that gives scans of `queries` which cover every row between them."""
-        if not self._parts:
+        if self._streamed:
             return partial(self._streamed_scans, queries)
         return [part(queries) for part in self._parts].__iter__
 
@@ -82,7 +85,7 @@ class Census:
         if population.rows.shape[0]:
             piece = PortablePiece(population.rows, self._plan, self.threads)
             parts.append(partial(ScreenedScan, population, piece))
-            self.pruned = piece if self._plan.leaf_rows else None
+            self.piece = None if self._streamed else piece
         return parts
 
 
@@ -139,22 +142,28 @@ def survey(
     place, (n_queries, n_columns), census = index.place, queries.shape, _prepared.get(index)
     if census is None or census.population.codes is not codes:
         census = _prepared[index] = Census(index, codes, n_classes)
-    order, height, n_leaves = place.arange(n_queries), _HOST_QUERIES, 0
-    if (piece := census.pruned) is not None and piece.splits is not None:
+    order, piece, n_leaves = place.arange(n_queries), census.piece, 0
+    height = _DEVICE_QUERIES if place.is_cuda else _HOST_QUERIES
+    if piece is not None and piece.splits is None:
+        with memory_share(_BLOCK_SHARE / index.threads):
+            n_kept = queries_to_keep(piece) - 1
+        # One product in place of two is worth shorter blocks.
+        height = min(height, n_kept) if n_kept >= height // 4 else height
+    elif piece is not None and piece.splits is not None:
         # Queries from the same leaves have the same leaves inside and outside.
         order = place.xp.argsort(tree.home_leaves(piece.splits, piece.frame.centred(queries)))
-        height, n_leaves = _PRUNED_QUERIES, piece.leaves.shape[0]
+        height, n_leaves = height if place.is_cuda else _PRUNED_QUERIES, piece.leaves.shape[0]
     # A query's counts, points, box distances, and its part of the smallest tile.
     query_bytes = 32 * n_classes + 48 * n_columns + 48 * n_leaves + 24_000
     affordable = scratch_bytes() // (2 * index.threads * query_bytes)
-    blocks = spans(n_queries, min(_DEVICE_QUERIES if place.is_cuda else height, affordable))
+    blocks = spans(n_queries, min(height, affordable))
     with progress("Counting", n_queries, "queries") as advance:
 
         def answer(block: slice) -> Array:
-            with memory_share(0.7):
+            with memory_share(_BLOCK_SHARE):
                 result = ask(Survey(census, ops.take(queries, order[block])), order[block])
             advance(block.stop - block.start)
             return result
 
         joined = fill_blocks(answer, blocks, index.threads)
-    return joined if census.pruned is None else ops.take(joined, place.xp.argsort(order))
+    return ops.take(joined, place.xp.argsort(order)) if n_leaves else joined

@@ -82,6 +82,13 @@ def find_hollow(metric: Metric, rows: Array) -> Array:
     return pair_sums(metric, rows, ids, rows, ids) > metric.reach(n_columns).floor
 
 
+def queries_to_keep(piece: PortablePiece) -> int:
+    """For how many queries `farthest` can keep its scores for `counts`, in half the budget."""
+    if piece.splits is not None or piece.frame.width < _COLUMNS_WORTH_KEEPING:
+        return 0
+    return scratch_bytes() // (2 * (8 if piece.frame.precise else 4) * piece.order.shape[0])
+
+
 class DirectScan:
     """Computes every sum, for the metrics and rows that have no bound from both sides."""
 
@@ -117,13 +124,11 @@ class ScreenedScan(BlockSearch):
     """Settles most pairs by their score, and whole leaves by their boxes."""
 
     def __init__(self, population: Population, piece: PortablePiece, queries: Array) -> None:
-        place, frame, n_columns = piece.place, piece.frame, queries.shape[1]
+        place, frame = piece.place, piece.frame
         xp, unlimited = place.xp, place.full(queries.shape[0], place.xp.inf, place.xp.float64)
-        # Half of the scratch space is for scores that `farthest` keeps for `counts`.
         with memory_share(0.5):
             super().__init__(piece, Batch(queries, unlimited), 1, None)
-            n_bytes = (8 if frame.precise else 4) * self.n_queries * piece.order.shape[0]
-            self.keeps_tiles = n_columns >= _COLUMNS_WORTH_KEEPING and n_bytes <= scratch_bytes()
+        self.keeps_tiles = self.n_queries <= queries_to_keep(piece)
         self.population, self.metric = population, frame.metric
         self.all_leaves = place.arange(piece.leaves.shape[0])
         self.kept_tiles: list[tuple[Array, Array]] = []
@@ -196,7 +201,7 @@ class ScreenedScan(BlockSearch):
         """Raise `best` to each query's largest sum with the rows of `leaves`."""
         xp, limits = self.xp, self._inner_limits(best)
         for rows, scores in self._tiles(leaves):
-            if self.keeps_tiles and self.extents is None:
+            if self.keeps_tiles:
                 self.kept_tiles.append((rows, scores))
             queries = ops.flatnonzero(xp.max(scores, axis=1) >= limits)
             if not queries.shape[0]:

@@ -84,6 +84,18 @@ def test_whole_leaves_inside_and_outside(rng, monkeypatch, metric):
     assert sum(scored) < len(X) / 2
 
 
+def test_both_questions_share_one_product(rng, monkeypatch):
+    scored, scores = [], scan.ScreenedScan.scores
+    monkeypatch.setattr(
+        scan.ScreenedScan,
+        "scores",
+        lambda *a: scored.append(a[0].n_queries * len(a[1])) or scores(*a),
+    )
+    with gpuknn.config_context(max_memory="10MB"):
+        check(rng.normal(size=(8 * 128, 32)), rng.normal(size=(300, 32)))
+    assert sum(scored) == 300 * 8
+
+
 def test_few_pairs_need_their_exact_sum(rng, monkeypatch):
     refined, sums = [], scan.ScreenedScan.sums
     monkeypatch.setattr(scan.ScreenedScan, "sums", lambda *a: refined.append(len(a[1])) or sums(*a))
