@@ -1,0 +1,235 @@
+"""Pictures of models and methods. Each function draws on `ax`, or a new figure, and returns it."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from .backend.place import Array, to_numpy
+from .estimators.base import check_count
+from .estimators.chains import nearest_neighbor_chains
+from .estimators.labels import check_labels
+from .search.rows import as_matrix
+from .shrinking.trials import ALL_ROWS
+
+try:
+    from matplotlib import colormaps, pyplot, ticker
+    from matplotlib.axes import Axes
+    from matplotlib.colors import to_rgba_array
+    from matplotlib.lines import Line2D
+except ImportError as error:
+    raise ImportError("gpuknn.plot needs matplotlib: pip install 'gpuknn[plot]'.") from error
+
+__all__ = ["accuracy_by_k", "accuracy_by_size", "chains", "decision_regions"]
+
+_MARKERS = "os^DvP<X>p"
+_MOST_IN_LEGEND = 12
+_DEFAULT_CHAINS = 12
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _plane(X: Any, y: Any) -> tuple[Array, Array]:
+    """The rows and labels on the host."""
+    points = to_numpy(as_matrix(X, "X")).astype(np.float64)
+    if points.shape[1] != 2 or not len(points):
+        raise ValueError(
+            f"X must have rows of 2 columns to be drawn; got shape {points.shape}. Pick two "
+            "columns, or project onto two with PCA."
+        )
+    return points, to_numpy(check_labels(y, len(points)))
+
+
+def _row_numbers(rows: Any, n_rows: int, name: str) -> Array:
+    numbers = to_numpy(rows)
+    if numbers.dtype == bool and numbers.shape == (n_rows,):
+        return np.flatnonzero(numbers)
+    is_whole = numbers.ndim == 1 and (numbers.dtype.kind in "iu" or not numbers.size)
+    if not is_whole or np.any((numbers < 0) | (numbers >= n_rows)):
+        raise ValueError(f"{name} must be row numbers from 0 to {n_rows - 1}, or a mask of rows.")
+    return numbers.astype(np.int64)
+
+
+def _palette(n_classes: int) -> Array:
+    """(classes, 4) colours."""
+    if n_classes <= 10:
+        return to_rgba_array([f"C{number}" for number in range(n_classes)])
+    return colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))
+
+
+def _dots(ax: Axes, points: Array, colors: Array, *, is_faint: bool = False) -> None:
+    size = float(np.clip(400 / np.sqrt(max(1, len(points))), 2, 30))
+    style: dict[str, Any] = {"s": size, "linewidths": size / 50, "edgecolors": "black"}
+    if is_faint:
+        style = {"s": size / 2, "linewidths": 0, "alpha": 0.35}
+    ax.scatter(points[:, 0], points[:, 1], c=colors, rasterized=len(points) > 10_000, **style)
+
+
+def _key(label: object, color: Any, marker: str = "o", **style: Any) -> Line2D:
+    return Line2D([], [], label=str(label), color=color, marker=marker, linestyle="", **style)
+
+
+def _finish_plane(ax: Axes, X: Any, classes: Array, keys: list[Line2D]) -> Axes:
+    if len(classes) <= _MOST_IN_LEGEND:
+        keys = [*map(_key, classes, _palette(len(classes))), *keys]
+    if keys:
+        ax.legend(handles=keys, fontsize="small", loc="upper right")
+    if hasattr(X, "columns"):
+        ax.set(xlabel=str(X.columns[0]), ylabel=str(X.columns[1]))
+    return ax
+
+
+def decision_regions(
+    model: Any, X: Any, y: Any, *, kept: Any = None, resolution: int = 400, ax: Axes | None = None
+) -> Axes:
+    """Colour the plane by what `model` predicts, and draw the rows `X` over it.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        If it has `prototypes_` and `kept` is not given, they are drawn over faint rows.
+    X : array or data frame of shape (rows, 2)
+    y : array of shape (rows,)
+    kept : row numbers or mask, optional
+        Such as a reducer's `sample_indices_`. The other rows are drawn faint.
+    resolution : int
+        Predictions along each side.
+    """
+    points, labels = _plane(X, y)
+    rows = np.arange(len(points)) if kept is None else _row_numbers(kept, len(points), "kept")
+    has_own = kept is None and hasattr(model, "prototypes_")
+    own = to_numpy(model.prototypes_) if has_own else points[:0]
+    low, high = _bounds(np.concatenate([points, own]))
+    predicted = _predict_grid(model, X, low, high, check_count(resolution, "resolution", 2))
+    classes = np.union1d(labels, to_numpy(model.classes_))
+
+    def colors(names: Array) -> Array:
+        return _palette(len(classes))[np.searchsorted(classes, to_numpy(names))]
+
+    ax, extent, keys = _axes(ax), (low[0], high[0], low[1], high[1]), []
+    ax.imshow(colors(predicted), origin="lower", extent=extent, aspect="auto", alpha=0.22)
+    is_bold = (np.bincount(rows, minlength=len(points)) > 0) & (not has_own)
+    _dots(ax, points[~is_bold], colors(labels[~is_bold]), is_faint=True)
+    _dots(ax, points[is_bold], colors(labels[is_bold]))
+    if has_own:
+        own_colors = colors(model.prototype_labels_)
+        ax.scatter(own[:, 0], own[:, 1], c=own_colors, marker="D", edgecolors="black")
+        keys.append(_key(f"{len(own):,} prototypes", "grey", "D", markeredgecolor="black"))
+    elif kept is not None:
+        keys.append(_key(f"{is_bold.sum():,} kept", "grey", markeredgecolor="black"))
+        keys.append(_key(f"{(~is_bold).sum():,} dropped", "grey", ".", alpha=0.5))
+    return _finish_plane(ax, X, classes, keys)
+
+
+def _bounds(points: Array) -> tuple[Array, Array]:
+    low, high = points.min(axis=0), points.max(axis=0)
+    margin = np.where(high > low, 0.04 * (high - low), 1)
+    return low - margin, high + margin
+
+
+def _predict_grid(model: Any, X: Any, low: Array, high: Array, size: int) -> Array:
+    """The prediction at the centre of each pixel, bottom row first: (size, size)."""
+    centers = low + (np.arange(size)[:, None] + 0.5) / size * (high - low)
+    columns = [axis.ravel() for axis in np.meshgrid(*centers.T)]
+    # A model that was fitted to a frame expects its column names.
+    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
+        grid = type(X)(dict(zip(X.columns, columns, strict=True)))
+    else:
+        grid = np.column_stack(columns)
+    return to_numpy(model.predict(grid)).reshape(size, size)
+
+
+def chains(X: Any, y: Any, *, rows: Any = None, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw nearest-neighbour chains as arrows, which zigzag to the class boundary.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (rows, 2)
+    y : array of shape (rows,)
+    rows : row numbers or mask, optional
+        Whose chains to draw; a dozen evenly spaced rows by default.
+    **options
+        For `nearest_neighbor_chains`, such as `against` or `metric`.
+    """
+    points, labels = _plane(X, y)
+    if rows is None:
+        rows = np.unique(np.linspace(0, len(points) - 1, _DEFAULT_CHAINS).astype(int))
+    starts = _row_numbers(rows, len(points), "rows")
+    paths = nearest_neighbor_chains(points, labels, **options).indices[starts]
+    steps = np.stack([paths[:, :-1], paths[:, 1:]], axis=-1).reshape(-1, 2)
+    tails, heads = np.unique(steps[steps[:, 1] >= 0], axis=0).T
+    classes, codes = np.unique(labels, return_inverse=True)
+    ax, colors = _axes(ax), _palette(len(classes))[codes]
+    is_visited = np.bincount(paths[paths >= 0], minlength=len(points)) > 0
+    _dots(ax, points[~is_visited], colors[~is_visited], is_faint=True)
+    _dots(ax, points[is_visited], colors[is_visited])
+    if len(tails):
+        arrows = *points[tails].T, *(points[heads] - points[tails]).T
+        ax.quiver(*arrows, angles="xy", scale_units="xy", scale=1, width=0.003, headwidth=5)
+    # Step lengths are what a chain is about, so both axes have one scale.
+    ax.set_aspect("equal", adjustable="datalim")
+    return _finish_plane(ax, X, classes, [])
+
+
+def _scores_by_k(scores: Any) -> dict[int, float]:
+    if isinstance(scores, Mapping):
+        return dict(sorted(scores.items()))
+    values = to_numpy(getattr(scores, "cv_scores_", scores))
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
+        raise TypeError(
+            "Accuracies must be a fitted KNeighborsClassifierCV, a dict from k to accuracy, or a "
+            f"list for k = 1, 2, ...; got {scores!r}."
+        )
+    return dict(enumerate(values.tolist(), start=1))
+
+
+def _finish_curves(ax: Axes, x_label: str, y_label: str) -> Axes:
+    ax.set(xlabel=x_label, ylabel=y_label)
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    ax.grid(alpha=0.3)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def accuracy_by_k(scores: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw accuracy against k, with a ring around the smallest best k.
+
+    Parameters
+    ----------
+    scores : fitted KNeighborsClassifierCV, {k: accuracy} or list for k = 1, 2, ...
+        Or a dict from names to any of these, for several curves. Accuracies are shares of 1.
+    """
+    is_named = isinstance(scores, Mapping) and all(isinstance(name, str) for name in scores)
+    named = scores if is_named else {None: scores}
+    curves = {name: _scores_by_k(each) for name, each in named.items()}
+    ax = _axes(ax)
+    for (name, curve), marker in zip(curves.items(), cycle(_MARKERS)):
+        [line] = ax.plot(list(curve), list(curve.values()), marker=marker, markersize=4, label=name)
+        best = max(curve, key=curve.__getitem__)
+        ax.scatter(best, curve[best], s=140, facecolors="none", edgecolors=line.get_color())
+    ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    return _finish_curves(ax, "k", "accuracy")
+
+
+def accuracy_by_size(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the held-out accuracy of every candidate that `shrink` tried for `model`."""
+    if not hasattr(model, "curve_"):
+        raise TypeError(f"model must be the result of gpuknn.shrink; got {model!r}.")
+    ax, curve = _axes(ax), model.curve_
+    sizes, accuracies, methods = map(np.array, (curve.sizes, curve.accuracies, curve.methods))
+    best_first = dict.fromkeys(methods[np.argsort(-accuracies, kind="stable")].tolist())
+    for method, marker in zip((each for each in best_first if each != ALL_ROWS), cycle(_MARKERS)):
+        tried = methods == method
+        ax.plot(sizes[tried], accuracies[tried], marker=marker, markersize=5, label=method)
+    ax.axhline(model.full_accuracy_, color="grey", linestyle="--", label=f"all {sizes[-1]:,} rows")
+    ring: dict[str, Any] = {"s": 200, "facecolors": "none", "edgecolors": "black"}
+    ax.scatter(model.n_samples_fit_, model.accuracy_, label="chosen", **ring)
+    ax.set_xscale("log")
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    return _finish_curves(ax, "rows kept", "accuracy on held-out rows")
