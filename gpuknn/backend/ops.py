@@ -85,6 +85,18 @@ def tally(slots: Array, weights: Array | None, width: int) -> Array:
     return xp.reshape(totals, (n_rows, width))
 
 
+def add_in_order(strips: Array) -> Array:
+    """The float64 sum over the last axis but one, added from first to last."""
+    if isinstance(strips, np.ndarray) and strips.shape[-1] > 1 and strips.strides[-1] == 8:
+        # NumPy adds pairwise only along the axis that is fastest in memory.
+        return np.add.reduce(strips, axis=-2, dtype=np.float64)
+    place = place_of(strips)
+    totals = place.zeros((*strips.shape[:-2], strips.shape[-1]), place.xp.float64)
+    for number in range(strips.shape[-2]):
+        totals += strips[..., number, :]
+    return totals
+
+
 def argpartition(matrix: Array, count: int) -> Array:
     """Column numbers that put the `count` smallest entries of each row first, in any order."""
     place = place_of(matrix)

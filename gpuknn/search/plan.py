@@ -168,7 +168,7 @@ class _Planner:
         each_point = screen.width * _PACK_NS + projected * job.n_columns * _PRODUCT_NS
         pair = screen.width * screen.encoding.column_ns + engine.pair_ns * (1.5 if leaf_rows else 1)
         # Rows refined while the limit is still falling: few if the search starts near home.
-        early = job.k * (1 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
+        early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
         refining = (screen.candidates + early) * (job.n_columns * engine.refine_ns + _CANDIDATE_NS)
         return (
             (_tree_ns(job, leaf_rows) if leaf_rows else 0)

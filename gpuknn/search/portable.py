@@ -6,7 +6,6 @@ fixed, so a tile costs one product and one comparison; between rounds the few hi
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from ..backend import ops
 from ..backend.blocks import (
@@ -41,7 +40,7 @@ _FILLER, _LARGEST_LIMIT = 2.0**120, 2.0**110
 class PortableEngine:
     name = "portable"
     pair_ns = 0.4
-    refine_ns = 4.0
+    refine_ns = 3.0
 
     def __init__(self, place: Place) -> None:
         self.place = place
@@ -150,6 +149,7 @@ class BlockSearch:
         self.xp, self.n_queries = self.place.xp, batch.rows.shape[0]
         self.best = no_matches(self.place, self.n_queries, k)
         self.ceilings = batch.ceilings
+        self._held: list[tuple[Array, ...]] = []  # hits that are not yet refined
         centred = frame.centred(batch.rows)
         self.points, self.margins = frame.points(centred), frame.margins(centred)
         self.gaps = None if piece.splits is None else self._box_gaps(frame.leads(centred))
@@ -183,6 +183,8 @@ class BlockSearch:
             count = min(count * _ROUND_GROWTH, waiting.shape[0])
             self._scan(waiting[:count])
             waiting = waiting[count:] if count < waiting.shape[0] else waiting[:0]
+        if self._held:
+            self._settle(is_last=True)
         return self.best
 
     def _box_gaps(self, leads: Array) -> Array:
@@ -268,21 +270,20 @@ class BlockSearch:
     def _scan(self, leaves: Array) -> None:
         if not leaves.shape[0]:
             return
-        held: list[Any] = []
-        n_held, limits = 0, self.score_limits()
+        n_held, limits = sum(part[0].shape[0] for part in self._held), self.score_limits()
         for found in self.hits(leaves, limits):
-            if n_held + found[0].shape[0] > self.max_pairs // 2 and held:
-                self._settle(held)
+            if n_held + found[0].shape[0] > self.max_pairs // 2 and self._held:
+                self._settle(is_last=True)
                 n_held, limits[...] = 0, self.score_limits()
-            held.append(found)
+            self._held.append(found)
             n_held += found[0].shape[0]
-        self._settle(held)
+        self._settle(is_last=False)
 
-    def _settle(self, held: list[Any]) -> None:
-        """Refine each query's k most promising hits, then those that still pass. Empties `held`."""
+    def _settle(self, *, is_last: bool) -> None:
+        """Refine each query's k most promising hits. The rest wait for a lower limit, or follow."""
         xp = self.xp
-        queries, rows, scores = (xp.concat(parts) for parts in zip(*held, strict=True))
-        held.clear()
+        queries, rows, scores = (xp.concat(parts) for parts in zip(*self._held, strict=True))
+        self._held.clear()
         order = ops.lexsort([queries, scores])
         if self.groups is not None:
             order = order[ops.take(~self._is_left_out(queries, rows), order)]
@@ -290,8 +291,11 @@ class BlockSearch:
         starts = xp.searchsorted(queries, self.place.arange(self.n_queries))
         is_early = self.place.arange(order.shape[0]) - ops.take(starts, queries) < self.k
         self._refine(queries[is_early], rows[is_early])
-        is_late = ~is_early & (scores <= ops.take(self.score_limits(), queries))
-        self._refine(queries[is_late], rows[is_late])
+        late = ops.flatnonzero(~is_early & (scores <= ops.take(self.score_limits(), queries)))
+        if is_last:
+            self._refine(ops.take(queries, late), ops.take(rows, late))
+        elif late.shape[0]:
+            self._held.append(tuple(ops.take(part, late) for part in (queries, rows, scores)))
 
     def _refine(self, queries: Array, rows: Array) -> None:
         if not queries.shape[0]:

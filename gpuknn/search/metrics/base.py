@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ...backend.place import Array, namespace, place_of
+from ...backend import ops
+from ...backend.place import Array, namespace
 
 LANES = 16
 LARGEST_SUM = 1e300
@@ -19,10 +20,11 @@ def ordered_sum(terms: Array) -> Array:
     width = min(LANES, 1 << (n_terms - 1).bit_length())
     totals = terms
     if n_terms != width:
-        totals = place_of(terms).zeros((*terms.shape[:-1], width), xp.float64)
-        for start in range(0, n_terms, width):
-            stop = min(start + width, n_terms)
-            totals[..., : stop - start] += terms[..., start:stop]
+        n_whole, rest = divmod(n_terms, width)
+        strips = xp.reshape(terms[..., : n_terms - rest], (*terms.shape[:-1], n_whole, width))
+        totals = ops.add_in_order(strips)
+        if rest:
+            totals[..., :rest] += terms[..., n_terms - rest :]
     while width > 1:
         width //= 2
         totals = totals[..., :width] + totals[..., width:]
