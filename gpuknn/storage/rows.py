@@ -1,0 +1,73 @@
+"""The part that every searching model has: its rows, dense or sparse, and their metric."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..backend.place import HOST
+from ..estimators.base import PRUNING
+from ..search.building import build_index
+from ..search.index import Index, Options
+from ..search.metrics import Metric, Precomputed
+from ..search.rows import is_read_only_map
+from ..search.sparse import is_sparse
+from ..search.variants import PrecomputedIndex, checked_sparse
+from .metrics import dump_metric, restore_metric
+from .nodes import Node
+
+
+def dump_rows(model: Any) -> dict[str, Any]:
+    index, rows = model._index, model._index.rows
+    if is_sparse(rows):
+        values = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
+        values = {"sparse": values | {"n_columns": rows.shape[1]}}
+    else:
+        values = {"dense": rows, "mapped": is_read_only_map(rows)}
+    metric = dump_metric(index.metric)
+    return {"values": values, "metric": metric, "kept_columns": getattr(index, "kept", None)}
+
+
+def restore_rows(model: Any, node: Node) -> None:
+    values, measure, kept = node.fields("values", "metric", "kept_columns")
+    rows = _restore_sparse(values) if "sparse" in values.members() else _restore_dense(values)
+    values.require(all(rows.shape), "at least one row and one column")
+    metric = restore_metric(measure, rows)
+    if not kept.is_null:
+        kept.require(isinstance(metric, Precomputed), "null")
+        index = _precomputed_subset(rows, metric, kept)
+    else:
+        prune = PRUNING.get(getattr(model, "algorithm", "auto"))
+        index = build_index(rows, metric, device=node.loading.device, prune=prune, copy=False)
+    model._index, model._home = replace(index, metric=metric), HOST
+    model.n_samples_fit_, model.n_features_in_ = rows.shape
+
+
+def _restore_dense(node: Node) -> Any:
+    dense, was_mapped = node.fields("dense", "mapped")
+    mapped = was_mapped.flag() if node.loading.mmap is None else node.loading.mmap
+    return dense.array("biuf", (None, None), mapped=mapped)
+
+
+def _restore_sparse(node: Node) -> Any:
+    from scipy.sparse import csr_array
+
+    (sparse,) = node.fields("sparse")
+    data, indices, indptr, n_columns = sparse.fields("data", "indices", "indptr", "n_columns")
+    values, width = data.floats((None,), gaps=True), n_columns.integer(1)
+    starts = indptr.positions(None, len(values) + 1)
+    # SciPy trusts these, and reads past the arrays' ends if they are wrong.
+    is_whole = len(starts) > 1 and starts[0] == 0 and starts[-1] == len(values)
+    indptr.require(is_whole and (np.diff(starts) >= 0).all(), "ascending, over all the values")
+    columns = indices.positions(len(values), width)
+    return csr_array((values, columns, starts), (len(starts) - 1, width))
+
+
+def _precomputed_subset(rows: Any, metric: Metric, kept: Node) -> Index:
+    """Distances from some of the rows given to `fit` to all of them."""
+    if is_sparse(rows):
+        checked = checked_sparse(rows, metric, "X", copy=False)
+        index: Any = PrecomputedIndex(checked, metric, HOST, Options())
+    else:
+        index = PrecomputedIndex.build(rows, metric, device="cpu", copy=False)
+    return replace(index, kept=kept.positions(*rows.shape))

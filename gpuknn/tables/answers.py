@@ -1,0 +1,78 @@
+"""The columns that `gpuknn predict` writes, for any saved classifier or regressor."""
+
+from typing import Any
+
+import numpy as np
+
+from ..backend.blocks import scratch_bytes
+from ..backend.place import HOST, Array, to_numpy
+from ..estimators.functions import find_neighbors
+from ..estimators.neighbors import KNeighborsMixin
+from .model import TableClassifier, origins, searcher_of
+
+#: Enough queries to search at full speed.
+BATCH_ROWS = 2**14
+_EXPLAINING_ROWS = 5  # for a model without a k
+
+
+class Answers:
+    """Makes the columns named in `header` from batches of at most twice `batch_rows` queries."""
+
+    def __init__(self, model: Any, *, proba: bool, explain: bool) -> None:
+        self._is_table, self._proba = isinstance(model, TableClassifier), proba
+        self._estimator = model.classifier if self._is_table else model
+        self._searcher = searcher_of(model)
+        self._classes = model.classes_ if hasattr(model, "classes_") else ()
+        name = type(self._estimator).__name__
+        if not hasattr(model, "predict"):
+            raise ValueError(f"The model is a {name}, which does not predict.")
+        if (proba or explain) and not isinstance(self._classes, np.ndarray):
+            raise ValueError(
+                f"--proba and --explain need a classifier with one output, unlike this {name}."
+            )
+        n_outputs = self._n_outputs()
+        self.header = (
+            [f"prediction_{i + 1}" for i in range(n_outputs)] if n_outputs > 1 else ["prediction"]
+        )
+        self.header += [f"proba_{label}" for label in self._classes] if proba else []
+        self._n_explained = self._n_voters() if explain else 0
+        if explain:
+            unit = model.unit if self._is_table else "row"
+            self._lines = model.lines if self._is_table else origins(model)
+            self._codes = to_numpy(self._searcher._labels.codes)
+            for rank in range(1, self._n_explained + 1):
+                self.header += [f"neighbor_{rank}_{what}" for what in (unit, "label", "distance")]
+        row_bytes = 16 * self._searcher.n_features_in_ + 128 * len(self.header)
+        self.batch_rows = max(1, min(BATCH_ROWS, scratch_bytes() // (4 * row_bytes)))
+
+    def _n_outputs(self) -> int:
+        if not len(self._classes):
+            return self._searcher._targets.values.shape[1]
+        return len(self._classes) if isinstance(self._classes, list) else 1
+
+    def _n_voters(self) -> int:
+        searcher = self._searcher
+        if isinstance(searcher, KNeighborsMixin):
+            return searcher._checked_k(None, leave_self_out=False)
+        return min(getattr(searcher, "n_neighbors", _EXPLAINING_ROWS), searcher.n_samples_fit_)
+
+    def columns(self, queries: Any) -> list[Array]:
+        shares = [*self._estimator.predict_proba(queries).T] if self._proba else []
+        if self._is_table:
+            # Asking for the winners as well would search twice.
+            codes = np.argmax(shares, axis=0) if shares else self._estimator.predict(queries)
+            predicted = self._classes[codes]
+        else:
+            predicted = self._estimator.predict(queries)
+        reasons = self._explain(queries) if self._n_explained else []
+        return [*predicted.reshape(len(predicted), -1).T, *shares, *reasons]
+
+    def _explain(self, queries: Any) -> list[Array]:
+        index, points = self._searcher._index, self._searcher._check_queries(queries)[0]
+        if scaling := getattr(self._searcher, "_scaling", None):
+            with index.place.active():
+                points = scaling.apply(index, points)
+        distances, rows = find_neighbors(index, points, self._n_explained, HOST)
+        lines = np.full(rows.shape, "", object) if self._lines is None else self._lines[rows]
+        parts = lines, self._classes[self._codes[rows]], distances
+        return [part[:, rank] for rank in range(self._n_explained) for part in parts]

@@ -1,0 +1,115 @@
+"""Numbers as people write them: 1234.5, 1,234.5, 1.234,5, 1 234,5, (12), 12-, $12 and 12%."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..backend.place import Array
+from .words import GAPS, as_texts, categorize, fold, plain
+
+#: Beyond this, the squares that scaling needs would overflow.
+LARGEST = 1e150
+
+# These are words in a column of text, but among numbers they stand for a gap.
+_NUMBER_GAPS = GAPS | {"-", "--", "\u2013", "\u2014", ".", "none", "nil", "missing", "unknown"}
+_NUMBER_GAPS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+
+_POINT = r"(?:[1-9]\d{0,2}(?:[, '\u2019]\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:e[+-]?\d+)?"
+_COMMA = r"(?:[1-9]\d{0,2}(?:[. '\u2019]\d{3})+|\d+|(?=,\d))(?:,\d+)?(?:e[+-]?\d+)?"
+_DIGITS = {".": re.compile(_POINT), ",": re.compile(_COMMA)}
+_NO_GROUPING = {
+    ".": str.maketrans("", "", ", '\u2019"),
+    ",": str.maketrans(",", ".", ". '\u2019"),
+}
+_DRESSED = re.compile(r"(\(?)([+-]?)[$€£¥]? ?([+-]?)([\d.,].*?) ?([$€£¥%]?)([)-]?)")
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_HAS_MARK = re.compile(r"[.,]\d")
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The value of a text under each decimal mark that can explain it."""
+    match = _DRESSED.fullmatch(plain(text).lower().replace("\u2212", "-"))
+    if not match or (sign := _SIGNS.get("".join(match.group(1, 2, 3, 6)))) is None:
+        return {}
+    digits, percent = match[4], "e-2" if match[5] == "%" else ""
+    return {
+        mark: float(sign + digits.translate(_NO_GROUPING[mark]) + percent)
+        for mark, pattern in _DIGITS.items()
+        if pattern.fullmatch(digits) and not (percent and "e" in digits)
+    }
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks that some text shows beyond doubt."""
+    found: set[str] = set()
+    for text in filter(_HAS_MARK.search, texts):
+        readings = _readings(text)
+        # 192.168.100.200 is no evidence of a decimal comma.
+        if len(readings) == 1 and ("." in readings or "," in text):
+            found.update(readings)
+    return found
+
+
+class AmbiguousCellError(ValueError):
+    """A cell has two readings. The message goes after the cell's place in the file."""
+
+    def __init__(self, text: str, message: str) -> None:
+        super().__init__(message)
+        self.text = text
+
+
+@dataclass(frozen=True)
+class NumberReader:
+    """Reads the numbers of one file."""
+
+    decimal: str | None = "."  # settles 1,234 and 1.234; None if nothing in the file does
+    trusts_point: bool = True  # whether 1.234 is a fraction even so
+    gaps: frozenset[str] | None = None
+
+    def read(self, cells: Array) -> Array:
+        """float64 values, with NaN for a gap and infinity for a cell that is no number."""
+        if self.gaps is None and (cells.dtype != object or self._is_plain(cells)):
+            try:
+                values = cells.astype(np.float64)
+            except ValueError:
+                pass
+            else:
+                values[np.abs(values) > LARGEST] = np.inf
+                return values
+        distinct = categorize(as_texts(cells))
+        return np.array([*map(self.value, distinct.categories)], np.float64)[distinct.codes]
+
+    def _is_plain(self, cells: Array) -> bool:
+        """Whether Python's own reading of these cells, where it has one, is the right one."""
+        text = "".join(cells)
+        return "_" not in text and (self.trusts_point or "." not in text)
+
+    def fits(self, text: str) -> bool:
+        """Whether `text` is a number or a gap, under either decimal mark."""
+        return not math.isinf(replace(self, decimal=".").value(text))
+
+    def value(self, text: str) -> float:
+        if self.gaps is None and self.trusts_point and "_" not in text:
+            try:
+                return math.inf if abs(value := float(text)) > LARGEST else value
+            except ValueError:
+                pass
+        if (word := fold(text)) in (self.gaps or _NUMBER_GAPS):
+            return math.nan
+        if word in ("false", "true"):
+            return float(word == "true")
+        readings = _readings(text)
+        if len(set(readings.values())) < 2:
+            value = next(iter(readings.values()), math.inf)
+            return math.inf if abs(value) > LARGEST else value
+        mark = self.decimal or ("." if self.trusts_point and "." in text else None)
+        if mark is None:
+            raise AmbiguousCellError(
+                text,
+                f"could be {readings['.']:g} or {readings[',']:g}. Name the decimal mark with "
+                "--decimal . or --decimal ,",
+            )
+        return readings[mark]

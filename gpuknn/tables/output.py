@@ -1,0 +1,52 @@
+"""Writing tables in which users' text stays text."""
+
+import csv
+import re
+from collections.abc import Iterable
+from typing import TextIO
+
+import numpy as np
+
+from ..backend.place import Array
+from .words import categorize
+
+_NUMBER = re.compile(r"[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]")
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def inert(text: str) -> str:
+    """`text` with an apostrophe before it if a spreadsheet would otherwise run it."""
+    is_formula = text.lstrip().startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(text)
+    return "'" + text if is_formula else text
+
+
+def _cells(column: Array) -> list[object]:
+    if column.dtype.kind in "biuf":
+        return column.tolist()
+    distinct = categorize(column)
+    texts = [inert(str(text)) for text in distinct.categories]
+    return np.array([*texts, ""], object)[distinct.codes].tolist()
+
+
+class _UnixLines:
+    """Lets `csv` believe in CRLF, without which it would not quote a cell that holds a CR."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+
+    def write(self, line: str) -> None:
+        self.lines.append(line[:-2] + "\n")
+
+
+def write_rows(stream: TextIO, rows: Iterable[Iterable[object]], separator: str) -> None:
+    text = _UnixLines()
+    csv.writer(text, delimiter=separator).writerows(rows)
+    stream.write("".join(text.lines))
+
+
+def write_header(stream: TextIO, names: Iterable[str], separator: str) -> None:
+    write_rows(stream, [map(inert, names)], separator)
+
+
+def write_columns(stream: TextIO, columns: Iterable[Array], separator: str) -> None:
+    write_rows(stream, zip(*map(_cells, columns), strict=True), separator)

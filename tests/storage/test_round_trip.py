@@ -1,0 +1,216 @@
+"""What is saved comes back, now and from the files of version 1."""
+
+import dataclasses
+import inspect
+import json
+import os
+import stat
+import zipfile
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array, issparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.neighbors import KNeighborsClassifier
+
+import gpuknn
+from gpuknn.search.metrics import METRICS
+from gpuknn.search.rows import is_read_only_map
+from gpuknn.storage.models import MODELS
+from tests.storage.catalog import CASES, QUERIES, VERSION_1, WEIGHTS, X, Y, answers
+
+# What a search prepares for one machine, and where a screen is centred.
+_MADE_AFRESH = ("_layout", "_queries_seen", "centre", "extent")
+
+
+@cache
+def case(name):
+    return CASES[name]()
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.gpuknn"
+
+
+@pytest.fixture
+def reloaded(path):
+    def save_and_load(model, **options):
+        gpuknn.save(model, path)
+        return gpuknn.load(path, **options)
+
+    return save_and_load
+
+
+def state(value):
+    """Everything in a model, private attributes included, in a form that compares."""
+    if dataclasses.is_dataclass(value) and not hasattr(value, "xp"):
+        names = [field.name for field in dataclasses.fields(value)]
+        return type(value), {n: state(getattr(value, n)) for n in names if n not in _MADE_AFRESH}
+    if isinstance(value, BaseEstimator):
+        return type(value), state(vars(value) | {"_device_name": "", "_engine_name": ""})
+    if isinstance(value, dict):
+        return {key: state(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(state, value)]
+    if issparse(value):
+        return state(value.toarray())
+    return (value.dtype, repr(value.tolist())) if isinstance(value, np.ndarray) else value
+
+
+def test_every_public_estimator_has_a_case_and_a_file():
+    public = [getattr(gpuknn, name) for name in gpuknn.__all__]
+    names = {each.__name__ for each in public if inspect.isclass(each) and hasattr(each, "fit")}
+    assert names <= set(MODELS) <= {type(case(name).model).__name__ for name in CASES}
+    assert set(CASES) <= {file.stem for file in VERSION_1.glob("*.gpuknn")}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_nothing_is_lost(name, reloaded):
+    model, queries = case(name)
+    loaded = reloaded(model)
+    assert state(loaded) == state(model)
+    assert answers(loaded, queries) == answers(model, queries)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_files_of_version_1(name):
+    expected = json.loads((VERSION_1 / "answers.json").read_text())[name]
+    found = answers(gpuknn.load(VERSION_1 / f"{name}.gpuknn"), case(name).queries)
+    assert found.keys() == expected.keys()
+    for method, parts in expected.items():
+        for part, wanted in zip(found[method], map(np.array, parts), strict=True):
+            if wanted.dtype.kind == "f":
+                np.testing.assert_allclose(part, wanted, rtol=1e-11)
+            else:
+                np.testing.assert_array_equal(part, wanted)
+
+
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"precomputed"}))
+def test_every_metric(metric, reloaded):
+    rows, queries = X[:, 1:] / 7, QUERIES[:, 1:] / 7
+    model = gpuknn.SampledKNNClassifier(2, fraction=0.5, metric=metric).fit(rows, Y)
+    assert answers(reloaded(model), queries) == answers(model, queries)
+
+
+def test_every_library_saves_the_same_file(lib, path):
+    codes, files = np.unique(Y, return_inverse=True)[1], []
+    for make in (np.asarray, lib):
+        model = gpuknn.FK3NClassifier(4).fit(make(X), make(codes))
+        gpuknn.save(model, path)
+        files.append(path.read_bytes())
+    assert files[0] == files[1]
+    predicted = lib.back(gpuknn.load(path).predict(lib(QUERIES)))
+    np.testing.assert_array_equal(predicted, lib.back(model.predict(lib(QUERIES))))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [2**63, 1, 5],
+        [-1.0, 0.0, 3.0],
+        [b"x", b"y", b"\xff"],
+        np.array(["2024-01-01", "1999-01-01", "2000-02-02"], "M8[D]"),
+        np.array(["a\0", "\ud800", "=1+1\n"], object),
+        np.array([3, 1, 2], ">i2"),
+        np.array(["x", "y", "z"], np.dtypes.StringDType()),
+    ],
+    ids=repr,
+)
+def test_labels_come_back(labels, reloaded):
+    model = gpuknn.KNeighborsClassifier(1).fit(X[:3], labels)
+    assert reloaded(model).predict(X[:3]).tolist() == np.asarray(labels).tolist()
+
+
+def test_a_loaded_model_goes_on_learning(reloaded):
+    model = gpuknn.KNeighborsClassifier(class_weight="balanced", metric="seuclidean")
+    loaded = reloaded(clone(model).fit(X[:20], Y[:20], WEIGHTS[:20]))
+    loaded.partial_fit(X[20:], Y[20:], sample_weight=WEIGHTS[20:])
+    fresh = clone(model).partial_fit(X[:20], Y[:20], sample_weight=WEIGHTS[:20])
+    fresh.partial_fit(X[20:], Y[20:], sample_weight=WEIGHTS[20:])
+    assert answers(loaded, QUERIES) == answers(fresh, QUERIES)
+
+
+def test_the_machine_is_not_saved(path, reloaded):
+    model = gpuknn.SampledKNNClassifier(random_state=np.random.default_rng(0), n_jobs=2).fit(X, Y)
+    loaded = reloaded(model.set_params(device="cuda:3", metric="cosine"))
+    assert (loaded.device, loaded.n_jobs, loaded.random_state) == (None, None, None)
+    assert answers(loaded, QUERIES) == answers(model, QUERIES)
+    assert gpuknn.load(path, device="cpu").device == "cpu"
+    with pytest.raises(ValueError, match="device must be"):
+        gpuknn.load(path, device="tpu")
+
+
+def test_any_zip_reader_opens_it(path):
+    gpuknn.save(case("classifier").model, path)
+    with np.load(path, allow_pickle=False) as file:
+        fitted = json.loads(file["model.json"])["model"]["fitted"]
+        np.testing.assert_array_equal(file[fitted["rows"]["values"]["dense"]["array"]], X)
+    with zipfile.ZipFile(path) as archive:
+        assert archive.testzip() is None
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">i2"])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_mapped_rows_stay_mapped(dtype, order, tmp_path, path, reloaded):
+    np.save(tmp_path / "rows.npy", np.asarray(X, dtype, order))
+    model = gpuknn.KNeighborsClassifier().fit(np.load(tmp_path / "rows.npy", mmap_mode="r"), Y)
+    loaded = reloaded(model)
+    assert is_read_only_map(loaded._index.rows)
+    assert loaded._index.rows.ctypes.data % 64 == 0
+    assert not is_read_only_map(gpuknn.load(path, mmap=False)._index.rows)
+    assert answers(loaded, QUERIES) == answers(model, QUERIES)
+
+
+def test_sparse_distances(reloaded):
+    graph = csr_array(np.abs(X[:, :1] - X[:, 0]) + 1)
+    model = gpuknn.KNeighborsClassifier(metric="precomputed").fit(graph, Y, WEIGHTS)
+    assert answers(reloaded(model), graph) == answers(model, graph)
+
+
+def test_what_cannot_be_saved_says_why(path):
+    class Mine(gpuknn.KNeighborsClassifier):
+        pass
+
+    ours = gpuknn.KNeighborsClassifier
+    for model, reason in [
+        (ours(weights=lambda distances: distances + 1), "'weights'.*data only"),
+        (ours(metric=lambda a, b: 1.0), "'metric'.*data only"),
+        (Mine(), "Mine cannot be saved"),
+        (KNeighborsClassifier(), "sklearn.*cannot be saved"),
+        (gpuknn.ReducedClassifier([], KNeighborsClassifier()), "sklearn.*cannot be saved"),
+    ]:
+        with pytest.raises(TypeError, match=reason):
+            gpuknn.save(model.fit(pd.DataFrame(X), Y), path)
+    with pytest.raises(NotFittedError):
+        gpuknn.save(ours(), path)
+    with pytest.raises(TypeError, match="model comes first"):
+        gpuknn.save(path, ours())
+    with pytest.raises(FileNotFoundError, match="absent/model"):
+        gpuknn.save(case("means").model, path.parent / "absent" / "model")
+    assert os.listdir(path.parent) == []
+
+
+def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
+    def interrupt(member, *_args, **_options):
+        member.write(b"half")
+        raise KeyboardInterrupt
+
+    path.write_text("old")
+    monkeypatch.setattr(np.lib.format, "write_array", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        gpuknn.save(case("means").model, path)
+    assert (path.read_text(), os.listdir(path.parent)) == ("old", [path.name])
+
+
+@pytest.mark.skipif(os.name != "posix", reason="modes and links")
+def test_a_file_keeps_its_mode_and_its_links(path, tmp_path):
+    path.touch(0o600)
+    (link := tmp_path / "latest").symlink_to(path)
+    gpuknn.save(case("means").model, link)
+    assert link.is_symlink()
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert gpuknn.load(path).n_samples_fit_ == 3
