@@ -6,14 +6,19 @@ Each command has a module that imports only click until it runs, so that `--help
 import click
 
 from .. import __version__
+from .audit import audit
 from .common import Commands
 from .demo import demo
+from .evaluate import evaluate
+from .fit import fit
 from .info import info
+from .predict import predict
+from .shrink import shrink
 
 
 @click.group(
     cls=Commands,
-    commands=[demo, info],
+    commands=[evaluate, fit, predict, shrink, audit, demo, info],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="gpuknn")

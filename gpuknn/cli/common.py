@@ -1,7 +1,8 @@
 """What the commands share: one-line errors, notes, and the options that set the configuration."""
 
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -13,9 +14,14 @@ from ..backend.config import ENGINES, config_context
 class Commands(click.Group):
     """Reports each mistake in one line, without a traceback or a usage text."""
 
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_where, **_more: note(f"Warning: {message}")
+                return super().invoke(ctx)
         except click.UsageError as error:
             path = (error.ctx or ctx).command_path
             raise click.UsageError(f"{error.format_message()} See '{path} --help'.") from error
@@ -25,11 +31,28 @@ class Commands(click.Group):
             message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
             raise click.ClickException(message) from error
         except (ValueError, RuntimeError, ImportError, MemoryError) as error:
-            raise click.ClickException(" ".join(str(error).split())) from error
+            raise click.ClickException(printable(" ".join(str(error).split()))) from error
+
+
+def printable(text: object) -> str:
+    """`text` with escapes for line breaks and for what a terminal would act on."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def note(message: str) -> None:
-    click.echo(message, err=True)
+    click.echo(printable(message), err=True)
+
+
+def aligned(rows: Sequence[Sequence[object]], n_left: int = 1) -> str:
+    """A table for the terminal, whose columns after the first `n_left` are set to the right."""
+    texts = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+
+    def line(cells: list[str]) -> str:
+        padded = [f"{cell:{'<>'[i >= n_left]}{widths[i]}}" for i, cell in enumerate(cells)]
+        return "  ".join(padded).rstrip()
+
+    return "\n".join(map(line, texts))
 
 
 def computing(command: Callable[..., None]) -> Callable[..., None]:

@@ -16,6 +16,7 @@ def info() -> None:
     from ..backend.blocks import thread_count
     from ..backend.devices import cuda_status
     from ..backend.place import HOST
+    from ..search.engines import describe_engines
 
     n_gpus, problem = cuda_status()
     lines = {
@@ -24,6 +25,7 @@ def info() -> None:
         "packages": ", ".join(_installed_versions()),
         "cpu": f"{thread_count(HOST, None)} thread(s)",
         "cuda": f"{n_gpus} GPU(s)" if n_gpus else f"unavailable: {problem}",
+        **describe_engines(),
         "settings": ", ".join(f"{name}={value}" for name, value in get_config().items()),
     }
     width = max(map(len, lines))

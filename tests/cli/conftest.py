@@ -1,3 +1,7 @@
+import io
+
+import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -30,3 +34,20 @@ def refusal(run):
         return last
 
     return invoke
+
+
+@pytest.fixture
+def people(run):
+    """Writes train.csv, whose grade follows from income and town, and returns its table."""
+    rng, n_rows = np.random.default_rng(0), 150
+    income, town = rng.uniform(0, 1e5, n_rows).round(), rng.choice(["Oslo", "Köln"], n_rows)
+    grades = np.where(town == "Oslo", "007", np.where(income > 5e4, "high", "=1+1"))
+    table = pd.DataFrame({"id": range(n_rows), "income": income, "town": town, "grade": grades})
+    table.to_csv("train.csv", index=False)
+    return table
+
+
+@pytest.fixture
+def table_of(run):
+    """Runs a command that prints CSV, and gives its cells as text."""
+    return lambda *words: pd.read_csv(io.StringIO(run(*words).stdout), dtype=str, na_filter=False)

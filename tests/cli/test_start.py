@@ -29,6 +29,7 @@ def test_info(run):
     lines = dict(line.split(maxsplit=1) for line in run("info").stdout.splitlines())
     assert lines["gpuknn"] == gpuknn.__version__
     assert "numpy" in lines["packages"]
+    assert "Array API" in lines["portable"]
     assert ("unavailable" in lines["cuda"]) == (cuda_status()[0] == 0)
 
 

@@ -1,0 +1,101 @@
+"""The `gpuknn` command in fresh processes: start-up, default accuracy, and a million predictions.
+
+The peer is the script that one would otherwise write with pandas and scikit-learn.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from .harness import Bench, timed
+
+GPUKNN = ("-m", "gpuknn")
+TABLES = {"titanic": "Survived", "adult_sample": "class", "german_credit": "default"}
+
+_PEER = """
+import sys, pandas as pd
+from sklearn.compose import make_column_transformer
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+train, new = map(pd.read_csv, sys.argv[1:3])
+numbers, words = list(train.filter(like="number")), list(train.filter(like="word"))
+encoder = make_column_transformer(
+    (StandardScaler(), numbers), (OneHotEncoder(sparse_output=False), words)
+)
+model = make_pipeline(encoder, KNeighborsClassifier(5, n_jobs=-1)).fit(train, train.label)
+pd.DataFrame({"prediction": model.predict(new)}).to_csv(sys.argv[3], index=False)
+"""
+# A child's peak starts from its parent's, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def _python(*words: object) -> str:
+    command = [sys.executable, *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def _seconds_and_megabytes(*words: object) -> tuple[float, int]:
+    seconds, peak = timed(lambda: _python("-c", _MEASURE, sys.executable, *words), most=1)
+    return seconds, int(peak) // (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def _write_table(path: Path, n_rows: int, seed: int, copies: int = 1) -> None:
+    rng = np.random.default_rng(seed)
+    numbers = rng.normal(size=(n_rows, 8)).round(3)
+    table = pd.DataFrame(numbers).add_prefix("number")
+    for column in range(2):
+        table[f"word{column}"] = rng.choice(["north", "east", "south", "west"], n_rows)
+    table["label"] = np.where(numbers[:, 0] + numbers[:, 1] > 0, "yes", "no")
+    header, body = table.to_csv(index=False).split("\n", 1)
+    path.write_text(f"{header}\n{body * copies}")
+
+
+def _predictions(bench: Bench, folder: Path) -> None:
+    bench.table(
+        "`gpuknn predict`: 20,000 training rows, 8 columns of numbers and 2 of categories, k = 5",
+        "rows", "seconds", "peak MB", "peer's seconds", "peer's peak MB", "speed-up",
+    )  # fmt: skip
+    train, new, model, ours, theirs = (
+        folder / name for name in ("train.csv", "new.csv", "model", "ours.csv", "theirs.csv")
+    )
+    _write_table(train, 20_000, 0)
+    _python(*GPUKNN, "fit", train, "--label", "label", "-k", 5, "--scale", "standard", "-o", model)
+    _write_table(new, 100_000, 1)
+    _python(*GPUKNN, "predict", model, new, "-o", ours)  # fills the compile cache
+    for copies in (1, 10):
+        _write_table(new, 100_000, 1, copies)
+        seconds, peak = _seconds_and_megabytes(*GPUKNN, "predict", model, new, "-o", ours)
+        peer_seconds, peer_peak = _seconds_and_megabytes("-c", _PEER, train, new, theirs)
+        bench.row(
+            f"{100_000 * copies:,}", seconds, peak, peer_seconds, peer_peak, peer_seconds / seconds,
+            correct=ours.read_text() == theirs.read_text(),
+        )  # fmt: skip
+
+
+def run(bench: Bench) -> None:
+    if bench.wants("help"):
+        bench.table("Start-up", "command", "seconds")
+        seconds, text = timed(lambda: _python(*GPUKNN, "--help"))
+        bench.row("`gpuknn --help`", seconds, correct="evaluate" in text)
+    if bench.wants("evaluate") and bench.data is not None:
+        title = "`gpuknn evaluate` with only `--label`"
+        bench.table(title, "file", "5-fold accuracy", "commonest class", "seconds")
+        for name, label in TABLES.items():
+            if (path := bench.data / "csv" / f"{name}.csv").exists():
+                words = *GPUKNN, "evaluate", path, "--label", label, "--json"
+                seconds, text = timed(lambda words=words: _python(*words), seconds=6, most=2)
+                accuracy, floor = (json.loads(text)[key] for key in ("accuracy", "majority_share"))
+                bench.row(name, accuracy, floor, seconds, correct=accuracy > floor)
+    if bench.wants("predict"):
+        with TemporaryDirectory() as folder:
+            _predictions(bench, Path(folder))

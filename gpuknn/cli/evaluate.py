@@ -1,0 +1,53 @@
+"""`gpuknn evaluate`."""
+
+import json
+
+import click
+
+from ..tables.methods import METHODS
+from .common import computing, note
+from .inputs import DATA, Training, neighbors_option, note_encoding, training
+from .outputs import OUTPUT, check_plot, plot_output
+
+
+@click.command()
+@training
+@click.option("--test", metavar="FILE", type=DATA, help="Score on this file, and not in 5 folds.")
+@click.option("--test-labels", metavar="FILE", type=DATA, help="The classes of a .npy test file.")
+@click.option(
+    "--method", type=click.Choice([*METHODS, "all"], False), default="knn", show_default=True
+)
+@neighbors_option
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@click.option("--plot", metavar="FILE", type=OUTPUT, help="Draw the result as .png, .svg or .pdf.")
+@computing
+def evaluate(
+    train: Training,
+    test: str | None,
+    test_labels: str | None,
+    method: str,
+    as_json: bool,
+    plot: str | None,
+) -> None:
+    """Measure accuracy on rows that the classifier has not seen."""
+    if test_labels and not test:
+        raise click.UsageError("--test-labels goes with --test.")
+    if plot:
+        check_plot(plot, train.path, train.labels, test, test_labels)
+    from ..tables import evaluation
+    from . import report
+
+    data = train.read()
+    unseen = None if test is None else train.read_test(test, test_labels, data)
+    methods = list(METHODS) if method == "all" else [method]
+    result = evaluation.evaluate(data, unseen, methods, train.wishes)
+    first, *others = (choice.encoder for choice in result.choices)
+    note_encoding(first, data, *others)
+    note(report.describe_choices(result, train.wishes))
+    if strangers := [str(label) for label in result.classes[len(data.classes) :]]:
+        note(f"No training row has the test label(s) {strangers[:8]}; such rows count as wrong.")
+    summary = report.summarize(result)
+    if plot:
+        with plot_output(plot, report.plot_size(summary)) as axes:
+            report.draw(summary, axes)
+    click.echo(json.dumps(summary, indent=2) if as_json else report.as_text(summary))
