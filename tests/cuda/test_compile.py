@@ -38,19 +38,24 @@ class Binary:
         assert shared_mem == self.max_dynamic_shared_size_bytes
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("triton")
+
+
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize(
     ("metric", "n_columns", "dtype", "k"),
     [("seuclidean", 128, np.float32, 10), ("correlation", 201, np.uint8, 300)],
 )
-def test_kernels_compile(cupy, monkeypatch, tmp_path, architecture, metric, n_columns, dtype, k):
+def test_kernels_compile(cupy, monkeypatch, cache, architecture, metric, n_columns, dtype, k):
     binaries = []
 
     def load(path):
         binaries.append(Binary(path))
         return binaries[-1]
 
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(cache))
     monkeypatch.setattr(mock_cupy.Device, "compute_capability", str(architecture))
     monkeypatch.setattr(cupy, "RawModule", load, raising=False)
     launch._loaded.cache_clear()

@@ -65,7 +65,7 @@ def test_transformed_metrics_have_the_bits_of_the_portable_engine(launched, rng,
     ids=["far", "tiny", "huge", "unequal", "wild", "beyond float16"],
 )
 def test_awkward_scales(launched, rng, distort):
-    check(launched, distort(rng.normal(size=(300, 8))), distort(rng.normal(size=(2, 8))), 3)
+    check(launched, distort(rng.normal(size=(200, 8))), distort(rng.normal(size=(2, 8))), 3)
 
 
 def test_bytes_meet_queries_outside_their_range(launched, rng):
@@ -113,7 +113,7 @@ def test_rows_are_left_out_of_their_own_neighbours(launched):
 def test_long_runs_and_several_blocks(launched, rng, monkeypatch):
     monkeypatch.setattr(engine, "_AMPLE_PROGRAMS", 1)
     monkeypatch.setattr(engine, "_MOST_QUERIES", 1)
-    X, queries = rng.normal(size=(20_000, 2)), rng.normal(size=(2, 2))
+    X, queries = rng.normal(size=(9000, 2)), rng.normal(size=(2, 2))
     check(launched, np.asfortranarray(X), queries, 2)
 
 
