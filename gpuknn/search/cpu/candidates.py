@@ -12,7 +12,7 @@ from numba import types
 from .. import bound
 from ..matches import NO_ROW
 from .jit import Routine, double_bits, f64s, float_bits, helper, i32s, i64s, prefetch
-from .ranking import best_first, insert, merge
+from .ranking import best_first, bucket, insert, merge
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen
 
@@ -20,7 +20,7 @@ _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 _SLOT = 2**32 - 1
 # Up to this k, each refined row goes straight to its place. Beyond it, they are merged in bulk.
 _SHORT_LIST = 48
-_RUN = 8
+_RUN, _CROWDED = 8, 48
 _PREFETCH_ROWS, _PREFETCH_BYTES = 4, 1024
 
 screen_radius = helper(bound.screen_radius)
@@ -44,9 +44,14 @@ def set_limits(piece_address: int, state_address: int) -> None:
 
 
 @helper
-def _merge_runs(best: int, n_found: int, k: int, runs: int, count: int, spare: int) -> None:
-    """Merge `count` pairs, which ascend within each run, into the best."""
-    length = _RUN
+def _sort_into(best: int, n_found: int, k: int, runs: int, count: int, spare: int) -> None:
+    """Sort `count` pairs, and merge them into the best."""
+    # Even buckets leave little for an insertion sort to do. Else it sorts short runs, to be merged.
+    length = count if bucket(runs, count, spare) <= _CROWDED else _RUN
+    pairs, first = i64s(spare), 0
+    for i in range(count):
+        first = i if i - first == length else first
+        insert(runs + 16 * first, i - first, pairs[2 * i], pairs[2 * i + 1])
     while length < count:
         for start in range(0, count, 2 * length):
             n_left = min(length, count - start)
@@ -96,13 +101,13 @@ def _settle(
             if value > state.ceiling:
                 continue
             if k > _SHORT_LIST:
-                insert(scratch.runs + 16 * (n_new & -_RUN), n_new % _RUN, double_bits(value), row)
+                f64s(scratch.runs)[2 * n_new], i64s(scratch.runs)[2 * n_new + 1] = value, row
                 n_new += 1
             else:
                 insert(best, n_found, double_bits(value), row)
                 n_found = min(n_found + 1, k)
         if n_new:
-            _merge_runs(best, n_found, k, scratch.runs, n_new, scratch.spare)
+            _sort_into(best, n_found, k, scratch.runs, n_new, scratch.spare)
             n_found = min(n_found + n_new, k)
         if n_found == k:
             state.ceiling = f64s(best)[2 * k - 2]

@@ -46,7 +46,7 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
         "lists": list_bytes * (shape.depth + 2),
         "spaces": count * shape.space_bytes,
         "runs": 2 * shape.space_bytes,
-        "spare": 2 * shape.space_bytes + 512,
+        "spare": 3 * shape.space_bytes + 512,
     }
     *starts, end = np.cumsum([records.SCRATCH_BYTES, *sizes.values()]).tolist()
     fields = dict(zip(sizes, starts, strict=True))
@@ -118,6 +118,8 @@ def launch(
 
     affordable = scratch_bytes() // (2 * threads * (state_bytes + space_bytes + 8 * packed.depth))
     most = min(_BLOCK_QUERIES, max(1, affordable - 4))
+    if packed.depth:  # With many hits each, few queries' lists stay in cache.
+        most = min(most, max(4 * TILE_QUERIES, 2**15 // k))
     # Equal blocks, as many as keep every thread busy to the end.
     size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
     run_tasks(search, spans(n_queries, min(most, size + -size % TILE_QUERIES)), threads, blas=False)

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 
 from . import jit
-from .jit import I32, I64, emitted, helper, i32s, i64s
+from .jit import I32, I64, emitted, f64s, helper, i32s, i64s
 
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
 _FEW = 32
@@ -134,3 +134,27 @@ def insert(address: int, count: int, value: int, row: int) -> None:
         pairs[2 * count], pairs[2 * count + 1] = pairs[2 * count - 2], pairs[2 * count - 1]
         count -= 1
     pairs[2 * count], pairs[2 * count + 1] = value, row
+
+
+@helper
+def bucket(address: int, count: int, out: int) -> int:
+    """Deal `count` pairs into as many equal ranges of sums; returns the size of the fullest.
+
+    `out` needs 20 bytes for each pair.
+    """
+    sums, rows, ends = f64s(address), i64s(address), i32s(out + 16 * count)
+    low = high = sums[0]
+    for i in range(count):
+        low, high, ends[i] = min(low, sums[2 * i]), max(high, sums[2 * i]), 0
+    scale = (count - 1) / max(high - low, 1e-290)
+    for i in range(count):
+        ends[int((sums[2 * i] - low) * scale)] += 1
+    total = fullest = 0
+    for i in range(count):
+        fullest, total, ends[i] = max(fullest, ends[i]), total + ends[i], total
+    for i in range(count):
+        number = int((sums[2 * i] - low) * scale)
+        at = ends[number]
+        f64s(out)[2 * at], i64s(out)[2 * at + 1] = sums[2 * i], rows[2 * i + 1]
+        ends[number] = at + 1
+    return fullest
