@@ -208,3 +208,13 @@ def test_what_a_model_keeps_is_complete_before_another_stream_can_use_it(cupy, r
     with cupy.cuda.Stream(ptr=6):
         index.prepare(100, 1)
     assert mock_cupy.log[-1] == ("synchronize", 6)
+
+
+def test_a_model_saved_on_a_gpu_loads_on_any_device(cupy, rng, tmp_path):
+    X, y = rng.normal(size=(300, 4)), rng.integers(0, 3, 300)
+    model = gpuknn.KNeighborsClassifier(class_weight="balanced")
+    gpuknn.save(model.fit(*map(cuda_place(1).put, (X, y))), tmp_path / "model.npz")
+    for device in ("cpu", "cuda:0", "cuda:1"):
+        loaded = gpuknn.load(tmp_path / "model.npz", device=device)
+        assert loaded.device_ == device
+        np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
