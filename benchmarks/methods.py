@@ -69,15 +69,18 @@ def aknn(bench: Bench) -> None:
 
 
 def twknn(bench: Bench) -> None:
+    title, names = "TWKNN, alpha='auto': the worst of 5 seeds", "banana magic letter pendigits usps"
     columns = ("set", "alpha_", "rows kept %", "accuracy %", "all rows %", "fit + predict s")
-    names = "banana magic letter pendigits usps"
-    for name, split in _sets(bench, "twknn", names, "TWKNN with alpha='auto'", *columns):
-        model = gpuknn.TWKNNClassifier(random_state=0)
-        seconds, predicted = timed(partial(_fit_predict, model, split))
+    for name, split in _sets(bench, "twknn", names, title, *columns):
         whole = _fit_predict(gpuknn.KNeighborsClassifier(weights="dudani"), split)
-        ours, full = (100 * np.mean(answer == split.truth) for answer in (predicted, whole))
-        kept = 100 * model.n_samples_fit_ / len(split.X)
-        cells = (model.alpha_, kept, f"{ours:.2f}", f"{full:.2f}", seconds)
+        full, runs = 100 * np.mean(whole == split.truth), []
+        for seed in range(5):
+            model = gpuknn.TWKNNClassifier(random_state=seed)
+            seconds, predicted = timed(partial(_fit_predict, model, split), most=1)
+            kept = 100 * model.n_samples_fit_ / len(split.X)
+            runs.append((100 * np.mean(predicted == split.truth), model.alpha_, kept, seconds))
+        ours, alpha, kept, _ = min(runs)
+        cells = (alpha, kept, f"{ours:.2f}", f"{full:.2f}", min(run[-1] for run in runs))
         bench.row(name, *cells, correct=ours >= full - 1)
 
 

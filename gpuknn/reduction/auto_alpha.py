@@ -15,8 +15,8 @@ from .classes import Classes
 from .sampling import sample
 from .templates import chain_ratios
 
-# alpha - 1 doubles. A finer grid gives a harmful alpha more chances to pass by luck.
-ALPHAS = (1.05, 1.1, 1.2, 1.4, 1.8, 2.6, 4.2, 5.0)
+# alpha - 1 triples. A finer grid gives a harmful alpha more chances to pass by luck.
+ALPHAS = (1.05, 1.15, 1.45, 2.35, 5.0)
 HELD_OUT = 0.2
 TOLERANCE = 0.005
 

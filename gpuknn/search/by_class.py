@@ -18,6 +18,8 @@ from .rows import row_length, stored, take_rows
 
 # Setting up a search takes as long as this many terms of exact sums.
 _TERMS_PER_SEARCH = 200_000
+# On a GPU, terms are far cheaper and a search's many launches are not.
+_CUDA_FACTOR = 64
 # Gathering and ranking a pair takes as long as this many terms.
 _TERMS_PER_PAIR = 16
 
@@ -101,7 +103,8 @@ def _answers(
     """Yield the positions of some requests, and for each up to k nearest rows of its class."""
     xp, by_class = index.place.xp, Roster.of(requests.classes, roster.sizes.shape[0])
     n_pairs = by_class.sizes * roster.sizes
-    is_large = n_pairs > _TERMS_PER_SEARCH // (index.n_columns + _TERMS_PER_PAIR)
+    overhead = _TERMS_PER_SEARCH * (_CUDA_FACTOR if index.place.is_cuda else 1)
+    is_large = n_pairs > overhead // (index.n_columns + _TERMS_PER_PAIR)
     for code in to_numpy(ops.flatnonzero(is_large)).tolist():
         chosen, members = by_class.members(code), roster.members(code)
         ids = ops.take(requests.queries, chosen)

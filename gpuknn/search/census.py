@@ -141,7 +141,9 @@ def survey(
     """
     place, (n_queries, n_columns), census = index.place, queries.shape, _prepared.get(index)
     if census is None or census.population.codes is not codes:
-        census = _prepared[index] = Census(index, codes, n_classes)
+        census = Census(index, codes, n_classes)
+        place.wait()  # The next call may come on another CUDA stream.
+        _prepared[index] = census
     order, piece, n_leaves = place.arange(n_queries), census.piece, 0
     height = _DEVICE_QUERIES if place.is_cuda else _HOST_QUERIES
     if piece is not None and piece.splits is None:
