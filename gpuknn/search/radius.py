@@ -21,7 +21,7 @@ from .rows import row_length, take_rows
 _PILOT_QUERIES = 96
 _FIRST_PLACES, _FEWEST_PLACES = 128, 32
 # Larger tables come fresh from the system each time, and its page faults are slow.
-_HOST_PLACES = 2**21
+_HOST_PLACES = 1_500_000
 _GROWTH = 4
 # A place's sum, row and distance, their copies, and a few arrays of the caller's.
 _BYTES_PER_PLACE = 160
