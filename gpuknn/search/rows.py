@@ -14,6 +14,8 @@ from .metrics import Metric
 from .sparse import DenseOnDemand, is_sparse
 
 _FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "float32")
+_STORED = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
+_FEW_VALUES = 4096
 _WORTH_NARROWING = 10**6
 
 
@@ -110,7 +112,10 @@ def stored(rows: Array, place: Place) -> Array:
 
     Sparse rows stay as they are.
     """
-    if is_sparse(rows):
+    if type(rows) is np.ndarray and place.is_numpy:
+        if rows.dtype in _STORED and rows.flags.c_contiguous and rows.flags.aligned:
+            return rows
+    elif is_sparse(rows):
         return rows
     rows, xp = place.put(rows), place.xp
     name = _dtype_name(rows)
@@ -125,7 +130,11 @@ def stored(rows: Array, place: Place) -> Array:
 def _check_values(values: Array, limit: float, name: str, locate: Callable[[int], Any]) -> None:
     """Refuse a value beyond `limit`, whose position `locate` turns into a row and a column."""
     xp = namespace(values)
-    if 0 in values.shape or -limit <= float(xp.min(values)) <= float(xp.max(values)) <= limit:
+    if 0 in values.shape:
+        return
+    # NumPy's methods skip a wrapper that takes longer than they do on one row.
+    least, most = (values.min(), values.max()) if xp is np else (xp.min(values), xp.max(values))
+    if -limit <= float(least) <= float(most) <= limit:
         return
     flat = xp.astype(xp.reshape(values, (-1,)), xp.float64)
     position = int(ops.flatnonzero(~(xp.abs(flat) <= limit))[0])
@@ -186,8 +195,11 @@ def _is_beyond_doubt(matrix: Array, metric: Metric) -> bool:
 
 def check_values(matrix: Array, metric: Metric, name: str, threads: int) -> None:
     """Refuse values that `metric` cannot measure, naming the first."""
-    if isinstance(matrix, np.ndarray) and _is_beyond_doubt(matrix, metric):
-        return
+    if isinstance(matrix, np.ndarray):
+        if matrix.size <= _FEW_VALUES:
+            return _check_block(stored(matrix, HOST), metric, name, 0)
+        if _is_beyond_doubt(matrix, metric):
+            return None
 
     def problem(block: slice) -> ValueError | None:
         try:
@@ -200,6 +212,7 @@ def check_values(matrix: Array, metric: Metric, name: str, threads: int) -> None
     for error in run_tasks(problem, _blocks(matrix, threads), threads, blas=False):
         if error is not None:
             raise error
+    return None
 
 
 def _narrow_copy(matrix: Array, threads: int) -> Array | None:

@@ -10,8 +10,8 @@ from ..backend.place import Array
 
 
 def is_sparse(data: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and not isinstance(data, np.ndarray) and sparse.issparse(data)
+    sparse = None if isinstance(data, np.ndarray) else sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(data)
 
 
 def as_csr(data: Any, *, copy: bool = False) -> Any:

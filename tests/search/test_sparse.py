@@ -29,7 +29,7 @@ def documents(rng, n_rows, kind):
 @pytest.mark.parametrize("kind", ["counts", "rare", "wild"])
 @pytest.mark.parametrize("metric", KERNEL_METRICS)
 def test_the_kernel_gives_the_bits_of_dense_rows(rng, metric, kind):
-    X, queries = documents(rng, 2500, kind), documents(rng, 60, kind)
+    X, queries = documents(rng, 4500, kind), documents(rng, 40, kind)
     with gpuknn.config_context(engine="tuned"):
         model = gpuknn.NearestNeighbors(9, metric=metric).fit(sparse.csr_array(X))
     found = model.kneighbors(sparse.csr_array(queries))

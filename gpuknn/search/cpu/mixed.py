@@ -19,7 +19,7 @@ from ..metrics import LANES, SMALLEST_SUM, Hamming, Mixed, widened
 from ..metrics.mixed import profile_rows
 from .jit import address, helper, kernel
 from .refine import widen
-from .scan import ScanPiece, folded, offer, sort_heap
+from .scan import ScanPiece, folded, next_within, offer, sort_heap
 
 _PANEL_ROWS = 256
 _SCREENED_CLASSES = 8
@@ -121,11 +121,14 @@ def _search(
             if sums[0] == 0 and rows[0] < first:
                 continue
             _score(how, screen, points[q], screen.panels[panel], scores)
-            limit, any_hit = _score_limit(how, screen, ceilings[q], margins[q], n_present[q]), False
-            for slot in range(_PANEL_ROWS):
-                any_hit |= scores[slot] <= limit
-            for row in range(first, min(first + _PANEL_ROWS * any_hit, how.n_rows)):
-                if scores[row - first] > limit or (len(groups) and groups[row] == query_groups[q]):
+            limit = _score_limit(how, screen, ceilings[q], margins[q], n_present[q])
+            slot, n_slots = -1, min(_PANEL_ROWS, how.n_rows - first)
+            while True:
+                slot = next_within(scores, limit, slot + 1, n_slots)
+                if slot == n_slots:
+                    break
+                row = first + slot
+                if len(groups) and groups[row] == query_groups[q]:
                     continue
                 source = how.rows + row * n_columns * how.row_type
                 widen(how.row_type, source, n_columns, np.int64(row_values.ctypes.data))

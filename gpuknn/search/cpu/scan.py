@@ -15,6 +15,7 @@ from ..matches import Matches, no_matches
 from ..metrics import LANES
 from .jit import helper
 
+_STRETCH = 128
 _BLOCK_QUERIES = 128
 # Ctrl-C is noticed between blocks, so a block is held to this many steps of a screen.
 _BLOCK_STEPS = 5e8
@@ -31,6 +32,22 @@ def folded(totals: Array) -> float:
             totals[lane + width] = 0.0
     total, totals[0] = totals[0], 0.0
     return total
+
+
+@helper
+def next_within(values: Array, limit: float, start: int, stop: int) -> int:
+    """The first position from `start` whose value is at most `limit`, or else `stop`."""
+    while start + _STRETCH <= stop:
+        # With no early exit, this loop compiles to vector instructions.
+        stretch, any_within = values[start : start + _STRETCH], False
+        for i in range(len(stretch)):
+            any_within |= stretch[i] <= limit
+        if any_within:
+            break
+        start += _STRETCH
+    while start < stop and values[start] > limit:
+        start += 1
+    return start
 
 
 @helper

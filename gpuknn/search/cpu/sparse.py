@@ -14,8 +14,8 @@ from ...backend.place import HOST, Array
 from ..bound import accumulated
 from ..matches import Matches, no_matches
 from ..metrics import LANES, SMALLEST_SUM, Boolean, Cosine, Metric, Minkowski
-from .jit import helper, kernel
-from .scan import ScanPiece, folded, offer, sort_heap
+from .jit import helper, kernel, prefetch
+from .scan import ScanPiece, folded, next_within, offer, sort_heap
 
 _SQUARES, _ABSOLUTES, _COSINE, _JACCARD = range(4)
 _KINDS: dict[Metric, int] = {
@@ -25,13 +25,14 @@ _KINDS: dict[Metric, int] = {
     Cosine(): _COSINE,
     Boolean("jaccard"): _JACCARD,
 }
-_TILE_ROWS = 2048
+_TILE_ROWS = 4096
+_TERMS_AHEAD = 4
 # A column that this share of the rows has is faster dense, and at most twice as large.
 _FREQUENT = 1 / 16
 
 
 class _Rows(NamedTuple):
-    """A CSR matrix, and the length of each embedded row."""
+    """A CSR matrix with one spare entry, and the length of each embedded row."""
 
     ends: Array
     columns: Array
@@ -60,17 +61,23 @@ class _Terms(NamedTuple):
 def _exact_sum(kind: int, a: _Rows, i: int, b: _Rows, j: int, totals: Array) -> float:
     """The metric's `sums`, to the bit: the columns that neither row has would add zeros."""
     at_a, at_b, end_a, end_b = a.ends[i], b.ends[j], a.ends[i + 1], b.ends[j + 1]
+    for at in range(at_b, min(end_b, at_b + 256), 8):
+        prefetch(b.columns.ctypes.data + 8 * at)
+        prefetch(b.values.ctypes.data + 8 * at)
+    if kind == _COSINE:
+        for at in range(at_a, end_a):
+            totals[1, a.columns[at] & (LANES - 1)] += a.values[at] * a.values[at]
+        for at in range(at_b, end_b):
+            totals[2, b.columns[at] & (LANES - 1)] += b.values[at] * b.values[at]
     while at_a < end_a or at_b < end_b:
-        column_a = a.columns[at_a] if at_a < end_a else 2**63 - 1
-        column_b = b.columns[at_b] if at_b < end_b else 2**63 - 1
-        x = a.values[at_a] if column_a <= column_b else 0.0
-        y = b.values[at_b] if column_b <= column_a else 0.0
-        at_a, at_b = at_a + (column_a <= column_b), at_b + (column_b <= column_a)
-        lane = min(column_a, column_b) & (LANES - 1)
+        # Which row comes next cannot be predicted, so no branch depends on it.
+        column_a = a.columns[np.uint64(at_a)] | (at_a == end_a) << 62
+        column_b = b.columns[np.uint64(at_b)] | (at_b == end_b) << 62
+        in_a, in_b = column_a <= column_b, column_b <= column_a
+        x, y = a.values[np.uint64(at_a)] * in_a, b.values[np.uint64(at_b)] * in_b
+        at_a, at_b, lane = at_a + in_a, at_b + in_b, min(column_a, column_b) & (LANES - 1)
         if kind == _COSINE:
             totals[0, lane] += x * y
-            totals[1, lane] += x * x
-            totals[2, lane] += y * y
         elif kind == _JACCARD:
             totals[0, lane] += (x != 0) != (y != 0)
             totals[1, lane] += (x != 0) | (y != 0)
@@ -92,7 +99,10 @@ def _add_up_cosines(
         cosines[slot] = -0.0
     first = tile * _TILE_ROWS
     for term in range(start, stop):
-        weight = terms.weights[term]
+        weight, ahead = terms.weights[term], 4 * terms.cursors[min(term + _TERMS_AHEAD, stop - 1)]
+        for byte in (ahead, ahead + 64):
+            prefetch(inverted.rows.ctypes.data + byte)
+            prefetch(inverted.values.ctypes.data + byte)
         if terms.dense_slots[term] >= 0:
             values = inverted.dense[tile, terms.dense_slots[term]]
             for slot in range(_TILE_ROWS):
@@ -141,12 +151,13 @@ def _search(
         for q in range(len(ceilings)):
             _add_up_cosines(inverted, tile, terms, queries.ends[q], queries.ends[q + 1], cosines)
             _bound_sums(kind, queries.lengths[q], lengths, cosines, error, bounds)
-            ceiling, any_hit = ceilings[q], False
-            for slot in range(len(lengths)):
-                any_hit |= bounds[slot] <= ceiling
-            for slot in range(len(lengths) * any_hit):
+            ceiling, slot = ceilings[q], -1
+            while True:
+                slot = next_within(bounds, ceiling, slot + 1, len(lengths))
+                if slot == len(lengths):
+                    break
                 row, bound = first + slot, bounds[slot]
-                if bound > ceiling or (len(groups) and groups[row] == query_groups[q]):
+                if len(groups) and groups[row] == query_groups[q]:
                     continue
                 is_apart = cosines[slot] == 0 and math.copysign(1.0, cosines[slot]) < 0
                 if is_apart and (kind == _COSINE or (kind == _JACCARD and lengths[slot] > 0)):
@@ -192,18 +203,21 @@ class SparsePiece(ScanPiece):
 
     def _embed(self, matrix: Any) -> tuple[_Rows, Array]:
         """The rows as the kernel reads them, and their embedded entries at unit length."""
-        values = embedded = np.require(matrix.data, np.float64, ["C", "W"])
+        values = embedded = matrix.data
         if self.kind == _ABSOLUTES:
             embedded = np.sqrt(np.abs(values))  # |a - b| >= (sqrt|a| - sqrt|b|) ** 2
         elif self.kind == _JACCARD:
             embedded = np.abs(np.sign(values))
-        ends, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+        ends, columns = (
+            matrix.indptr.astype(np.int64),
+            np.concat([matrix.indices, [0]], dtype=np.int64),
+        )
         counts, lengths = np.diff(ends), np.zeros(matrix.shape[0])
         lengths[counts > 0] = np.sqrt(np.add.reduceat(embedded * embedded, ends[:-1][counts > 0]))
         units = embedded / np.repeat(np.maximum(lengths, math.sqrt(SMALLEST_SUM)), counts)
         if self.kind == _COSINE:
             lengths[:] = math.sqrt(0.5)  # Then the squared distance is 1 - cosine.
-        return _Rows(ends, columns, values, lengths), units.astype(np.float32)
+        return _Rows(ends, columns, np.append(values, 0), lengths), units.astype(np.float32)
 
     def _scan(self, queries: Array, limits: tuple[Array, Array, Array], found: Matches) -> None:
         matrix = csr_array(queries, dtype=np.float64)
