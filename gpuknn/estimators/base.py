@@ -130,6 +130,7 @@ class IndexedEstimator(BaseEstimator):
             validate_data(self, X if hasattr(X, "shape") else index.rows, skip_check_array=True)
         self._home = self._home if X is None else place_of(X)
         self._index, self.n_samples_fit_ = index, index.n_rows
+        index.place.wait()  # The next call may come on another CUDA stream.
 
     def _check_features(self, X: Any) -> None:
         if hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
@@ -171,6 +172,7 @@ class IndexedClassifier(ClassifierMixin, IndexedEstimator):
 
     def _adopt_labels(self, labels: Labels) -> None:
         self._labels, self.classes_ = labels, labels.classes
+        place_of(labels.codes).wait()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted right; with `X=None`, the leave-one-out accuracy."""

@@ -13,7 +13,7 @@ from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .metrics import Metric
 from .sparse import DenseOnDemand, is_sparse
 
-_FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "float32")
+_FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "bfloat16", "float32")
 _STORED = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
 _FEW_VALUES = 4096
 _WORTH_NARROWING = 10**6

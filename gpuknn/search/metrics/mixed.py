@@ -62,7 +62,8 @@ class Mixed(Metric):
         if classes is None:
             raise ValueError(
                 "metric='hvdm' compares categories by their classes, so it needs one class label "
-                "for each row. Pass y to 'fit' (to knn, metric_params={'y': y}), or use 'heom'."
+                "for each row: y in 'fit' or a classifier's 'partial_fit', or in knn, "
+                "metric_params={'y': y}. Without classes, use 'heom' or 'gower'."
             )
         # Classes in order of appearance, so that their names cannot change a sum's last bit.
         _, firsts, classes = np.unique(to_numpy(classes), return_index=True, return_inverse=True)
