@@ -93,7 +93,7 @@ def test_wider_sets_compile_to_their_instructions(tmp_path, cpu, features, instr
 @pytest.mark.parametrize(
     ("machine", "cpu", "features", "name"),
     [
-        ("aarch64", "neoverse-n1", "+neon,+dotprod", "NEON with dot products"),
+        ("aarch64", "neoverse-n1", "+neon,+crc", "NEON with dot products"),
         ("arm64", "apple-m1", "", "NEON with dot products"),
         ("aarch64", "cortex-a72", "+neon,-dotprod", "NEON"),
         ("AMD64", "znver3", "+avx2,-avx512f", "AVX2"),

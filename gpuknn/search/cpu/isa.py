@@ -1,11 +1,15 @@
 """The vector instructions of the CPU that Numba compiles for."""
 
 import platform
+import re
 from dataclasses import dataclass
 
 from llvmlite import binding
 from numba import config
 from numba.core.codegen import get_host_cpu_features
+
+# LLVM reports few of an Arm host's features; the rest follow from the CPU's name.
+_ARM_WITH_DOT_PRODUCTS = r"apple-m|neoverse|ampere|grace|oryon|cortex-(x|a55|a7[5-8]|a[57]\d\d)"
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,7 @@ def instruction_set(machine: str, cpu_name: str, features: str) -> InstructionSe
     """The best instructions for an LLVM CPU name and feature list such as "+avx2,-avx512f"."""
     has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
     if machine.lower() in ("arm64", "aarch64"):
-        # LLVM lists no features on macOS, where every Arm CPU has dot products.
-        if "dotprod" in has or cpu_name.startswith("apple"):
+        if "dotprod" in has or re.match(_ARM_WITH_DOT_PRODUCTS, cpu_name):
             sdot = "llvm.aarch64.neon.sdot.v4i32.v16i8"
             return InstructionSet("NEON with dot products", 4, 4, int8_quads=sdot)
         return InstructionSet("NEON", 4, 4)
