@@ -133,7 +133,7 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
     # Scratch space for each row while a piece is prepared; a streamed piece is all scratch.
     row_bytes = 16 * n_columns if job.streamed else 0
     if job.metric.screen_norm is not None and not is_tiny:
-        planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune)
+        planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, job.threads)
         with single_threaded_blas():
             plan = choose_plan(planned, job.metric, engine)
         if plan.leaf_rows:

@@ -25,8 +25,8 @@ _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
 _PACK_NS = 1.2  # a column of a point
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
-# The share of the expected time that may go to looking for a better plan.
-_SURVEY_SHARE, _AXES_SHARE = 0.01, 0.012
+# The share of the time of a search without pruning that may go to planning, on one thread.
+_SURVEY_SHARE, _AXES_SHARE = 0.02, 0.024
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Job:
     n_queries: int
     k: int
     prune: bool | None
+    threads: int
 
 
 class _Screen(NamedTuple):
@@ -63,7 +64,7 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
         return replace(plain, leaf_rows=leaf_rows if pays else 0)
     if job.n_rows < _MIN_SAMPLE or (least_ns < 2e6 and not job.prune):
         return plain
-    return _Planner(job, frame, engine, least_ns).best()
+    return _Planner(job, frame, engine, least_ns / job.threads).best()
 
 
 def _plan(frame: Frame, encoding: Encoding, steps: float = 1.0, leaf_rows: int = 0) -> Plan:
@@ -71,7 +72,8 @@ def _plan(frame: Frame, encoding: Encoding, steps: float = 1.0, leaf_rows: int =
 
 
 def _tree_ns(job: Job, leaf_rows: int) -> float:
-    return job.n_rows * _SPLIT_NS * (2 + math.log2(1 + job.n_rows / leaf_rows))
+    # Most threads wait while the top levels are split.
+    return job.n_rows * _SPLIT_NS * (job.threads + math.log2(1 + job.n_rows / leaf_rows))
 
 
 class _Planner:

@@ -93,7 +93,10 @@ def launch(
         groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
     found = Matches(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
     # Refining long rows, or ranking many, costs more than gathering more hits to choose from.
-    gather = k * (1 if n_columns <= 32 and k <= 16 else 3) + 4
+    # Under a tree, a stale limit costs visits too.
+    patience = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
+    gather = int(k * max(patience, 1 if k <= 16 else 3)) + 4
+    gather = min(gather, n_rows + k)
     capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
     state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words) + 2 * STRIDE
     space_bytes = 8 * (2 * k + 2 + capacity + packed.leaf_rows)

@@ -22,13 +22,15 @@ _ROUNDER = _FLOATS([1.5 * 2**23] * STRIDE)
 
 
 def _emit_words(
-    builder: Any, element: Any, point: Any, width: Any, steps: Any, levels: Any, sign: Any,
-    shift: Any, out: Any,
+    builder: Any, element: Any, point: Any, origin: Any, width: Any, steps: Any,
+    levels: Any, sign: Any, shift: Any, out: Any,
 ) -> Any:  # fmt: skip
     steps, levels, sign, shift = (splat(builder, v, STRIDE) for v in (steps, levels, sign, shift))
 
     def write(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        scaled = jit.larger(builder, builder.fmul(values, steps), builder.fneg(levels))
+        centre = jit.load(builder, offset(builder, origin, builder.mul(first, I64(4))), _FLOATS)
+        scaled = builder.fmul(builder.fsub(values, centre), steps)
+        scaled = jit.larger(builder, scaled, builder.fneg(levels))
         scaled = jit.smaller(builder, scaled, levels)
         rounded = builder.fsub(builder.fadd(scaled, _ROUNDER), _ROUNDER)
         whole, rest = builder.fptosi(rounded, _INTEGERS), builder.fsub(scaled, rounded)
@@ -56,14 +58,14 @@ def _emit_words(
 
 @emitted(
     types.Tuple([types.int64] * 4 + [types.float32]),
-    *[types.int64] * 3, types.float32, types.float32, types.int32, types.int32, types.int64,
+    *[types.int64] * 4, types.float32, types.float32, types.int32, types.int32, types.int64,
 )  # fmt: skip
 def write_words(builder: Any, kind: Any, *operands: Any) -> Any:
     """Round a point to integers v, and write `shift + sign * v` in 16 or 8 bits.
 
-    The operands are the point, its width, steps, levels, sign, shift and the output. Returns the
-    sum of v and of v^2 in the low halves of 8-bit words, the same in the high halves, and the
-    squared length of what rounding removed.
+    The operands are the point, an origin padded with zeros, the width, steps, levels, sign, shift
+    and the output. Returns the sum of v and of v^2 in the low halves of 8-bit words, the same in
+    the high halves, and the squared length of what rounding removed.
     """
     is_wide = builder.zext(builder.icmp_signed("==", kind, I64(INT16)), I64)
     cases = {
@@ -74,8 +76,12 @@ def write_words(builder: Any, kind: Any, *operands: Any) -> Any:
 
 
 @kernel
-def pack_rows(piece_address: int, points: int, first: int, count: int, spare: int) -> float:
+def pack_rows(
+    piece_address: int, points: int, origin: int, scale: float, first: int, count: int, spare: int
+) -> float:
     """Write `count` float32 points to the panels, from slot `first` on.
+
+    For integers, they are first moved to `origin` and scaled, as `Frame.centred` would.
 
     A query's words hold `query_offset - q`, so a row starts from |x|^2 / 2 less what that offset
     will add. Rounding the half down keeps the score a lower bound. Returns the largest squared
@@ -89,7 +95,7 @@ def pack_rows(piece_address: int, points: int, first: int, count: int, spare: in
         words = points + 4 * row * piece.width
         if kind >= INT16:
             low, low_square, high, high_square, residual = write_words(
-                kind, words, piece.width, piece.steps, piece.levels, 1, 0, spare
+                kind, words, origin, piece.width, scale * piece.steps, piece.levels, 1, 0, spare
             )
             low = (low_square >> 1) - piece.query_offset * low
             high = (high_square >> 1) - piece.query_offset * high

@@ -69,18 +69,17 @@ class PackedRows:
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
                 self.rows = rows.take(self.tree.order, axis=0)
         self.panels = _aligned_zeros(4 * (self.n_words + 1) * (n_rows + ISA.panel_rows))
+        self.zeros = np.zeros(frame.width + STRIDE, np.float32)
         self.record = self._record(rows_by_slot=self.rows is not rows)
         self.address = address(self.record)
 
         def pack(block: slice) -> float:
             chosen = kept[0] if kept else rows
             chosen = chosen.take(self.tree.order[block], axis=0) if self.depth else chosen[block]
-            if not kept:
-                chosen = frame.points(frame.centred(chosen))
+            points, origin, scale = (chosen, self.zeros, 1.0) if kept else self._points(chosen)
             spare = np.empty(frame.width + STRIDE, np.int16)
-            return pack_rows(
-                self.address, address(chosen), block.start, len(chosen), address(spare)
-            )
+            given = address(points), address(origin), scale
+            return pack_rows(self.address, *given, block.start, len(points), address(spare))
 
         self.record["residual"] += math.sqrt(max(run_tasks(pack, blocks, threads)))
 
@@ -91,6 +90,17 @@ class PackedRows:
         leads[:, : frame.n_leads] = frame.leads(centred)
         is_short = frame.axes is not None or 4 * frame.width <= _SHORT_ROW_BYTES
         return (leads, frame.points(centred)) if is_short else (leads,)
+
+    def _points(self, rows: Array) -> tuple[Array, Array, float]:
+        """Points to pack, with the origin and scale that packing has yet to apply."""
+        frame = self.plan.frame
+        if self.per_word > 1 and frame.axes is None and frame.centre.dtype == np.float32:
+            # Packing centres float32 values at no cost, which saves three passes over them.
+            embedded = frame.metric.embed(rows)
+            if embedded.dtype != np.float64:
+                origin = np.concatenate([frame.centre, self.zeros[:STRIDE]])
+                return np.ascontiguousarray(embedded, np.float32), origin, frame.scale
+        return frame.points(frame.centred(rows)), self.zeros, 1.0
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
         plan, frame, rows, tree = self.plan, self.plan.frame, self.rows, self.tree
@@ -107,6 +117,7 @@ class PackedRows:
             screen_leaf=SCREEN_LEAF.address, settle=SETTLE.address,
             panels=address(self.panels), kind=self.kind, width=frame.width, n_words=self.n_words,
             query_offset=levels if self.per_word == 4 and ISA.unsigned_queries else 0,
+            zeros=address(self.zeros),
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),

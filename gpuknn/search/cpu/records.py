@@ -29,7 +29,7 @@ PIECE = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
         exact_sum sum_kind parameters screen_leaf settle
-        panels kind width n_words query_offset
+        panels kind width n_words query_offset zeros
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth lead_width n_leads box_kind
     """,

@@ -28,7 +28,7 @@ _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
 def _start(piece_address: int, call_address: int, address: int, number: int, space: int) -> None:
     """Fill in the state of query `number`."""
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
-    state.number, state.trigger = number, call.k
+    state.number, state.trigger = number, call.k if piece.depth else call.gather
     state.best, state.candidates = space, space + 16 * (call.k + 1)
     state.n_waiting = state.n_found = state.n_refined = 0
     state.ceiling, state.margin = f64s(call.ceilings)[number], f64s(call.margins)[number]
@@ -44,8 +44,9 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
             f32s(words)[column] = f32s(point)[column]
     else:
         _, low, _, high, residual = write_words(
-            piece.kind, point, piece.width, piece.steps, piece.levels, -1, piece.query_offset, words
-        )
+            piece.kind, point, piece.zeros, piece.width, piece.steps, piece.levels, -1,
+            piece.query_offset, words,
+        )  # fmt: skip
         state.residual, state.base = math.sqrt(residual) + piece.residual, (low + high) / 2
         if piece.kind == INT8_PAIRS:
             # Rounded up, so that no half is negative; then moved to the signed range.
