@@ -38,7 +38,7 @@ class DateReader:
     def read(self, cells: Array) -> Array:
         """float64 days, with NaN for a gap and infinity for a cell that is no date."""
         distinct = categorize(cells)
-        return self.values(distinct.categories)[distinct.codes]
+        return self.values(distinct.categories.tolist())[distinct.codes]
 
     def values(self, texts: Sequence[str]) -> Array:
         folded = [fold(text) for text in texts]

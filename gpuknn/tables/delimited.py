@@ -1,20 +1,20 @@
-"""CSV and TSV, parsed by the standard library, whose reader tells each row's line in the file."""
+"""CSV and TSV, parsed by the standard library and NumPy, so that each row's line is known."""
 
 import csv
 import gzip
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
 from ..backend.place import Array
-from .numbers import NumberReader, decimal_marks
+from .numbers import NumberReader, decimal_marks, plain_numbers
 from .source import BLOCK_CELLS, Block, Dialect, Source
 from .words import fold
 
@@ -22,6 +22,8 @@ from .words import fold
 SEPARATORS = "\t;|,"
 HEADER_LINES = 100
 _SAMPLE_CELLS = 20_000
+# Columns are read one after another, which is fastest while the block's cells stay in cache.
+_CACHED_ROWS = 4096
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
@@ -103,7 +105,8 @@ class DelimitedSource(Source):
         decimal, marks = self.dialect.decimal, set()
         if decimal is None:
             with self._open() as file, suppress(csv.Error):
-                cells = chain.from_iterable(self._reader(file, strict=False))
+                body = islice(file, self._lines_to_skip, None)
+                cells = chain.from_iterable(self._rows(body, strict=False))
                 marks = decimal_marks(set(islice(cells, _SAMPLE_CELLS)))
             decimal = next(iter(marks)) if len(marks) == 1 else None
         separator = self._header.separator
@@ -126,46 +129,71 @@ class DelimitedSource(Source):
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise ValueError(f"{self.title} is not a whole gzip file: {error}.") from error
 
-    def _reader(self, file: TextIO, strict: bool = True) -> "csv._reader":  # type: ignore[name-defined]
-        body = islice(file, self._lines_to_skip, None)
+    def _rows(self, lines: Iterable[str], strict: bool = True) -> Any:
         separator = self._header.separator
-        return csv.reader(body, delimiter=separator, skipinitialspace=True, strict=strict)
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
         positions = {name: position for position, name in enumerate(self.names)}
-        size, n_empty = max(BLOCK_CELLS // len(self.names), 1), 0
+        size = max(min(BLOCK_CELLS // len(self.names), _CACHED_ROWS), 1)
+        is_plain = self.numbers.trusts_point and self.numbers.gaps is None
+        plain = [name for name in names if is_plain and name not in as_text]
+        first_line, self._n_empty = self._lines_to_skip + 1, 0
         with self._open() as file:
-            reader = self._reader(file)
-            while True:
-                first_line = self._lines_to_skip + reader.line_num + 1
-                rows: list[list[str]] = []
-                try:
-                    rows.extend(islice(reader, size))
-                except csv.Error as error:
-                    line = first_line + _line_counts(rows).sum()
-                    raise ValueError(
-                        f"{self.title}, line {line}: {error}. Look for a quote that is not "
-                        "closed, or not doubled inside a quoted cell."
-                    ) from error
-                if not rows:
-                    return
-                lines = first_line + np.arange(len(rows))
-                if self._lines_to_skip + reader.line_num != lines[-1]:
-                    counts = _line_counts(rows)
-                    lines = first_line + np.cumsum(counts) - counts
-                if set(map(len, rows)) != {len(self.names)} or not all(map(any, rows)):
-                    rows, kept = self._evened(rows, lines)
-                    if len(kept) < len(lines):
-                        n_empty += len(lines) - len(kept)
-                        self.notes["empty"] = f"Skipped {n_empty:,} empty row(s) of {self.title}."
-                    lines = kept
+            body = islice(file, self._lines_to_skip, None)
+            while lines := list(islice(body, size)):
+                kinds = dict.fromkeys(names, "O") | dict.fromkeys(plain, "f8")
+                if plain and (table := self._parse_plain(lines, kinds)) is not None:
+                    cells = {name: table[f"f{positions[name]}"] for name in names}
+                    yield Block(cells, first_line + np.arange(len(lines)))
+                    first_line += len(lines)
+                    continue
+                # A quoted cell may run on past these lines.
+                reader = self._rows(chain(lines, body))
+                rows, numbers = self._parse(reader, len(lines), first_line)
+                first_line += reader.line_num
                 if rows:
-                    cells = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
-                    yield Block({name: cells[:, positions[name]] for name in names}, lines)
+                    grid = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
+                    cells = {name: grid[:, positions[name]] for name in names}
+                    plain = [name for name in plain if plain_numbers(cells[name]) is not None]
+                    yield Block(cells, numbers)
+
+    def _parse_plain(self, lines: list[str], kinds: dict[str, str]) -> Array | None:
+        """NumPy's reading, which is several times faster; None unless each line is a plain row."""
+        text = "".join(lines)
+        if not lines[0].strip() or text.count('"') % 2 or ' "' in text:
+            return None
+        dtype = np.dtype([("", kinds.get(name, "U1")) for name in self.names])
+        separator = self._header.separator
+        try:
+            table = np.loadtxt(lines, dtype, None, separator, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+        return table if len(table) == len(lines) else None
+
+    def _parse(self, reader: Any, n_rows: int, first_line: int) -> tuple[list[list[str]], Array]:
+        """The next rows that are not empty, and the line of each."""
+        rows: list[list[str]] = []
+        try:
+            rows.extend(islice(reader, n_rows))
+        except csv.Error as error:
+            raise ValueError(
+                f"{self.title}, line {first_line + _line_counts(rows).sum()}: {error}. Look for a "
+                "quote that is not closed, or not doubled inside a quoted cell."
+            ) from error
+        counts = (
+            np.ones(len(rows), np.int64) if reader.line_num == len(rows) else _line_counts(rows)
+        )
+        lines = first_line + np.cumsum(counts) - counts
+        is_even = set(map(len, rows)) == {len(self.names)} and all(map(any, rows))
+        return (rows, lines) if is_even else self._evened(rows, lines)
 
     def _evened(self, rows: list[list[str]], lines: Array) -> tuple[list[list[str]], Array]:
         """The rows that are not empty, each as wide as the header, and their lines."""
         width, kept = len(self.names), [i for i, row in enumerate(rows) if _is_filled(row)]
+        if len(kept) < len(rows):
+            self._n_empty += len(rows) - len(kept)
+            self.notes["empty"] = f"Skipped {self._n_empty:,} empty row(s) of {self.title}."
         for i in kept:
             if len(rows[i]) < self._n_named or _is_filled(rows[i][width:]):
                 raise ValueError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..backend.place import Array
-from .words import GAPS, as_texts, categorize, fold, plain
+from .words import GAPS, categorize, fold, plain
 
 #: Beyond this, the squares that scaling needs would overflow.
 LARGEST = 1e150
@@ -53,6 +53,16 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     return found
 
 
+def plain_numbers(cells: Array) -> Array | None:
+    """A float64 copy of cells that are all written as programs write numbers, or else None."""
+    try:
+        values = cells.astype(np.float64)
+    except ValueError:
+        return None
+    # Python would read 2024_01 as 202401.
+    return None if cells.dtype == object and "_" in "".join(cells.tolist()) else values
+
+
 class AmbiguousCellError(ValueError):
     """A cell has two readings. The message goes after the cell's place in the file."""
 
@@ -71,21 +81,12 @@ class NumberReader:
 
     def read(self, cells: Array) -> Array:
         """float64 values, with NaN for a gap and infinity for a cell that is no number."""
-        if self.gaps is None and (cells.dtype != object or self._is_plain(cells)):
-            try:
-                values = cells.astype(np.float64)
-            except ValueError:
-                pass
-            else:
-                values[np.abs(values) > LARGEST] = np.inf
-                return values
-        distinct = categorize(as_texts(cells))
-        return np.array([*map(self.value, distinct.categories)], np.float64)[distinct.codes]
-
-    def _is_plain(self, cells: Array) -> bool:
-        """Whether Python's own reading of these cells, where it has one, is the right one."""
-        text = "".join(cells)
-        return "_" not in text and (self.trusts_point or "." not in text)
+        is_plain = self.gaps is None and (self.trusts_point or cells.dtype != object)
+        if is_plain and (values := plain_numbers(cells)) is not None:
+            values[np.abs(values) > LARGEST] = np.inf
+            return values
+        distinct = categorize(cells)
+        return np.array([*map(self.value, distinct.categories.tolist())])[distinct.codes]
 
     def fits(self, text: str) -> bool:
         """Whether `text` is a number or a gap, under either decimal mark."""

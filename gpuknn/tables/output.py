@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import TextIO
 
 import numpy as np
@@ -28,20 +29,11 @@ def _cells(column: Array) -> list[object]:
     return np.array([*texts, ""], object)[distinct.codes].tolist()
 
 
-class _UnixLines:
-    """Lets `csv` believe in CRLF, without which it would not quote a cell that holds a CR."""
-
-    def __init__(self) -> None:
-        self.lines: list[str] = []
-
-    def write(self, line: str) -> None:
-        self.lines.append(line[:-2] + "\n")
-
-
 def write_rows(stream: TextIO, rows: Iterable[Iterable[object]], separator: str) -> None:
-    text = _UnixLines()
-    csv.writer(text, delimiter=separator).writerows(rows)
-    stream.write("".join(text.lines))
+    lines: list[str] = []
+    # `csv` quotes a cell that holds a CR only if its lines end in CRLF, so they are changed after.
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
+    stream.write("".join([line[:-2] + "\n" for line in lines]))
 
 
 def write_header(stream: TextIO, names: Iterable[str], separator: str) -> None:

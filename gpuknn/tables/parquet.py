@@ -1,7 +1,7 @@
 """Parquet, read by DuckDB."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,7 +43,7 @@ class ParquetSource(Source):
             reason = str(error).splitlines()[0]
             raise ValueError(f"{self.title} is not a readable Parquet file: {reason}") from error
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
         n_vectors, start = max(1, BLOCK_CELLS // (len(names) * _VECTOR_ROWS)), 1
         terms = ", ".join(f"{self._terms[name]} AS c{i}" for i, name in enumerate(names))
         with self._select(terms) as result:

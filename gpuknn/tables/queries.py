@@ -107,9 +107,11 @@ class QueryReader:
             schema = Schema([name for name in self._source.names if name not in self.copied])
             self._check_width(len(schema.numbers))
         parts: list[tuple[Rows, list[Array]]] = []
-        for rows, raw in schema.read(self._source, [*self.copied, self._source.names[0]]):
+        # A row of totals says so in the first column, which must be a number if the model uses it.
+        first = {self._source.names[0]} - set(self._source.find(*schema.names))
+        for rows, raw in schema.read(self._source, [*self.copied, *first]):
             _note_odd_rows(self._source, rows, raw)
-            parts.append((rows, [as_texts(raw.cells[name]).copy() for name in self.copied]))
+            parts.append((rows, [_stripped(raw.cells[name]) for name in self.copied]))
             if sum(len(rows) for rows, _ in parts) >= size:
                 yield from self._joined(parts, size)
                 parts = []
@@ -134,6 +136,10 @@ class QueryReader:
             for values in self._categories()
         ]
         return pd.DataFrame(dict(zip(self._model.feature_names_in_, columns, strict=True)))
+
+
+def _stripped(cells: Array) -> Array:
+    return np.fromiter(map(str.strip, as_texts(cells)), object)
 
 
 def _note_odd_rows(source: Source, rows: Rows, raw: Block) -> None:

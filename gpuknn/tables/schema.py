@@ -53,7 +53,8 @@ class Schema:
         found = dict(zip(self.names, source.find(*self.names), strict=True))
         readers = [(found[name], source.numbers.read, "number") for name in self.numbers]
         readers += [(found[name], source.dates.read, "date") for name in self.dates]
-        for block in source.blocks(list(dict.fromkeys([*found.values(), *extra]))):
+        as_text = {*extra, *(found[name] for name in (*self.dates, *self.categories))}
+        for block in source.blocks(list(dict.fromkeys([*found.values(), *extra])), as_text):
             numbers = np.empty((len(block.lines), len(readers)))
             for position, reader in enumerate(readers):
                 numbers[:, position] = _read_strictly(source, block, *reader)

@@ -1,7 +1,7 @@
 """What every table offers: named columns, in blocks of rows."""
 
 import difflib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from .dates import DateReader
 from .numbers import AmbiguousCellError, NumberReader
 from .words import Vocabulary, as_texts, fold
 
-BLOCK_CELLS = 2**18
+BLOCK_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Dialect:
 
 
 class Block(NamedTuple):
-    cells: dict[str, Array]  # by column: an object array of text, or numbers if the file has types
+    cells: dict[str, Array]  # by column: an object array of text, or an array of numbers
     lines: Array  # where each row starts in the file, from 1
 
 
@@ -54,8 +54,8 @@ class Source:
         self.numbers = NumberReader(dialect.decimal, dialect.decimal != ",", dialect.gaps)
         self.dates = DateReader(dialect.day_first, dialect.gaps)
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
-        """The columns `names`, in blocks that are never empty."""
+    def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
+        """The columns `names`, in blocks that are never empty; `as_text` keeps their spelling."""
         raise NotImplementedError
 
     @cached_property
@@ -111,7 +111,7 @@ class FrameSource(Source):
         super().__init__("X", [str(name).strip() for name in frame.columns], dialect)
         self._frame, self._columns = frame, dict(zip(self.names, frame.columns, strict=True))
 
-    def blocks(self, names: Sequence[str]) -> Iterator[Block]:
+    def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
         def cells(name: str) -> Array:
             column = self._frame[self._columns[name]]
             return series_cells(column if hasattr(column, "iloc") else pd.Series(column.to_list()))

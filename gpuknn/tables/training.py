@@ -23,7 +23,7 @@ def gather(
     parts: dict[str, list[Array]] = {name: [] for name in names}
     lines: list[Array] = []
     as_text, late = set(as_text), []
-    for block in source.blocks(names):
+    for block in source.blocks(names, frozenset(as_text)):
         for name in list(parts):
             if name not in as_text and (values := _numbers(source, block.cells[name])) is not None:
                 parts[name].append(values)
@@ -46,7 +46,7 @@ def gather(
 def _numbers(source: Source, cells: Array) -> Array | None:
     try:
         # The first few cells give most text away.
-        if np.isinf(source.numbers.read(cells[:16])).any():
+        if cells.dtype == object and np.isinf(source.numbers.read(cells[:16])).any():
             return None
         values = source.numbers.read(cells)
     except AmbiguousCellError:

@@ -40,7 +40,7 @@ def word_key(text: str) -> str:
 
 
 def as_texts(cells: Array) -> Array:
-    """Cells as an object array of text, which they are already unless the file has types."""
+    """Cells as an object array of text, in which NaN is empty."""
     if cells.dtype == object:
         return cells
     return np.where(cells == cells, cells.astype(str), "").astype(object)

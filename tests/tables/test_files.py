@@ -171,6 +171,27 @@ def test_parquet_types(read, tmp_path):
     assert data.classes.tolist() == ["2", "9007199254740993"]
 
 
+def test_both_parsers_agree(read, rng, monkeypatch):
+    def outcome(text):
+        try:
+            data = read(text, categorical=("c",))
+        except ValueError as error:
+            return str(error)
+        words = [column.tolist() for column in data.rows.words]
+        return repr([data.rows.numbers, words, data.classes[data.codes], data.lines, data.notes])
+
+    odd = ["", " 1 ", "nan", "inf", "1_0", "0x1", "1e2", "+.5", "1,5", '"2"', ' "3"', '"a\nb"', '"']
+    odd += ['"a""b"', 'a"b', "\n", "#1", "1\0", "\uff11", "\r", '"1,5"', "1d2", "\x1c", " a"]
+    texts = []
+    for _ in range(60):
+        cells = rng.integers(0, 4, (8, 4)).astype(str).astype(object)
+        cells[rng.integers(0, 8, 2), rng.integers(0, 4, 2)] = rng.choice(np.array(odd, object), 2)
+        texts.append("a,b,c,grade\n" + "".join(",".join(row) + "\n" for row in cells))
+    fast = [*map(outcome, texts)]
+    monkeypatch.setattr(delimited.DelimitedSource, "_parse_plain", lambda *_: None)
+    assert fast == [*map(outcome, texts)]
+
+
 def test_two_columns_with_decimal_commas(read):
     assert read("x;grade\n1,5;2,5\n3,5;4,5\n").rows.numbers.tolist() == [[1.5], [3.5]]
 
