@@ -124,6 +124,15 @@ def test_arrays_with_gaps_and_declared_categories(lib, metric):
     np.testing.assert_allclose(lib.back(found.distances)[0], expected[metric])
 
 
+def test_tables_of_few_distinct_rows_keep_the_order_of_ties(rng):
+    X, queries = rng.integers(0, 2, (6000, 2)), rng.integers(0, 3, (40, 2))
+    order = np.argsort((queries[:, None] != X).sum(axis=2), axis=1, kind="stable")
+    with gpuknn.config_context(engine="tuned"):
+        model = gpuknn.NearestNeighbors(metric="hamming").fit(X)
+    for k in (3, 6, 7, 2000):
+        assert (model.kneighbors(queries, k).indices == order[:, :k]).all()
+
+
 def test_times_are_numbers():
     days = [datetime.date(2020, 1, day) for day in (1, 11, 3)] + [None]
     for column in (days, pd.to_datetime(days).tz_localize("UTC")):

@@ -10,10 +10,12 @@ from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import HOST, Array
 from .columns import as_table, encode, is_numeric, read_columns
 from .direct import DirectPiece
+from .duplicates import first_copies
 from .engine import Batch, Piece
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
 from .metrics import Function, Hamming, Metric, Mixed, Precomputed
+from .pieces import _has_many_copies, _ThinnedPiece
 from .rows import (
     check_shape,
     check_sparse_values,
@@ -25,6 +27,8 @@ from .sparse import as_csr, is_sparse
 # Computing this many terms directly takes about as long as a small job may.
 _TERMS_WORTH_A_KERNEL = 4e6
 
+_Kernel = Callable[[Array, Any, int], Piece]  # takes the rows, the metric and the threads
+
 
 @dataclass(frozen=True)
 class _OnePiece:
@@ -33,6 +37,7 @@ class _OnePiece:
     prepared: Piece
     spans: list[slice]
     engine_name: str
+    max_copies: int | None = None  # if it holds only so many copies of a row
     keeps_pieces: bool = True
 
     def piece(self, _number: int) -> Piece:
@@ -42,7 +47,7 @@ class _OnePiece:
 class _WholeIndex(Index):
     """An index with no screen of the common kind. It may have a CPU kernel of its own."""
 
-    def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
+    def _kernel(self) -> _Kernel | None:
         return None
 
     def _plain_piece(self) -> Piece | None:
@@ -51,7 +56,7 @@ class _WholeIndex(Index):
         threads = 1 if isinstance(self.metric, Function) else self.threads
         return DirectPiece(self.rows, self.metric, threads)
 
-    def _kernel_for(self, n_queries: int) -> Callable[[Array, Any, int], Piece] | None:
+    def _kernel_for(self, n_queries: int) -> _Kernel | None:
         wish, n_terms = self.options.engine, n_queries * self.n_rows * self.n_columns
         is_wanted = wish == "tuned" or (wish == "auto" and n_terms > _TERMS_WORTH_A_KERNEL)
         return self._kernel() if is_wanted and self.place.is_numpy else None
@@ -63,15 +68,22 @@ class _WholeIndex(Index):
         return "tuned" if self._kernel_for(self.n_rows) else "portable"
 
     def _layout_for(self, n_queries: int, k: int, grouped: bool) -> Any:
-        if self._layout is not None and self._layout.engine_name == "tuned":
-            return self._layout
-        kernel = self._kernel_for(self._queries_seen + n_queries)
-        piece = kernel(self.rows, self.metric, self.threads) if kernel else self._plain_piece()
-        if piece is None:
-            return super()._layout_for(n_queries, k, grouped)
-        self._queries_seen += n_queries
-        layout: Any = _OnePiece(piece, [slice(0, self.n_rows)], "tuned" if kernel else "portable")
-        self._layout = layout
+        layout: Any = self._layout
+        is_tuned = layout is not None and layout.engine_name == "tuned"
+        if is_tuned and (layout.max_copies is None or (k <= layout.max_copies and not grouped)):
+            return layout
+        n_seen, whole = self._queries_seen + n_queries, [slice(0, self.n_rows)]
+        if (kernel := self._kernel_for(n_seen)) is None:
+            if (piece := self._plain_piece()) is None:
+                return super()._layout_for(n_queries, k, grouped)
+            layout = _OnePiece(piece, whole, "portable")
+        elif not is_sparse(self.rows) and _has_many_copies(self._workload(n_seen, k, grouped)):
+            kept = first_copies(self.rows, 2 * k)
+            piece = _ThinnedPiece(kernel(self.take(kept), self.metric, self.threads), kept)
+            layout = _OnePiece(piece, whole, "tuned", 2 * k)
+        else:
+            layout = _OnePiece(kernel(self.rows, self.metric, self.threads), whole, "tuned")
+        self._layout, self._queries_seen = layout, n_seen
         return layout
 
 
@@ -82,7 +94,7 @@ class FunctionIndex(_WholeIndex):
 class ColumnIndex(_WholeIndex):
     """Dense rows under a metric that goes column by column, but has no embedding."""
 
-    def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
+    def _kernel(self) -> _Kernel | None:
         from .cpu.mixed import MixedPiece
         from .cpu.ratios import RatioPiece
 
@@ -103,7 +115,7 @@ class ColumnIndex(_WholeIndex):
 class SparseIndex(_WholeIndex):
     """Rows in a `csr_array`. Queries may be sparse or dense."""
 
-    def _kernel(self) -> Callable[[Array, Any, int], Piece] | None:
+    def _kernel(self) -> _Kernel | None:
         if self.metric.needs_host:
             return None
         from .cpu.sparse import SparsePiece
