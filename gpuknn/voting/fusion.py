@@ -51,11 +51,20 @@ def training_profiles(codes: Array, columns: Array, found: Neighborhoods) -> Arr
 
 
 def index_profiles(index: Index, profiles: Array, columns: Array) -> Profiles:
+    """Index each distinct row of `profiles`, reusing its memory: it can be most of the model."""
     xp, (order, is_first) = index.place.xp, runs_of_copies(profiles)
-    kinds = ops.take(xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1, xp.argsort(order))
+    runs = ops.take(xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1, xp.argsort(order))
+    firsts = xp.sort(order[is_first])
+    kinds = xp.searchsorted(firsts, ops.take(order[is_first], runs))
+    n_kinds, size = firsts.shape[0], scratch_bytes() // (16 * profiles.shape[1])
+    if n_kinds <= size:
+        profiles = ops.take(profiles, firsts)
+    else:
+        for block in spans(n_kinds, size):  # Rows only move up, so none is lost before it moves.
+            profiles[block, :] = ops.take(profiles, firsts[block])
     squares = Minkowski(2.0, take_root=False)
-    distinct = Index(ops.take(profiles, order[is_first]), squares, index.place, index.options)
-    return Profiles(columns, distinct, Roster.of(kinds, distinct.n_rows))
+    distinct = Index(profiles[:n_kinds, :], squares, index.place, index.options)
+    return Profiles(columns, distinct, Roster.of(kinds, n_kinds))
 
 
 def fused_ballots(

@@ -136,6 +136,11 @@ def test_a_small_budget_is_kept_and_changes_no_answer(model, rng, n_columns, n_c
     assert peak - held < budget
 
 
+def test_very_many_equal_rows(model):
+    rows, labels = np.zeros((30_000, 2)), np.arange(30_000) % 7 == 3
+    assert not model.fit(rows, labels).predict(rows[:200] + 1).any()
+
+
 def test_progress_shows_only_when_asked_for(model, monkeypatch, capsys):
     monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
     model.fit(X, y).predict(QUERIES)
