@@ -5,17 +5,19 @@ from collections.abc import Callable
 import numpy as np
 
 from ..backend import ops
-from ..backend.place import Array, to_numpy
+from ..backend.blocks import scratch_bytes
+from ..backend.place import Array, namespace
 from ..backend.progress import progress
-from ..search.direct import tile_sums
 from ..search.index import Index
 from ..search.matches import NO_ROW, renumber
 from .among import nearest_in
 from .classes import Classes
 from .groups import central_rows, ranks_in_groups
 
-# Computing this many terms directly takes about as long as starting one search.
-_TERMS_PER_SEARCH = 300_000
+# A block is searched a few times, against its own additions; larger ones would repeat too much.
+_BLOCK_ROWS = 4096
+# The most additions that each row of a block can keep track of.
+_PLACES = 16
 
 
 class _Store:
@@ -82,8 +84,12 @@ def _visit(store: _Store, rows: Array, enough: float) -> Array:
     n_wrong = int(xp.count_nonzero(is_wrong))
     if not n_wrong:
         return rows[:0]
-    if n_rows == 1 or n_wrong * n_rows * (store.index.n_columns + 16) <= _TERMS_PER_SEARCH:
-        return store.add(_settle(store, rows, is_wrong))
+    # Few additions to a large store seldom fall near the same row, so its list will hold them.
+    is_small = n_rows <= min(_BLOCK_ROWS, scratch_bytes() // (128 * _PLACES))
+    if is_small and n_wrong <= max(_PLACES - 1, store.size // 2):
+        joins = _settle(store, rows, is_wrong)
+        if joins is not None:
+            return store.add(rows[joins])
     added = _visit(store, rows[: n_rows // 2], enough)
     if store.size >= enough:
         return added
@@ -91,27 +97,47 @@ def _visit(store: _Store, rows: Array, enough: float) -> Array:
     return xp.concat([added, _visit(store, rows[n_rows // 2 :], enough)])
 
 
-def _settle(store: _Store, rows: Array, starts_wrong: Array) -> Array:
-    """Those of a block's `rows` that join, found on the host from the block's own sums."""
-    index, values = store.index, store.index.take(rows)
-    suspects = ops.flatnonzero(starts_wrong)
-    tile = to_numpy(tile_sums(index.metric, values, index.take(ops.take(rows, suspects)))).T.copy()
-    sums_to = dict(zip(to_numpy(suspects).tolist(), tile, strict=True))
-    numbers, is_wrong = to_numpy(rows), to_numpy(starts_wrong).copy()
-    codes, sums, nearest = (
-        to_numpy(ops.take(array, rows)) for array in (store.codes, store.sums, store.nearest)
-    )
-    joined, at = [], int(is_wrong.argmax())
-    while is_wrong[at]:
-        joined.append(at)
-        new = sums_to.get(at)
-        if new is None:  # An earlier addition made this row wrong.
-            new = to_numpy(tile_sums(index.metric, values, values[at : at + 1, :]))[:, 0]
-        won = _precedes(new, numbers[at], sums, nearest).nonzero()[0]
-        sums[won], nearest[won], is_wrong[won] = new[won], numbers[at], codes[won] != codes[at]
-        is_wrong[at] = False
-        at += int(is_wrong[at:].argmax())
-    return index.place.put(numbers[joined])
+def _settle(store: _Store, rows: Array, starts_wrong: Array) -> Array | None:
+    """Which of a block's `rows` join the store, or None if the block is too crowded to tell.
+
+    The suspects are the rows that may join. They grow until they include all those that do.
+    """
+    index, xp = store.index, store.index.place.xp
+    by_number, positions = xp.argsort(rows), index.place.arange(rows.shape[0])
+    codes, sums, nearest = (ops.take(of, rows) for of in (store.codes, store.sums, store.nearest))
+    joins, is_suspect = starts_wrong, xp.zeros_like(starts_wrong)
+    while xp.any(joins & ~is_suspect):
+        is_suspect = is_suspect | joins
+        suspects = by_number[ops.take(is_suspect, by_number)]
+        found = nearest_in(index.subset(ops.take(rows, suspects)), index, rows, _PLACES, sums)
+        rivals = ops.take(suspects, ops.at_least(found.indices, 0))  # (rows, places) positions
+        is_nearer = _precedes(found.sums, ops.take(rows, rivals), sums[:, None], nearest[:, None])
+        if xp.any(is_nearer[:, -1]):
+            return None
+        joins = _fates(
+            joins, starts_wrong, codes, rivals, is_nearer & (rivals < positions[:, None])
+        )
+    return joins
+
+
+def _fates(guess: Array, starts_wrong: Array, codes: Array, rivals: Array, counts: Array) -> Array:
+    """Which rows join, if each follows the first of its `rivals` that `counts` and joins.
+
+    A row's fate depends on earlier rows alone. So deciding them all from a guess, again and again,
+    comes to rest, and on the outcome of visiting them one by one.
+    """
+    xp, joins = namespace(guess), namespace(guess).asarray(guess, copy=True)
+    rows = ops.flatnonzero(xp.any(counts, axis=1))
+    rivals, counts, default = (ops.take(array, rows) for array in (rivals, counts, starts_wrong))
+    misleads = ops.take(codes, rivals) != ops.take(codes, rows)[:, None]  # (rows, places)
+    while True:
+        is_stored = counts & ops.take(joins, rivals)
+        first = xp.argmax(xp.astype(is_stored, xp.int8), axis=1)[:, None]
+        has_rival, is_misled = (ops.take_in_rows(of, first)[:, 0] for of in (is_stored, misleads))
+        fates = xp.where(has_rival, is_misled, default)
+        if xp.all(fates == ops.take(joins, rows)):
+            return joins
+        ops.put(joins, rows, fates)
 
 
 def fast_condense(index: Index, classes: Classes) -> Array:

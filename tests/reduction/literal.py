@@ -27,7 +27,8 @@ CASES = [("random", 1), ("random", 2), ("random", 12), ("ties", 2), ("ties", 12)
 
 
 def nearest(table, row, among, k=1):
-    return sorted(among, key=lambda other: (table[row, other], other))[:k]
+    among = np.sort(np.fromiter(among, int))
+    return among[np.argsort(table[row, among], kind="stable")[:k]]
 
 
 def central_row(X, y, label):

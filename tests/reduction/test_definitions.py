@@ -56,7 +56,7 @@ def test_equals_the_definition_on_every_library(lib, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
-    monkeypatch.setattr(condensing, "_TERMS_PER_SEARCH", 200)
+    monkeypatch.setattr(condensing, "_PLACES", 3)
     monkeypatch.setattr(among, "_FEW_QUERIES", 2)
     monkeypatch.setattr(multiedit, "_MAX_ENTRIES", 4)
     for case in literal.CASES:
@@ -104,3 +104,11 @@ def test_conflicting_copies_all_join_without_a_round_each(method):
 def test_a_tied_vote_goes_to_the_nearest_class():
     X, y = np.array([[0.0], [1], [3], [50], [51], [52]]), np.array([1, 1, 0, 0, 0, 0])
     assert gpuknn.EditedNearestNeighbors(2).fit(X, y).sample_indices_.tolist() == [0, 1, 3, 4, 5]
+
+
+@pytest.mark.parametrize("kind", ["random", "ties"])
+def test_hart_in_large_blocks_equals_the_definition(kind):
+    X, y = literal.make_data(kind, 3, n_rows=700)
+    X, y = X[np.argsort(X[:, 0])], y[np.argsort(X[:, 0])]  # Sorted rows make long chain reactions.
+    for method in ("hart", "shuffled hart"):
+        assert kept(method, X, y).tolist() == METHODS[method][1](X, y)
