@@ -146,8 +146,12 @@ def run_tasks(
 
     `blas=False` says that `work` makes no matrix product.
     """
-    if len(tasks) <= 1 or _stop_flag.get() is not _NEVER_STOPPED:
+    if _stop_flag.get() is not _NEVER_STOPPED:
         return [work(task) for task in tasks]
+    if len(tasks) <= 1:
+        # Once woken, BLAS's threads spin for a while, on the cores that ours will need next.
+        with single_threaded_blas() if blas and threads > 1 else nullcontext():
+            return [work(task) for task in tasks]
     threads = min(threads, len(tasks))
     results: list[Any] = [None] * len(tasks)
     numbers = iter(range(len(tasks)))
@@ -187,7 +191,7 @@ def fill_blocks(
     Each part goes straight into the result, so no second copy of it is ever held.
     """
     if len(blocks) == 1:
-        return compute(blocks[0])
+        return run_tasks(compute, blocks, threads, blas=blas)[0]
     outputs: list[Array] = []
     lock = threading.Lock()
 

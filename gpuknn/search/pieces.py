@@ -136,11 +136,12 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
         planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, job.threads)
         with single_threaded_blas():
             plan = choose_plan(planned, job.metric, engine)
+            has_many_copies = _has_many_copies(job)
         if plan.leaf_rows:
             # An engine may hold on to projected or short points while it builds the tree.
             held = plan.frame.width if plan.frame.axes is not None else min(plan.frame.width, 32)
             row_bytes += 4 * held + 16 * plan.frame.n_leads + 64
-        if _has_many_copies(job):
+        if has_many_copies:
             max_copies = (previous and previous.max_copies) or job.k
             # A k that has grown once may grow again.
             max_copies = max_copies if job.k <= max_copies else 2 * job.k

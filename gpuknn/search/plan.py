@@ -79,8 +79,11 @@ def _tree_ns(job: Job, leaf_rows: int) -> float:
 class _Planner:
     def __init__(self, job: Job, frame: Frame, engine: Engine, least_ns: float) -> None:
         self.job, self.frame, self.engine, self.least_ns = job, frame, engine, least_ns
-        affordable = int(_SURVEY_SHARE * least_ns / (10 * job.n_columns + 1000))
-        self.sample = frame.centred(job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE)))
+        affordable = int(_SURVEY_SHARE * least_ns / (40 * job.n_columns + 1000))
+        rows = job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE))
+        self.sample = frame.centred(rows)
+        # Rows of bytes are a quarter as much to fetch.
+        self.refine_ns = engine.refine_ns / (3 if rows.dtype == namespace(rows).uint8 else 1)
         self.xp, self.survey = namespace(self.sample), Survey(self.sample, job.n_rows, job.k)
 
     def best(self) -> Plan:
@@ -171,7 +174,7 @@ class _Planner:
         pair = screen.width * screen.encoding.column_ns + engine.pair_ns * (1.5 if leaf_rows else 1)
         # Rows refined while the limit is still falling: few if the search starts near home.
         early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
-        refining = (screen.candidates + early) * (job.n_columns * engine.refine_ns + _CANDIDATE_NS)
+        refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
         return (
             (_tree_ns(job, leaf_rows) if leaf_rows else 0)
             + (job.n_rows + job.n_queries) * each_point

@@ -103,6 +103,17 @@ def test_large_k(engine, k):
     assert (found.indices == np.arange(k)).all()
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("n_columns", [64, 77])
+def test_long_rows_of_bytes_with_queries_that_are_bytes_and_that_are_not(
+    engine, rng, metric, n_columns
+):
+    X = rng.choice(np.uint8([0, 1, 128, 255]), (500, n_columns))
+    queries = np.float32(X[:12, ::-1])
+    queries[:4, -1] = [0.5, 256, -1, 1e30]
+    assert_exact(gpuknn.knn(X, queries, metric=metric), X, queries, metric)
+
+
 def _mapped(array, folder):
     np.save(folder / f"{len(array)}.npy", array)
     return np.load(folder / f"{len(array)}.npy", mmap_mode="r")

@@ -60,7 +60,7 @@ def test_a_model_in_steady_use_is_prepared_more_thoroughly(engine, rng):
 def test_queries_unlike_the_training_rows_fall_back_on_a_precise_screen(rng):
     X = rng.normal(size=(20_000, 32)).astype(np.float32)
     with gpuknn.config_context(engine="tuned", device="cpu"):
-        layout = search(X, np.vstack([X[:20] * 1000, X[:1000]]))
+        layout = search(X, np.vstack([X[:100] * 1000, X[:1000]]))
     assert ("_precise" in vars(layout.piece(0))) == bool(INTEGERS)
 
 

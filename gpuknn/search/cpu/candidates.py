@@ -11,7 +11,8 @@ from numba import types
 
 from .. import bound
 from ..matches import NO_ROW
-from .jit import Routine, double_bits, f64s, float_bits, helper, i32s, i64s, prefetch
+from .bytewise import byte_sum
+from .jit import Routine, double_bits, f64s, float_bits, helper, i32s, i64s, prefetch, u8s
 from .ranking import best_first, bucket, insert, merge
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen
@@ -76,7 +77,8 @@ def _settle(
     row_bytes, n_waiting, n_found = piece.n_columns * piece.row_type, state.n_waiting, state.n_found
     # Long rows stay where they are; short ones are kept in slot order.
     places = 0 if piece.rows_by_slot else piece.order
-    if n_waiting:
+    in_bytes = call.byte_power != 0 and u8s(call.are_bytes)[state.number] != 0
+    if n_waiting and not in_bytes:
         source = call.queries + state.number * piece.n_columns * call.query_type
         widen(call.query_type, source, piece.n_columns, scratch.query)
     wanted = k
@@ -94,10 +96,14 @@ def _settle(
             slot = keys[i] & _SLOT
             row = i32s(piece.order)[slot] if piece.order else slot
             start = piece.rows + (row if places else slot) * row_bytes
-            value = exact_sum(
-                piece.exact_sum, piece.sum_kind, piece.row_type, scratch.query, start,
-                piece.n_columns, piece.parameters,
-            )  # fmt: skip
+            if in_bytes:
+                query = call.byte_queries + state.number * call.byte_stride
+                value = byte_sum(call.byte_power, query, start, piece.n_columns)
+            else:
+                value = exact_sum(
+                    piece.exact_sum, piece.sum_kind, piece.row_type, scratch.query, start,
+                    piece.n_columns, piece.parameters,
+                )  # fmt: skip
             if value > state.ceiling:
                 continue
             if k > _SHORT_LIST:

@@ -42,7 +42,7 @@ class CpuPiece:
         self.rows, self.plan, self.threads = rows, plan, threads
         self.packed = PackedRows(rows, plan, threads)
         self.is_precise = plan.encoding == FLOAT32 and plan.frame.axes is None
-        self.n_failures = 0
+        self.n_queries = self.n_failures = 0
 
     @cached_property
     def _precise(self) -> PackedRows:
@@ -55,11 +55,13 @@ class CpuPiece:
         self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         n_rows = len(self.rows)
+        self.n_queries += len(batch.rows)
         max_refined = n_rows if self.is_precise else n_rows // 8 + 32 * k + 1024
         found = launch(self.packed, batch, k, groups, max_refined, self.threads, advance)
         if max_refined < n_rows and (failed := np.nonzero(found.indices[:, 0] == GAVE_UP)[0]).size:
             self.n_failures += failed.size
-            packed = self._precise if self.n_failures > _FAILURES_WORTH_REPACKING else self.packed
+            is_common = self.n_failures > _FAILURES_WORTH_REPACKING + self.n_queries // 50
+            packed = self._precise if is_common else self.packed
             again = launch(
                 packed, batch.select(failed), k, groups, n_rows, self.threads, lambda _: None
             )

@@ -13,6 +13,7 @@ from ..engine import Batch
 from ..matches import Matches
 from ..metrics import LANES
 from . import records, walk
+from .bytewise import as_bytes, byte_power
 from .jit import address
 from .pack import STRIDE
 from .prepare import PackedRows
@@ -87,6 +88,9 @@ def launch(
         lambda b: _describe(packed, queries[b]), blocks, threads
     )
     leads, homes = in_tree or (None, None)
+    power, narrow, are_bytes = byte_power(plan.frame.metric, packed.rows), None, None
+    if power:
+        narrow, are_bytes = fill_blocks(lambda b: as_bytes(queries[b]), blocks, threads, blas=False)
     sequence = None if homes is None or n_queries == 1 else np.argsort(homes)
     ceilings, query_groups = np.ascontiguousarray(batch.ceilings, np.float64), None
     if groups is not None:
@@ -104,6 +108,8 @@ def launch(
     call = records.filled(
         records.CALL,
         queries=address(queries), query_type=queries.itemsize, points=address(points),
+        byte_power=power, byte_queries=address(narrow), are_bytes=address(are_bytes),
+        byte_stride=0 if narrow is None else narrow.shape[1],
         leads=address(leads), margins=address(margins), homes=address(homes),
         sequence=address(sequence), ceilings=address(ceilings),
         groups=address(groups), query_groups=address(query_groups),

@@ -39,7 +39,8 @@ PIECE = _record(
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(
     integers="""
-        queries query_type points leads margins homes sequence
+        queries query_type byte_power byte_queries byte_stride are_bytes
+        points leads margins homes sequence
         ceilings groups query_groups
         k sums indices
         gather capacity max_refined
