@@ -86,7 +86,7 @@ class Shard:
             return self._index
 
     def prepared(self, n_queries: int, k: int) -> "Shard":
-        self.index.prepare(n_queries, k, grouped=self.groups is not None)
+        self.index.prepare(n_queries, k)
         return self
 
     def row_numbers(self) -> Array:

@@ -184,19 +184,19 @@ class Index:
             question = _Question(self.place, queries, k, ceilings, groups, query_groups, first_own)
             if not queries.shape[0]:
                 return no_matches(self.place, 0, k)
-            layout = self._layout_for(queries.shape[0], question.width, groups is not None)
+            layout = self._layout_for(queries.shape[0], question.width)
             with progress("Searching", queries.shape[0] * len(layout.spans), "queries") as advance:
                 return question.answer(layout, advance)
 
-    def expect(self, n_queries: int, k: int, *, grouped: bool = False) -> None:
+    def expect(self, n_queries: int, k: int) -> None:
         """Plan for that many queries now, when they are about to come in smaller calls."""
         with self.place.active():
-            self._layout_for(n_queries, k, grouped)
+            self._layout_for(n_queries, k)
 
-    def prepare(self, n_queries: int, k: int, *, grouped: bool = False) -> None:
+    def prepare(self, n_queries: int, k: int) -> None:
         """Plan for that many queries, and prepare the rows now rather than when they come."""
         with self.place.active():
-            layout = self._layout_for(n_queries, k, grouped)
+            layout = self._layout_for(n_queries, k)
             for number in range(len(layout.spans) if layout.keeps_pieces else 0):
                 layout.piece(number)
 
@@ -225,7 +225,7 @@ class Index:
         with self.place.active():
             if len(blocks) == 1:
                 return search(blocks[0])
-            self.expect(n_queries, k + 1, grouped=groups is not None)
+            self.expect(n_queries, k + 1)
             with progress("Searching", n_queries, "queries") as advance:
 
                 def search_and_count(block: slice) -> Any:
@@ -235,22 +235,22 @@ class Index:
 
                 return fill_blocks(search_and_count, blocks, blas=False)
 
-    def _workload(self, n_queries: int, k: int, grouped: bool = False) -> Workload:
+    def _workload(self, n_queries: int, k: int) -> Workload:
         options = self.options
         return Workload(
             self.rows, self.metric, self.place, self.streamed, options.engine, options.prune,
-            self.threads, n_queries, k, grouped,
+            self.threads, n_queries, k,
         )  # fmt: skip
 
-    def _layout_for(self, n_queries: int, k: int, grouped: bool) -> Layout:
+    def _layout_for(self, n_queries: int, k: int) -> Layout:
         # Threads may race here. At worst they prepare twice: every layout gives the same answers.
         layout = self._layout
         if layout is not None and not layout.keeps_pieces:
             # Each call prepares the pieces anew, so only its own queries can pay for that.
             layout, self._queries_seen = None, 0
         self._queries_seen += n_queries + (Layout.QUERIES_PER_CALL if layout else 0)
-        if layout is None or not layout.serves(self._queries_seen, k, grouped):
-            layout = self._layout = lay_out(self._workload(self._queries_seen, k, grouped), layout)
+        if layout is None or not layout.serves(self._queries_seen):
+            layout = self._layout = lay_out(self._workload(self._queries_seen, k), layout)
         return layout
 
 

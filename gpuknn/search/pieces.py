@@ -1,8 +1,9 @@
 """Cutting training rows into pieces that can be prepared within the memory budget."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 from ..backend import ops
@@ -10,10 +11,9 @@ from ..backend.blocks import memory_share, single_threaded_blas, spans
 from ..backend.config import setting
 from ..backend.place import Array, Place, place_of
 from .direct import DirectPiece
-from .duplicates import first_copies, typical_copies
-from .engine import Batch, Engine, Piece, Plan
+from .duplicates import ThinnedPiece, typical_copies
+from .engine import Engine, Piece, Plan
 from .engines import choose_engine
-from .matches import Matches, renumber
 from .metrics import Metric
 from .plan import Job, choose_plan
 from .rows import stored
@@ -38,7 +38,6 @@ class Workload:
     threads: int
     n_queries: int
     k: int
-    grouped: bool
 
     @property
     def n_terms(self) -> int:
@@ -53,18 +52,13 @@ class Workload:
         ids = ops.scattered_order(place_of(self.rows), self.rows.shape[0], count)
         return stored(ops.take(self.rows, ids), self.place)
 
-
-@dataclass(frozen=True)
-class _ThinnedPiece:
-    """A piece without the copies of a row that can never be among the nearest."""
-
-    piece: Piece
-    kept: Array
-
-    def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
-    ) -> Matches:
-        return renumber(self.piece.nearest(batch, k, None, advance), self.kept)
+    def has_many_copies(self) -> bool:
+        """Whether refining the copies of each query's neighbours costs more than finding them."""
+        n_rows = self.rows.shape[0]
+        if n_rows < 4 * _COPIES_SAMPLE:
+            return False
+        surplus = typical_copies(self.sample(_COPIES_SAMPLE), n_rows) - 4 * self.k
+        return surplus * self.n_queries > 3 * n_rows
 
 
 @dataclass
@@ -78,7 +72,7 @@ class Layout:
     engine: Engine
     plan: Plan | None  # None to compute every sum
     spans: list[slice]
-    max_copies: int | None = None
+    thins: bool = False  # whether surplus copies of a row are set aside
     keeps_pieces: bool = True
     _pieces: dict[int, Piece] = field(default_factory=dict)
 
@@ -86,10 +80,8 @@ class Layout:
     def engine_name(self) -> str:
         return self.engine.name
 
-    def serves(self, n_queries: int, k: int, grouped: bool) -> bool:
-        """Whether this layout can answer, and a better one is not yet worth looking for."""
-        if self.max_copies is not None and (grouped or k > self.max_copies):
-            return False
+    def serves(self, n_queries: int) -> bool:
+        """Whether a better layout is not yet worth looking for."""
         is_final = self.plan is not None and self.workload.n_queries > 10**6
         return is_final or n_queries <= 4 * self.workload.n_queries
 
@@ -115,18 +107,14 @@ class Layout:
         job = self.workload
         if self.plan is None:
             return DirectPiece(rows, job.metric, job.threads)
-        if self.max_copies is None:
-            return self.engine.prepare(rows, self.plan, job.threads)
-        kept = first_copies(rows, self.max_copies)
-        return _ThinnedPiece(
-            self.engine.prepare(ops.take(rows, kept), self.plan, job.threads), kept
-        )
+        prepare = partial(self.engine.prepare, plan=self.plan, threads=job.threads)
+        return ThinnedPiece(rows, prepare) if self.thins else prepare(rows)
 
 
 def lay_out(job: Workload, previous: Layout | None) -> Layout:
     """Plan for `job`, keeping the pieces of the `previous` layout if the plan is much the same."""
     n_rows, n_columns = job.rows.shape
-    engine, plan, max_copies = job.engine(), None, None
+    engine, plan, thins = job.engine(), None, False
     is_tiny = (
         job.engine_wish == "auto" and engine.name == "portable" and job.n_terms < _DIRECT_TERMS
     )
@@ -136,34 +124,22 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
         planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, job.threads)
         with single_threaded_blas():
             plan = choose_plan(planned, job.metric, engine)
-            has_many_copies = _has_many_copies(job)
+            thins = job.has_many_copies()
         if plan.leaf_rows:
             # An engine may hold on to projected or short points while it builds the tree.
             held = plan.frame.width if plan.frame.axes is not None else min(plan.frame.width, 32)
             row_bytes += 4 * held + 16 * plan.frame.n_leads + 64
-        if has_many_copies:
-            max_copies = (previous and previous.max_copies) or job.k
-            # A k that has grown once may grow again.
-            max_copies = max_copies if job.k <= max_copies else 2 * job.k
+        if thins:
             row_bytes += 64
     piece_rows = min(_MAX_PIECE_ROWS, int(0.6 * setting("max_memory")) // (row_bytes + 8))
     pieces = spans(n_rows, math.ceil(n_rows / math.ceil(n_rows / max(1, piece_rows))))
-    layout = Layout(job, engine, plan, pieces, max_copies, not job.streamed or len(pieces) == 1)
+    layout = Layout(job, engine, plan, pieces, thins, not job.streamed or len(pieces) == 1)
     if previous is not None and _outline(previous) == _outline(layout):
         layout.plan, layout._pieces = previous.plan, previous._pieces
     return layout
 
 
-def _has_many_copies(job: Workload) -> bool:
-    """Whether refining the copies of each query's neighbours costs more than finding them."""
-    n_rows = job.rows.shape[0]
-    if job.grouped or n_rows < 4 * _COPIES_SAMPLE:
-        return False
-    surplus = typical_copies(job.sample(_COPIES_SAMPLE), n_rows) - 4 * job.k
-    return surplus * job.n_queries > 3 * n_rows
-
-
 def _outline(layout: Layout) -> tuple[object, ...]:
     plan = layout.plan
     screen = plan and (plan.encoding, plan.frame.width, plan.leaf_rows)
-    return layout.engine.name, layout.spans, layout.max_copies, screen
+    return layout.engine.name, layout.spans, layout.thins, screen

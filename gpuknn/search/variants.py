@@ -10,12 +10,11 @@ from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import HOST, Array
 from .columns import as_table, encode, is_numeric, read_columns
 from .direct import DirectPiece
-from .duplicates import first_copies
+from .duplicates import ThinnedPiece
 from .engine import Batch, Piece
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
 from .metrics import Function, Hamming, Metric, Mixed, Precomputed
-from .pieces import _has_many_copies, _ThinnedPiece
 from .rows import (
     check_shape,
     check_sparse_values,
@@ -37,7 +36,6 @@ class _OnePiece:
     prepared: Piece
     spans: list[slice]
     engine_name: str
-    max_copies: int | None = None  # if it holds only so many copies of a row
     keeps_pieces: bool = True
 
     def piece(self, _number: int) -> Piece:
@@ -67,22 +65,23 @@ class _WholeIndex(Index):
             return self._layout.engine_name
         return "tuned" if self._kernel_for(self.n_rows) else "portable"
 
-    def _layout_for(self, n_queries: int, k: int, grouped: bool) -> Any:
-        layout: Any = self._layout
-        is_tuned = layout is not None and layout.engine_name == "tuned"
-        if is_tuned and (layout.max_copies is None or (k <= layout.max_copies and not grouped)):
-            return layout
+    def _layout_for(self, n_queries: int, k: int) -> Any:
+        if self._layout is not None and self._layout.engine_name == "tuned":
+            return self._layout
         n_seen, whole = self._queries_seen + n_queries, [slice(0, self.n_rows)]
         if (kernel := self._kernel_for(n_seen)) is None:
             if (piece := self._plain_piece()) is None:
-                return super()._layout_for(n_queries, k, grouped)
-            layout = _OnePiece(piece, whole, "portable")
-        elif not is_sparse(self.rows) and _has_many_copies(self._workload(n_seen, k, grouped)):
-            kept = first_copies(self.rows, 2 * k)
-            piece = _ThinnedPiece(kernel(self.take(kept), self.metric, self.threads), kept)
-            layout = _OnePiece(piece, whole, "tuned", 2 * k)
+                return super()._layout_for(n_queries, k)
+            layout: Any = _OnePiece(piece, whole, "portable")
         else:
-            layout = _OnePiece(kernel(self.rows, self.metric, self.threads), whole, "tuned")
+            metric, threads = self.metric, self.threads
+
+            def prepare(rows: Array) -> Piece:
+                return kernel(rows, metric, threads)
+
+            thins = not is_sparse(self.rows) and self._workload(n_seen, k).has_many_copies()
+            piece = ThinnedPiece(self.rows, prepare) if thins else prepare(self.rows)
+            layout = _OnePiece(piece, whole, "tuned")
         self._layout, self._queries_seen = layout, n_seen
         return layout
 
