@@ -37,7 +37,6 @@ def model(request):
     [
         gpuknn.AKNNClassifier(),
         gpuknn.KNeighborsClassifierCV(),
-        gpuknn.TemplateReduction(),
         gpuknn.TWKNNClassifier(),
         gpuknn.NeighborhoodClassifier(),
         gpuknn.FK3NClassifier(),

@@ -39,7 +39,7 @@ def check(X, queries, metric="euclidean", p=2, n_classes=3, lib=np.asarray, give
 @pytest.mark.parametrize(("n_columns", "n_classes"), [(2, 3), (33, 50)])
 def test_every_library(lib, rng, metric, n_columns, n_classes):
     X, queries = (rng.normal(size=(n, n_columns)).round(1) for n in (700, 20))
-    X[5], X[400], queries[2] = 0, 0, 0
+    X[5], X[400], queries[2:4] = 0, 0, 0
     check(X, queries, metric, n_classes=n_classes, lib=lib)
 
 
