@@ -10,8 +10,10 @@ from ..backend.place import Array, namespace, place_of
 from .engine import Batch, Piece
 from .matches import Matches, renumber
 
+_MANY_QUERIES = 1000
 
-def _fingerprints(rows: Array) -> Array:
+
+def _fingerprints(rows: Array, threads: int = 1) -> Array:
     """A 31-bit number for each row that is equal for copies, and seldom for others."""
     place = place_of(rows)
     xp, n_columns = place.xp, rows.shape[1]
@@ -23,7 +25,9 @@ def _fingerprints(rows: Array) -> Array:
         spread = xp.log(xp.abs(mixed) + 1e-300) * 64.0 + 0.3 * xp.sign(mixed)
         return xp.astype((spread - xp.floor(spread)) * 2.0**31, xp.int64)
 
-    return fill_blocks(digest, spans(rows.shape[0], block_rows(place, 16 * n_columns + 32)))
+    return fill_blocks(
+        digest, spans(rows.shape[0], block_rows(place, 16 * n_columns + 32, threads)), threads
+    )
 
 
 def typical_copies(sample: Array, n_rows: int) -> float:
@@ -34,28 +38,38 @@ def typical_copies(sample: Array, n_rows: int) -> float:
     return n_rows * max(0, int(xp.sum(counts * (counts - 1))) - 4) / size**2
 
 
-def runs_of_copies(rows: Array) -> tuple[Array, Array]:
+def runs_of_copies(rows: Array, threads: int = 1) -> tuple[Array, Array]:
     """An order in which copies follow each other, ascending, and a mask of where runs start."""
     place = place_of(rows)
     xp, n_rows = place.xp, rows.shape[0]
     # Sorting keys that end in the row is several times faster than a stable argsort.
-    order = xp.sort(_fingerprints(rows) << 32 | place.arange(n_rows), stable=False) & (2**32 - 1)
-    previous = xp.roll(order, 1)
+    order = xp.sort(_fingerprints(rows, threads) << 32 | place.arange(n_rows), stable=False) & (
+        2**32 - 1
+    )
     ones = place.full(rows.shape[1], 1.0, xp.float32)
+    # Each row comes after the one before it, and the first after itself.
+    chain = xp.concat([order[:1], order])
 
     def differs(block: slice) -> Array:
-        unequal = ops.take(rows, order[block]) != ops.take(rows, previous[block])
-        return (xp.astype(unequal, xp.float32) @ ones > 0) | (order[block] < previous[block])
+        ids = chain[block.start : block.stop + 1]
+        taken = ops.take(rows, ids)
+        unequal = xp.astype(taken[1:, :] != taken[:-1, :], xp.float32)
+        return (unequal @ ones > 0) | (ids[1:] < ids[:-1])
 
-    is_first = fill_blocks(differs, spans(n_rows, block_rows(place, 24 * rows.shape[1])))
+    blocks = spans(n_rows, block_rows(place, 24 * rows.shape[1], threads))
+    is_first = fill_blocks(differs, blocks, threads)
     is_first[0] = True
     return order, is_first
 
 
+def _run_numbers(is_first: Array) -> Array:
+    xp = namespace(is_first)
+    return xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1
+
+
 def _ranks_in_runs(is_first: Array) -> Array:
-    place = place_of(is_first)
-    runs = place.xp.cumulative_sum(place.xp.astype(is_first, place.xp.int64)) - 1
-    return place.arange(is_first.shape[0]) - ops.take(ops.flatnonzero(is_first), runs)
+    starts = ops.take(ops.flatnonzero(is_first), _run_numbers(is_first))
+    return place_of(is_first).arange(is_first.shape[0]) - starts
 
 
 def _are_early(keys: list[Array], limit: int) -> Array:
@@ -69,13 +83,13 @@ def _are_early(keys: list[Array], limit: int) -> Array:
     return is_early
 
 
-def first_copies(rows: Array, k: int, groups: Array | None) -> Array:
+def first_copies(rows: Array, k: int, groups: Array | None, threads: int) -> Array:
     """The ascending rows that can be among a query's k nearest, whichever group is left out."""
-    xp, (order, is_first) = namespace(rows), runs_of_copies(rows)
+    xp, (order, is_first) = namespace(rows), runs_of_copies(rows, threads)
     if groups is None:
         return xp.sort(order[_ranks_in_runs(is_first) < k], stable=False)
     # With at most k from each group, the first 2k leave k whichever group goes.
-    runs = xp.cumulative_sum(xp.astype(is_first, xp.int64))
+    runs = _run_numbers(is_first)
     is_early = _are_early([runs, ops.take(groups, order)], k)
     return xp.sort(order[is_early][_are_early([runs[is_early]], 2 * k)], stable=False)
 
@@ -93,6 +107,7 @@ class ThinnedPiece:
 
     rows: Array
     prepare: Callable[[Array], Piece]
+    threads: int
     latest: _Thinned | None = None
 
     def _thinned(self, k: int, groups: Array | None) -> _Thinned:
@@ -105,7 +120,7 @@ class ThinnedPiece:
                 return known
             # A k that has grown once may grow again.
             k = known.k if k <= known.k else 2 * k
-        kept = first_copies(self.rows, k, groups)
+        kept = first_copies(self.rows, k, groups, self.threads)
         groups = None if groups is None else xp.asarray(groups, copy=True)
         thinned = _Thinned(self.prepare(ops.take(self.rows, kept)), kept, k, groups)
         place_of(kept).wait()  # The next search may come on another stream.
@@ -117,4 +132,15 @@ class ThinnedPiece:
     ) -> Matches:
         piece, kept, _, _ = self._thinned(k, groups)
         groups = None if groups is None else ops.take(groups, kept)
-        return renumber(piece.nearest(batch, k, groups, advance), kept)
+        n_queries, xp = batch.rows.shape[0], namespace(kept)
+        if n_queries < _MANY_QUERIES:
+            return renumber(piece.nearest(batch, k, groups, advance), kept)
+        # Queries like these rows have many copies too, and each is answered once.
+        order, is_first = runs_of_copies(batch.rows, self.threads)
+        for limits in (ops.take(each, order) for each in batch[1:] if each is not None):
+            is_first[1:] |= limits[1:] != limits[:-1]
+        distinct, answers = batch.select(order[is_first]), xp.empty_like(order)
+        ops.put(answers, order, _run_numbers(is_first))
+        found = renumber(piece.nearest(distinct, k, groups, advance), kept)
+        advance(n_queries - distinct.rows.shape[0])
+        return Matches(*(ops.take(part, answers) for part in found))

@@ -10,10 +10,10 @@ from ..backend.config import setting
 from ..backend.devices import choose_place, has_room_for
 from ..backend.place import HOST, Array, Place, place_of
 from ..backend.progress import progress
-from .engine import Batch
-from .matches import Matches, merge, no_matches, renumber, without_rows
+from .matches import Matches, no_matches
 from .metrics import Metric
 from .pieces import Layout, Workload, lay_out
+from .question import Question
 from .rows import (
     as_matrix,
     check_has_rows,
@@ -21,7 +21,6 @@ from .rows import (
     check_width,
     checked_copy,
     is_read_only_map,
-    row_length,
     stored,
     take_rows,
 )
@@ -181,7 +180,7 @@ class Index:
                 f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
             )
         with self.place.active():
-            question = _Question(self.place, queries, k, ceilings, groups, query_groups, first_own)
+            question = Question(self.place, queries, k, ceilings, groups, query_groups, first_own)
             if not queries.shape[0]:
                 return no_matches(self.place, 0, k)
             layout = self._layout_for(queries.shape[0], question.width)
@@ -252,65 +251,3 @@ class Index:
         if layout is None or not layout.serves(self._queries_seen):
             layout = self._layout = lay_out(self._workload(self._queries_seen, k), layout)
         return layout
-
-
-@dataclass(frozen=True)
-class _Question:
-    """One call of `Index.nearest`. Pieces are the outer loop, so each is loaded once."""
-
-    place: Place
-    queries: Array
-    k: int
-    ceilings: Array | None
-    groups: Array | None
-    query_groups: Array | None
-    first_own: int | None  # the training row that the first query is, if rows are left out
-
-    @property
-    def width(self) -> int:
-        return self.k + (self.first_own is not None)
-
-    def answer(self, layout: Layout, advance: Callable[[int], None]) -> Matches:
-        n_queries, n_columns = self.queries.shape[0], row_length(self.queries)
-        blocks = spans(n_queries, scratch_bytes() // (4 * (32 * n_columns + 64 * self.width + 64)))
-        with memory_share(0.75):
-            if len(blocks) == 1 == len(layout.spans):
-                return self._ask(layout, 0, layout.piece(0), blocks[0], None, advance)
-            best = no_matches(self.place, n_queries, self.k)
-            numbers = range(len(layout.spans))
-            pieces = map(layout.piece, numbers) if layout.keeps_pieces else layout.stream()
-            for number in numbers:
-                piece = next(pieces)
-                for block in blocks:
-                    known = Matches(best.sums[block, :], best.indices[block, :]) if number else None
-                    found = self._ask(layout, number, piece, block, known, advance)
-                    best.sums[block, :], best.indices[block, :] = found
-                del piece
-            return best
-
-    def _ask(
-        self,
-        layout: Layout,
-        number: int,
-        piece: Any,
-        block: slice,
-        known: Matches | None,
-        advance: Callable[[int], None],
-    ) -> Matches:
-        """The best rows for a block of queries, from one piece and what is `known` before it."""
-        place, span = self.place, layout.spans[number]
-        xp, size = place.xp, block.stop - block.start
-        ceilings = (
-            place.full(size, xp.inf, xp.float64) if self.ceilings is None else self.ceilings[block]
-        )
-        if known is not None:
-            ceilings = xp.minimum(ceilings, known.sums[:, -1])
-        query_groups = None if self.query_groups is None else self.query_groups[block]
-        batch = Batch(stored(self.queries[block, :], place), ceilings, query_groups)
-        groups = None if self.groups is None else self.groups[span]
-        found = piece.nearest(batch, self.width, groups, advance)
-        if span.start:
-            found = renumber(found, span.start)
-        if self.first_own is not None:
-            found = without_rows(found, place.arange(block.start, block.stop) + self.first_own)
-        return found if known is None else merge(known, found, self.k)

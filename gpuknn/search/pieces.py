@@ -108,7 +108,7 @@ class Layout:
         if self.plan is None:
             return DirectPiece(rows, job.metric, job.threads)
         prepare = partial(self.engine.prepare, plan=self.plan, threads=job.threads)
-        return ThinnedPiece(rows, prepare) if self.thins else prepare(rows)
+        return ThinnedPiece(rows, prepare, job.threads) if self.thins else prepare(rows)
 
 
 def lay_out(job: Workload, previous: Layout | None) -> Layout:

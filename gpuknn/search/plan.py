@@ -12,9 +12,9 @@ from ..backend.place import Array, namespace, place_of
 from .axes import contracting, evened_out, principal_axes
 from .bound import product_error, usable_levels
 from .engine import Encoding, Engine, Plan
+from .forecast import Extent, Forecast, effective_rank, extent, probe_squares
 from .frame import Frame, fit_frame
 from .metrics import Metric
-from .survey import Extent, Survey, effective_rank, extent, probe_squares
 
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
 _NARROW = 12
@@ -26,7 +26,7 @@ _PACK_NS = 1.2  # a column of a point
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the time of a search without pruning that may go to planning, on one thread.
-_SURVEY_SHARE, _AXES_SHARE = 0.02, 0.024
+_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.024
 
 
 @dataclass(frozen=True)
@@ -79,16 +79,16 @@ def _tree_ns(job: Job, leaf_rows: int) -> float:
 class _Planner:
     def __init__(self, job: Job, frame: Frame, engine: Engine, least_ns: float) -> None:
         self.job, self.frame, self.engine, self.least_ns = job, frame, engine, least_ns
-        affordable = int(_SURVEY_SHARE * least_ns / (40 * job.n_columns + 1000))
+        affordable = int(_FORECAST_SHARE * least_ns / (40 * job.n_columns + 1000))
         rows = job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE))
         self.sample = frame.centred(rows)
         # Rows of bytes are a quarter as much to fetch.
         self.refine_ns = engine.refine_ns / (3 if rows.dtype == namespace(rows).uint8 else 1)
-        self.xp, self.survey = namespace(self.sample), Survey(self.sample, job.n_rows, job.k)
+        self.xp, self.forecast = namespace(self.sample), Forecast(self.sample, job.n_rows, job.k)
 
     def best(self) -> Plan:
         job, norm = self.job, self.frame.metric.screen_norm
-        screens = list(self._screens(self.sample, self.survey.squares, None))
+        screens = list(self._screens(self.sample, self.forecast.squares, None))
         axes = self._axes() if norm == 2 else None
         if axes is not None:
             screens += self._projected_screens(axes)
@@ -101,7 +101,7 @@ class _Planner:
                 if axes is None
                 else axes[:, : min(n_leads, axes.shape[1])]
             )
-            visited = self.survey.visited(probe_squares(self.sample @ leads), leaf_rows)
+            visited = self.forecast.visited(probe_squares(self.sample @ leads), leaf_rows)
             pruned = [(self._time(screen, visited, leaf_rows), screen, leads) for screen in screens]
             options = pruned if job.prune else options + pruned
         _, screen, lead_axes = min(options, key=lambda option: option[0])
@@ -123,7 +123,7 @@ class _Planner:
             cost = n_columns * (n_sampled * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns / 2, n_sampled / 2), 16)
             if can_help and (cost < _AXES_SHARE * self.least_ns or (job.prune and count == 8)):
-                # Other rows than the survey's, which would flatter axes that were fitted to them.
+                # Other rows than the forecast's, which would flatter axes that were fitted to them.
                 rows = job.sample(n_sampled + self.sample.shape[0])[-n_sampled:, :]
                 axes = principal_axes(self.frame.centred(rows), min(count, n_columns))
                 return self.xp.astype(axes, self.sample.dtype)
@@ -150,8 +150,8 @@ class _Planner:
 
     def _screens(self, points: Array, squares: Array, axes: Array | None) -> Iterator[_Screen]:
         """A screen in each encoding, up to the first that is nearly as tight as any can be."""
-        survey, width = self.survey, points.shape[1]
-        tightest, sizes = survey.candidates(squares, 0.0, 0.0), None
+        forecast, width = self.forecast, points.shape[1]
+        tightest, sizes = forecast.candidates(squares, 0.0, 0.0), None
         for encoding in self.engine.encodings(self.frame.metric):
             steps, candidates = 1.0, tightest
             if encoding.levels:
@@ -159,10 +159,12 @@ class _Planner:
                 steps, clipped = _fit_integers(encoding, sizes, width)
                 # Rounding moves each point about sqrt(width / 12) steps; a row's bound is the most.
                 slack = (2 * math.sqrt(width / 12) + 0.6) / steps
-                candidates = survey.candidates(squares, slack, 0.0) + clipped * survey.n_rows / 8
+                candidates = (
+                    forecast.candidates(squares, slack, 0.0) + clipped * forecast.n_rows / 8
+                )
             elif encoding.roundoff:
-                error = product_error(0.0, survey.length, width, encoding.roundoff)
-                candidates = survey.candidates(squares, 0.0, error)
+                error = product_error(0.0, forecast.length, width, encoding.roundoff)
+                candidates = forecast.candidates(squares, 0.0, error)
             yield _Screen(encoding, width, axes, steps, candidates)
             if candidates < 1.2 * tightest:
                 return

@@ -80,7 +80,7 @@ class _WholeIndex(Index):
                 return kernel(rows, metric, threads)
 
             thins = not is_sparse(self.rows) and self._workload(n_seen, k).has_many_copies()
-            piece = ThinnedPiece(self.rows, prepare) if thins else prepare(self.rows)
+            piece = ThinnedPiece(self.rows, prepare, threads) if thins else prepare(self.rows)
             layout = _OnePiece(piece, whole, "tuned")
         self._layout, self._queries_seen = layout, n_seen
         return layout

@@ -102,10 +102,10 @@ def test_many_equal_rows_are_not_all_refined(engine, n_columns):
 
 def test_copies_are_thinned_whichever_group_is_left_out(lib, rng):
     X, k = rng.integers(0, 2, (2100, 2)), 3
-    index, table = Index.build(lib(X), make_metric("euclidean")), reference.sums(X, X[:60])
+    index, table = Index.build(lib(X), make_metric("euclidean")), reference.sums(X, X[:1000])
     for groups in (np.arange(2100) // 700, rng.integers(0, 40, 2100)):
-        found = index.nearest(slice(0, 60), k, groups=index.place.put(groups))
-        allowed = np.where(groups == groups[:60, None], np.inf, table)
+        found = index.nearest(slice(0, 1000), k, groups=index.place.put(groups))
+        allowed = np.where(groups == groups[:1000, None], np.inf, table)
         assert (to_numpy(found.indices) == np.argsort(allowed, stable=True)[:, :k]).all()
         assert index._layout.piece(0).latest.kept.shape[0] <= 4 * 2 * k
 

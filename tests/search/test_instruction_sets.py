@@ -30,14 +30,14 @@ EMULATE_VNNI = """
 from gpuknn.search.cpu import isa
 isa.ISA = isa.InstructionSet("emulated", 16, int8_quads="x86")
 from llvmlite import ir
-from gpuknn.search.cpu import jit, tiles
+from gpuknn.search.cpu import emit, tiles
 
 def add_quads(builder, total, query, rows):
-    narrow, wide = ir.VectorType(jit.I8, 64), ir.VectorType(jit.I32, 64)
+    narrow, wide = ir.VectorType(emit.I8, 64), ir.VectorType(emit.I32, 64)
     unsigned = builder.zext(builder.bitcast(query, narrow), wide)
     products = builder.mul(unsigned, builder.sext(builder.bitcast(rows, narrow), wide))
     for byte in range(4):
-        total = builder.add(total, jit.shuffled(builder, products, range(byte, 64, 4)))
+        total = builder.add(total, emit.shuffled(builder, products, range(byte, 64, 4)))
     return total
 
 tiles.add_quads = add_quads

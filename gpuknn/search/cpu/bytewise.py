@@ -9,8 +9,9 @@ from numba import types
 
 from ...backend.place import Array
 from ..metrics import Metric, Minkowski
-from . import jit
-from .jit import I8, I16, I32, emitted
+from . import emit
+from .emit import I8, I16, I32
+from .jit import emitted
 
 _STRIDE = 32
 _BYTES, _SHORTS = ir.VectorType(I8, _STRIDE), ir.VectorType(I16, _STRIDE)
@@ -37,24 +38,24 @@ def _emit_sum(builder: Any, power: int, query: Any, row: Any, n_columns: Any) ->
     wide = ir.VectorType(I32, _STRIDE)
 
     def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        own = jit.load(builder, jit.offset(builder, query, first), _BYTES)
+        own = emit.load(builder, emit.offset(builder, query, first), _BYTES)
         gaps = builder.sub(builder.zext(own, _SHORTS), builder.zext(values, _SHORTS))
         signs = builder.or_(builder.ashr(gaps, _SHORTS([15] * _STRIDE)), _SHORTS([1] * _STRIDE))
         terms = builder.mul(
             builder.sext(gaps, wide), builder.sext(gaps if power == 2 else signs, wide)
         )
         # LLVM knows this pattern of neighbouring products as one instruction.
-        pairs = (jit.shuffled(builder, terms, range(at, _STRIDE, 2)) for at in (0, 1))
+        pairs = (emit.shuffled(builder, terms, range(at, _STRIDE, 2)) for at in (0, 1))
         return [builder.add(totals[0], builder.add(*pairs))]
 
     zeros = [ir.VectorType(I32, _STRIDE // 2)(None)]
-    (totals,) = jit.over_row(builder, _BYTES, row, n_columns, zeros, add_terms)
-    return builder.sitofp(jit.fold(builder, totals, builder.add), jit.F64)
+    (totals,) = emit.over_row(builder, _BYTES, row, n_columns, zeros, add_terms)
+    return builder.sitofp(emit.fold(builder, totals, builder.add), emit.F64)
 
 
 @emitted(types.float64, *[types.int64] * 4)
 def byte_sum(builder: Any, power: Any, *operands: Any) -> Any:
     """The sum for (power, query from `as_bytes`, row, number of columns)."""
-    return jit.switch(
+    return emit.switch(
         builder, power, {p: partial(_emit_sum, builder, p, *operands) for p in (1, 2)}
     )

@@ -12,7 +12,8 @@ from numba import types
 from .. import bound
 from ..matches import NO_ROW
 from .bytewise import byte_sum
-from .jit import Routine, double_bits, f64s, float_bits, helper, i32s, i64s, prefetch, u8s
+from .jit import Routine, helper
+from .pointers import double_bits, f64s, float_bits, i32s, i64s, prefetch, u8s
 from .ranking import best_first, bucket, insert, merge
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen

@@ -14,8 +14,8 @@ from ..matches import Matches
 from ..metrics import LANES
 from . import records, walk
 from .bytewise import as_bytes, byte_power
-from .jit import address
 from .pack import STRIDE
+from .pointers import address
 from .prepare import PackedRows
 from .records import MAX_LEAF_ROWS, TILE_QUERIES
 

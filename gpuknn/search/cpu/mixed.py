@@ -17,7 +17,8 @@ from ..frame import LARGEST_COORDINATE
 from ..matches import Matches
 from ..metrics import LANES, SMALLEST_SUM, Hamming, Mixed, widened
 from ..metrics.mixed import profile_rows
-from .jit import address, helper, kernel
+from .jit import helper, kernel
+from .pointers import address
 from .refine import widen
 from .scan import ScanPiece, folded, next_within, offer, sort_heap
 

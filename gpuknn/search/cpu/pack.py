@@ -7,9 +7,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from . import jit
+from . import emit
+from .emit import F32, I8, I16, I32, I64, offset, splat
 from .isa import ISA
-from .jit import F32, I8, I16, I32, I64, emitted, i32s, kernel, offset, splat
+from .jit import emitted, kernel
+from .pointers import i32s
 from .records import INT8_PAIRS, INT16, piece_at
 
 PANEL_ROWS = ISA.panel_rows
@@ -28,15 +30,15 @@ def _emit_words(
     steps, levels, sign, shift = (splat(builder, v, STRIDE) for v in (steps, levels, sign, shift))
 
     def write(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        centre = jit.load(builder, offset(builder, origin, builder.mul(first, I64(4))), _FLOATS)
+        centre = emit.load(builder, offset(builder, origin, builder.mul(first, I64(4))), _FLOATS)
         scaled = builder.fmul(builder.fsub(values, centre), steps)
-        scaled = jit.larger(builder, scaled, builder.fneg(levels))
-        scaled = jit.smaller(builder, scaled, levels)
+        scaled = emit.larger(builder, scaled, builder.fneg(levels))
+        scaled = emit.smaller(builder, scaled, levels)
         rounded = builder.fsub(builder.fadd(scaled, _ROUNDER), _ROUNDER)
         whole, rest = builder.fptosi(rounded, _INTEGERS), builder.fsub(scaled, rounded)
         coded = builder.add(builder.mul(whole, sign), shift)
         at = offset(builder, out, builder.mul(first, I64(element.width // 8)))
-        jit.store(builder, builder.trunc(coded, ir.VectorType(element, STRIDE)), at)
+        emit.store(builder, builder.trunc(coded, ir.VectorType(element, STRIDE)), at)
         return [
             builder.add(totals[0], whole),
             builder.add(totals[1], builder.mul(whole, whole)),
@@ -44,15 +46,15 @@ def _emit_words(
         ]
 
     zeros = [_INTEGERS(None), _INTEGERS(None), _FLOATS(None)]
-    sums, squares, rests = jit.over_row(builder, _FLOATS, point, width, zeros, write)
+    sums, squares, rests = emit.over_row(builder, _FLOATS, point, width, zeros, write)
     halves = ([lane for lane in range(STRIDE) if lane // 2 % 2 == half] for half in (0, 1))
     results = [
-        builder.sext(jit.fold(builder, jit.shuffled(builder, total, lanes), builder.add), I64)
+        builder.sext(emit.fold(builder, emit.shuffled(builder, total, lanes), builder.add), I64)
         for lanes in halves
         for total in (sums, squares)
     ]
     return cgutils.make_anonymous_struct(
-        builder, [*results, jit.fold(builder, rests, builder.fadd)]
+        builder, [*results, emit.fold(builder, rests, builder.fadd)]
     )
 
 
@@ -72,7 +74,7 @@ def write_words(builder: Any, kind: Any, *operands: Any) -> Any:
         0: partial(_emit_words, builder, I8, *operands),
         1: partial(_emit_words, builder, I16, *operands),
     }
-    return jit.switch(builder, is_wide, cases)
+    return emit.switch(builder, is_wide, cases)
 
 
 @kernel

@@ -13,8 +13,8 @@ from ..tree import tree_depth
 from . import records
 from .candidates import SETTLE
 from .isa import ISA
-from .jit import address
 from .pack import STRIDE, pack_rows
+from .pointers import address
 from .records import LEAD_LANES
 from .refine import EXACT_SUM, recipe_for
 from .splits import Tree, build_tree

@@ -6,8 +6,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from . import jit
-from .jit import I32, I64, emitted, f64s, helper, i32s, i64s
+from . import emit
+from .emit import I32, I64
+from .jit import emitted, helper
+from .pointers import f64s, i32s, i64s
 
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
 _FEW = 32
@@ -26,29 +28,29 @@ def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
 
     def deal(turn: Any, lowest: list[Any]) -> list[Any]:
         first = builder.mul(turn, I64(_FEW))
-        pairs = jit.load(
+        pairs = emit.load(
             builder, builder.add(keys, builder.mul(first, I64(8))), ir.VectorType(I32, 2 * _FEW)
         )
-        left = jit.splat(builder, builder.trunc(builder.sub(count, first), I32), _FEW)
+        left = emit.splat(builder, builder.trunc(builder.sub(count, first), I32), _FEW)
         is_key = builder.icmp_signed("<", _LANE_NUMBERS, left)
         scores = builder.select(
-            is_key, jit.shuffled(builder, pairs, range(1, 2 * _FEW, 2)), _HIGHEST
+            is_key, emit.shuffled(builder, pairs, range(1, 2 * _FEW, 2)), _HIGHEST
         )
-        return [jit.vector_call(builder, "smin", lowest[0], scores)]
+        return [emit.vector_call(builder, "smin", lowest[0], scores)]
 
     turns = builder.udiv(builder.add(count, I64(_FEW - 1)), I64(_FEW))
-    lowest = jit.loop(builder, turns, [_HIGHEST], deal)[0]
+    lowest = emit.loop(builder, turns, [_HIGHEST], deal)[0]
     lowest = builder.or_(builder.and_(lowest, _SCORES([-_FEW] * _FEW)), _LANE_NUMBERS)
-    jit.store(builder, lowest, out)
+    emit.store(builder, lowest, out)
 
     def compare(lane: Any, ranks: list[Any]) -> list[Any]:
-        other = jit.load(builder, builder.add(out, builder.mul(lane, I64(4))), I32)
-        is_above = builder.icmp_signed(">", lowest, jit.splat(builder, other, _FEW))
+        other = emit.load(builder, builder.add(out, builder.mul(lane, I64(4))), I32)
+        is_above = builder.icmp_signed(">", lowest, emit.splat(builder, other, _FEW))
         return [builder.sub(ranks[0], builder.sext(is_above, _SCORES))]
 
-    n_lanes = jit.call(builder, "llvm.smin.i64", I64, count, I64(_FEW))
-    ranks = jit.loop(builder, n_lanes, [_SCORES(None)], compare)[0]
-    jit.store(builder, ranks, jit.offset(builder, out, 4 * _FEW))
+    n_lanes = emit.call(builder, "llvm.smin.i64", I64, count, I64(_FEW))
+    ranks = emit.loop(builder, n_lanes, [_SCORES(None)], compare)[0]
+    emit.store(builder, ranks, emit.offset(builder, out, 4 * _FEW))
 
 
 @helper

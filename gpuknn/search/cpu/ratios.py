@@ -8,7 +8,9 @@ import numpy as np
 from ...backend.place import Array
 from ..matches import Matches
 from ..metrics import LANES, LARGEST_SUM, BrayCurtis, Canberra, Metric, NanEuclidean
-from .jit import F64, address, kernel, splat, vector_call
+from .emit import F64, splat, vector_call
+from .jit import kernel
+from .pointers import address
 from .refine import Pair, add_up, sum_function
 from .scan import ScanPiece, offer, sort_heap
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import record_at
+from .pointers import record_at
 
 # How a score is made. Every kind reads 32-bit words, and gives an int32 that grows with distance.
 SQUARES, ABSOLUTES, LARGEST = 0, 1, 2  # of float32 differences; the bits order as integers do

@@ -24,8 +24,9 @@ from ..metrics import (
     Minkowski,
     Weighted,
 )
-from . import jit
-from .jit import F32, F64, I8, I64, emitted, larger, load, offset, splat, vector_call
+from . import emit, jit
+from .emit import F32, F64, I8, I64, larger, load, offset, splat, vector_call
+from .jit import emitted
 from .records import FLOAT32, FLOAT64, UINT8
 
 _DOUBLES = ir.VectorType(F64, LANES)
@@ -61,7 +62,7 @@ def add_up(
 
     zeros = [_DOUBLES(None)] * n_totals
     totals = _over_columns(builder, pair.row_type, pair.row, pair.n_columns, zeros, add_terms)
-    return [jit.fold(builder, total, combine) for total in totals]
+    return [emit.fold(builder, total, combine) for total in totals]
 
 
 def _minkowski(builder: Any, pair: Pair, power: float | None, is_weighted: bool) -> Any:
@@ -82,7 +83,7 @@ def _minkowski(builder: Any, pair: Pair, power: float | None, is_weighted: bool)
 
 
 def _clipped(builder: Any, value: Any, most: float) -> Any:
-    return jit.smaller(builder, larger(builder, value, F64(0)), F64(most))
+    return emit.smaller(builder, larger(builder, value, F64(0)), F64(most))
 
 
 def _cosine(builder: Any, pair: Pair, moved: Any = lambda _first, *rows: rows) -> Any:
@@ -91,7 +92,7 @@ def _cosine(builder: Any, pair: Pair, moved: Any = lambda _first, *rows: rows) -
         return [builder.fmul(query, row), builder.fmul(query, query), builder.fmul(row, row)]
 
     dot, query_square, row_square = add_up(builder, pair, terms, 3)
-    lengths = jit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
+    lengths = emit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
     cosine = builder.fdiv(dot, larger(builder, lengths, F64(SMALLEST_SUM)))
     return _clipped(builder, builder.fsub(F64(1), cosine), 2)
 
@@ -112,11 +113,13 @@ def _correlation(builder: Any, pair: Pair) -> Any:
 
 def _haversine(builder: Any, pair: Pair) -> Any:
     def half_sine_squared(angles: list[Any]) -> Any:
-        sine = jit.call(builder, "llvm.sin.f64", F64, builder.fmul(builder.fsub(*angles), F64(0.5)))
+        sine = emit.call(
+            builder, "llvm.sin.f64", F64, builder.fmul(builder.fsub(*angles), F64(0.5))
+        )
         return builder.fmul(sine, sine)
 
     latitudes, longitudes = (_column(builder, pair, I64(column)) for column in (0, 1))
-    rings = builder.fmul(*(jit.call(builder, "llvm.cos.f64", F64, each) for each in latitudes))
+    rings = builder.fmul(*(emit.call(builder, "llvm.cos.f64", F64, each) for each in latitudes))
     along_ring = builder.fmul(rings, half_sine_squared(longitudes))
     return _clipped(builder, builder.fadd(half_sine_squared(latitudes), along_ring), 1)
 
@@ -131,12 +134,12 @@ def _mahalanobis(builder: Any, pair: Pair) -> Any:
             factors = _doubles(builder, pair.parameters, at)
             return [builder.fadd(mapped[0], builder.fmul(gap, factors))]
 
-        (mapped,) = jit.loop(builder, pair.n_columns, [_DOUBLES(None)], add_column)
+        (mapped,) = emit.loop(builder, pair.n_columns, [_DOUBLES(None)], add_column)
         return [builder.fadd(totals[0], builder.fmul(mapped, mapped))]
 
     n_strips = builder.udiv(builder.add(pair.n_columns, I64(LANES - 1)), I64(LANES))
-    (totals,) = jit.loop(builder, n_strips, [_DOUBLES(None)], add_strip)
-    return jit.fold(builder, totals, builder.fadd)
+    (totals,) = emit.loop(builder, n_strips, [_DOUBLES(None)], add_strip)
+    return emit.fold(builder, totals, builder.fadd)
 
 
 #: Each writes the IR of one sum. Minkowski's go by (power, whether weighted); None is any power.
@@ -189,13 +192,13 @@ def _column(builder: Any, pair: Pair, column: Any) -> list[Any]:
 def _over_columns(
     builder: Any, row_type: int, row: Any, n_columns: Any, state: list[Any], step: Any
 ) -> list[Any]:
-    """`jit.over_row` for a stored row, sixteen float64 values at a time."""
+    """`emit.over_row` for a stored row, sixteen float64 values at a time."""
 
     def widened(first: Any, values: Any, state: list[Any]) -> list[Any]:
         return step(first, _widened(builder, row_type, values, _DOUBLES), state)
 
     vector = ir.VectorType(_ELEMENTS[row_type], LANES)
-    return jit.over_row(builder, vector, row, n_columns, state, widened)
+    return emit.over_row(builder, vector, row, n_columns, state, widened)
 
 
 def sum_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
@@ -208,7 +211,7 @@ def sum_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
             for number, recipe in enumerate(recipes)
             for each in _ELEMENTS
         }
-        return jit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
+        return emit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
 
     return any_sum
 
@@ -232,10 +235,10 @@ def widen(builder: Any, row_type: Any, row: Any, n_columns: Any, out: Any) -> An
     """Write a stored row to `out` in float64, with zeros up to a multiple of sixteen columns."""
 
     def write(first: Any, values: Any, state: list[Any]) -> list[Any]:
-        jit.store(builder, values, offset(builder, out, builder.mul(first, I64(8))))
+        emit.store(builder, values, offset(builder, out, builder.mul(first, I64(8))))
         return state
 
-    def emit(each: int) -> Any:
+    def write_case(each: int) -> Any:
         return _over_columns(builder, each, row, n_columns, [out], write)[0]
 
-    return jit.switch(builder, row_type, {each: partial(emit, each) for each in _ELEMENTS})
+    return emit.switch(builder, row_type, {each: partial(write_case, each) for each in _ELEMENTS})

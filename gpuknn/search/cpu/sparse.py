@@ -14,7 +14,8 @@ from ...backend.place import HOST, Array
 from ..bound import accumulated
 from ..matches import Matches, no_matches
 from ..metrics import LANES, SMALLEST_SUM, Boolean, Cosine, Metric, Minkowski
-from .jit import helper, kernel, prefetch
+from .jit import helper, kernel
+from .pointers import prefetch
 from .scan import ScanPiece, folded, next_within, offer, sort_heap
 
 _SQUARES, _ABSOLUTES, _COSINE, _JACCARD = range(4)

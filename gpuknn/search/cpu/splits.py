@@ -9,8 +9,10 @@ from numba import types
 from ...backend.blocks import run_tasks
 from ...backend.place import Array
 from ..tree import SPREAD_SAMPLE, tree_depth
-from . import jit
-from .jit import F32, I64, address, emitted, f32s, i32s, i64s, kernel
+from . import emit
+from .emit import F32, I64
+from .jit import emitted, kernel
+from .pointers import address, f32s, i32s, i64s
 from .ranking import smallest_first
 from .records import LEAD_LANES
 
@@ -26,31 +28,27 @@ class Tree(NamedTuple):
     boxes: Array  # (2 ** (depth + 1), 2, leads): an empty node's lows lie above its highs
 
 
-@emitted(types.void, *[types.int64] * 6)
-def _bound_rows(
-    builder: Any, leads: Any, width: Any, keys: Any, count: Any, step: Any, box: Any
-) -> None:
-    """Write the box of `count` rows, taken from every `step`-th key."""
+@emitted(types.void, *[types.int64] * 5)
+def _bound_rows(builder: Any, leads: Any, width: Any, keys: Any, count: Any, box: Any) -> None:
+    """Write the box of the rows that `count` keys name."""
     vector = ir.VectorType(F32, LEAD_LANES)
 
     def bound_part(part: Any, _nothing: list[Any]) -> list[Any]:
         within = builder.mul(part, I64(4 * LEAD_LANES))
 
         def include(i: Any, ends: list[Any]) -> list[Any]:
-            key = jit.load(
-                builder, builder.add(keys, builder.mul(builder.mul(i, step), I64(8))), I64
-            )
+            key = emit.load(builder, builder.add(keys, builder.mul(i, I64(8))), I64)
             start = builder.mul(builder.and_(key, I64(_ROW)), builder.mul(width, I64(4)))
-            point = jit.load(builder, builder.add(builder.add(leads, start), within), vector)
-            return [jit.smaller(builder, ends[0], point), jit.larger(builder, ends[1], point)]
+            point = emit.load(builder, builder.add(builder.add(leads, start), within), vector)
+            return [emit.smaller(builder, ends[0], point), emit.larger(builder, ends[1], point)]
 
         empty = [vector([sign * np.inf] * LEAD_LANES) for sign in (1, -1)]
-        for side, end in enumerate(jit.loop(builder, count, empty, include)):
+        for side, end in enumerate(emit.loop(builder, count, empty, include)):
             at = builder.add(within, builder.mul(width, I64(4 * side)))
-            jit.store(builder, end, builder.add(box, at))
+            emit.store(builder, end, builder.add(box, at))
         return []
 
-    jit.loop(builder, builder.udiv(width, I64(LEAD_LANES)), [], bound_part)
+    emit.loop(builder, builder.udiv(width, I64(LEAD_LANES)), [], bound_part)
 
 
 @kernel
@@ -64,14 +62,22 @@ def _split(
         for node in range(root << below, root + 1 << below):
             first = (node - (1 << level)) * size
             count, box = max(0, min(size, n_rows - first)), boxes + 8 * width * node
-            start, step = keys + 8 * first, 1 if level == depth else max(1, count // SPREAD_SAMPLE)
-            _bound_rows(leads, width, start, count // step, step, box)
+            start, own, spreads = keys + 8 * first, i64s(keys + 8 * first), f32s(box)
+            if level == depth:
+                _bound_rows(leads, width, start, count, box)
             if level == depth or count <= size // 2:
                 continue
-            axis, sides, own = 0, f32s(box), i64s(start)
+            # The lead in which sampled pairs differ most. Its box has no other use yet.
             for lead in range(width):
-                if sides[width + lead] - sides[lead] > sides[width + axis] - sides[axis]:
-                    axis = lead
+                spreads[lead] = 0
+            for i in range(0, count // 2, max(1, count // SPREAD_SAMPLE)):
+                a = f32s(leads + 4 * width * (own[i] & _ROW))
+                b = f32s(leads + 4 * width * (own[i + count // 2] & _ROW))
+                for lead in range(width):
+                    spreads[lead] += abs(a[lead] - b[lead])
+            axis = 0
+            for lead in range(width):
+                axis = lead if spreads[lead] > spreads[axis] else axis
             for i in range(count):
                 # With its other bits flipped if it is negative, a float orders as an integer.
                 row = own[i] & _ROW

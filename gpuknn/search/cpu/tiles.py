@@ -11,9 +11,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from . import jit, records
+from . import emit, jit, records
+from .emit import F32, I8, I16, I32, I64, load, offset, splat, store, vector_call
 from .isa import ISA
-from .jit import F32, I8, I16, I32, I64, emitted, load, offset, splat, store, vector_call
+from .jit import emitted
 from .records import (
     ABSOLUTES,
     INT8,
@@ -46,14 +47,14 @@ def _add_gap(builder: Any, kind: int, total: Any, gap: Any) -> Any:
     if kind == SQUARES:
         return vector_call(builder, "fmuladd", gap, gap, total)
     size = vector_call(builder, "fabs", gap)
-    return builder.fadd(total, size) if kind == ABSOLUTES else jit.larger(builder, total, size)
+    return builder.fadd(total, size) if kind == ABSOLUTES else emit.larger(builder, total, size)
 
 
 def add_quads(builder: Any, total: Any, query: Any, rows: Any) -> Any:
     # LLVM reads x86's operands as words: from version 22 it upgrades them to bytes itself.
     operand = _WORDS if ISA.unsigned_queries else _BYTES
     operands = (builder.bitcast(value, operand) for value in (query, rows))
-    return jit.call(builder, ISA.int8_quads, _WORDS, total, *operands)
+    return emit.call(builder, ISA.int8_quads, _WORDS, total, *operands)
 
 
 def _add_word(builder: Any, kind: int, total: Any, query: Any, rows: Any) -> Any:
@@ -64,7 +65,7 @@ def _add_word(builder: Any, kind: int, total: Any, query: Any, rows: Any) -> Any
     if operand is _FLOATS:
         return _add_gap(builder, kind, total, builder.fsub(query, rows))
     name = ISA.int16_pairs if kind == INT16 else ISA.int8_pairs
-    return builder.add(total, jit.call(builder, name, total.type, query, rows))
+    return builder.add(total, emit.call(builder, name, total.type, query, rows))
 
 
 def _field(builder: Any, state: Any, name: str, value_type: Any) -> Any:
@@ -78,7 +79,7 @@ def _score(builder: Any, kind: int, total: Any, state: Any) -> Any:
     # around can only lower it, which lets a far row through but never stops a near one.
     constant = splat(builder, _field(builder, state, "constant", I32), ISA.lanes)
     halves = builder.add(total, builder.bitcast(constant, _HALVES))
-    return jit.call(builder, ISA.int16_pairs, _WORDS, halves, _HALVES([1] * _HALVES.count))
+    return emit.call(builder, ISA.int16_pairs, _WORDS, halves, _HALVES([1] * _HALVES.count))
 
 
 def _emit_tile(
@@ -106,7 +107,7 @@ def _emit_tile(
                 updated.append(_add_word(builder, kind, totals[len(updated)], query, vector))
         return updated
 
-    totals = jit.loop(
+    totals = emit.loop(
         builder, n_words, vectors_at(panel, _ACCUMULATORS[kind]) * len(states), add_next
     )
     return [
@@ -154,7 +155,7 @@ def _emit_leaf(
         merged.add_incoming(queries_hit, after)
         return [merged]
 
-    return jit.loop(builder, n_panels, [I64(0)], screen_panel)[0]
+    return emit.loop(builder, n_panels, [I64(0)], screen_panel)[0]
 
 
 @emitted(types.int64, *[types.int64] * 9)
@@ -164,7 +165,7 @@ def _emit_screen(builder: Any, kind: Any, height: Any, *operands: Any) -> Any:
         for each in _ACCUMULATORS
         for rows in (1, TILE_QUERIES)
     }
-    return jit.switch(builder, builder.add(builder.mul(kind, I64(8)), height), cases)
+    return emit.switch(builder, builder.add(builder.mul(kind, I64(8)), height), cases)
 
 
 def _screen_leaf(
@@ -189,20 +190,20 @@ def box_gap(builder: Any, kind: Any, leads: Any, box: Any, n_leads: Any) -> Any:
     vector = ir.VectorType(F32, LEAD_LANES)
     highs = offset(builder, box, builder.mul(n_leads, I64(4)))
 
-    def emit(each: int) -> Any:
+    def write_case(each: int) -> Any:
         def add_next(number: Any, total: list[Any]) -> list[Any]:
             at = builder.mul(number, I64(4 * LEAD_LANES))
             point, low, high = (
                 load(builder, offset(builder, p, at), vector) for p in (leads, box, highs)
             )
-            outside = jit.larger(builder, builder.fsub(low, point), builder.fsub(point, high))
-            return [_add_gap(builder, each, total[0], jit.larger(builder, outside, vector(None)))]
+            outside = emit.larger(builder, builder.fsub(low, point), builder.fsub(point, high))
+            return [_add_gap(builder, each, total[0], emit.larger(builder, outside, vector(None)))]
 
-        total = jit.loop(builder, builder.udiv(n_leads, I64(LEAD_LANES)), [vector(None)], add_next)
-        return jit.fold(
-            builder, total[0], partial(jit.larger, builder) if each == LARGEST else builder.fadd
+        total = emit.loop(builder, builder.udiv(n_leads, I64(LEAD_LANES)), [vector(None)], add_next)
+        return emit.fold(
+            builder, total[0], partial(emit.larger, builder) if each == LARGEST else builder.fadd
         )
 
-    return jit.switch(
-        builder, kind, {each: partial(emit, each) for each in (SQUARES, ABSOLUTES, LARGEST)}
+    return emit.switch(
+        builder, kind, {each: partial(write_case, each) for each in (SQUARES, ABSOLUTES, LARGEST)}
     )

@@ -3,8 +3,9 @@
 import math
 
 from .candidates import finish, set_limits, settle
-from .jit import f32s, f64s, helper, i32s, i64s, kernel, lowest_bit
+from .jit import helper, kernel
 from .pack import PANEL_ROWS, write_words
+from .pointers import f32s, f64s, i32s, i64s, lowest_bit
 from .records import (
     INT8_PAIRS,
     INT16,

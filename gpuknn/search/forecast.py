@@ -62,7 +62,7 @@ def _radii_at(squares: Array, rank: float) -> tuple[Array, int, float]:
     return radii, near, max(growth, 1 / _RANK_RATIO) ** math.log(near / rank, _RANK_RATIO)
 
 
-class Survey:
+class Forecast:
     """A few sampled rows, taken as queries among the rest of the sample."""
 
     def __init__(self, centred: Array, n_rows: int, k: int) -> None:
