@@ -35,28 +35,28 @@ def is_exact(split: Split, k: int, metric: str, predicted: np.ndarray) -> bool:
     return bool((predicted[chosen] == votes).all())
 
 
-def _seconds(
-    fit: peers.Fit, split: Split, k: int, metric: str, seconds: float = 1.0
-) -> tuple[float, np.ndarray]:
+def _seconds(fit: peers.Fit, split: Split, k: int, metric: str) -> tuple[float, np.ndarray]:
     """The time of fit and predict or, below 100 queries, of predict on a model in use."""
     time.sleep(_SETTLE_SECONDS)
     if len(split.queries) >= 100:
-        return timed(lambda: fit(split.X, split.y, k, metric)(split.queries), seconds)
+        return timed(lambda: fit(split.X, split.y, k, metric)(split.queries), seconds=2.0)
     predict = fit(split.X, split.y, k, metric)
-    return timed(lambda: predict(split.queries), seconds, most=20)
+    return timed(lambda: predict(split.queries), most=20)
+
+
+def _expected_seconds(fit: peers.Fit, split: Split, k: int, metric: str) -> float:
+    some = split.queries[: max(len(split.queries) // 20, 200)]
+    time.sleep(_SETTLE_SECONDS)
+    fitting, predict = timed(lambda: fit(split.X, split.y, k, metric), most=1)
+    return fitting + timed(lambda: predict(some), most=1)[0] * len(split.queries) / len(some)
 
 
 def _contenders(fits: dict[str, peers.Fit], split: Split, k: int, metric: str) -> list[str]:
-    """The peers that could be the fastest, judged on part of the job; some take minutes on all."""
-    work = split.X.size * len(split.queries)
-    if work < 3e9:
+    """The peers that could be the fastest, judged on some queries; a few take minutes on all."""
+    if split.X.size * len(split.queries) < 3e9 or len(split.queries) < 400 or len(fits) == 1:
         return list(fits)
-    rows = slice(min(len(split.X), max(20_000, 10 * k)))
-    part = Split(split.X[rows], split.y[rows], split.queries[:500], split.truth)
-    times = {name: _seconds(fit, part, k, metric, 0.2)[0] for name, fit in fits.items()}
-    # Trees gain on more rows, so a part of the job says less about them.
-    slack = 10 if split.X.shape[1] <= 12 else 2
-    return [name for name, seconds in times.items() if seconds < slack * min(times.values())]
+    times = {name: _expected_seconds(fit, split, k, metric) for name, fit in fits.items()}
+    return [name for name, seconds in times.items() if seconds < 2 * min(times.values())]
 
 
 def race(
