@@ -1,4 +1,7 @@
-"""The reducers beside imbalanced-learn's, and beside one search of all rows against all rows."""
+"""The reducers beside imbalanced-learn's, and beside one search of all rows against all rows.
+
+imbalanced-learn takes many minutes on "Hart on magic"; `--only "Wilson|Tomek|mnist"` skips it.
+"""
 
 from functools import partial
 from importlib.util import find_spec
@@ -8,6 +11,7 @@ import numpy as np
 import gpuknn
 
 from .harness import Bench, timed
+from .race import warm_up
 
 _ROWS_CHECKED = 10  # of those kept, and of those dropped
 
@@ -111,6 +115,7 @@ def _beside_one_search(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
+    warm_up()
     if find_spec("imblearn"):
         _beside_imbalanced_learn(bench)
     if find_spec("sklearnex"):

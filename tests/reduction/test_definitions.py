@@ -1,5 +1,6 @@
 """Each reducer equals its literal definition, on every library and along every route."""
 
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -64,12 +65,18 @@ def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_memory_budget_changes_nothing(method):
-    X, y = literal.make_data("random", 2, n_rows=1200)
-    X = np.tile(X, 12)
-    with gpuknn.config_context(max_memory="1MB"):
-        frugal = kept(method, X, y)
-    assert np.array_equal(frugal, kept(method, X, y))
+def test_a_small_memory_budget_is_kept_and_changes_nothing(method):
+    X, y = literal.make_data("random", 2, n_rows=1500)
+    X = np.tile(X, 40)  # 1.4MB
+    roomy = kept(method, X, y)
+    tracemalloc.start()
+    try:
+        with gpuknn.config_context(max_memory="2MB"):
+            frugal = kept(method, X, y)
+        assert tracemalloc.get_traced_memory()[1] < 2e6
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(frugal, roomy)
 
 
 @pytest.mark.parametrize("seed", range(8))
