@@ -45,3 +45,9 @@ def test_imports_point_down():
 def test_every_public_name_is_documented(name):
     assert getattr(gpuknn, name).__doc__
     assert f"`{name}" in (ROOT.parent / "docs" / "api.md").read_text(encoding="utf-8")
+
+
+def test_the_stub_shows_editors_every_public_name():
+    stubbed = {name.removeprefix("gpuknn.") for name in imported_modules(ROOT / "__init__.pyi")}
+    loaded = {f"{module}.{name}" for name, module in gpuknn._HOMES.items()}
+    assert stubbed == loaded | set(gpuknn._SUBMODULES)
