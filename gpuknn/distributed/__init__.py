@@ -9,7 +9,7 @@ try:
     import distributed  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "gpuknn.distributed needs Dask. Install it with: pip install 'gpuknn[distributed]'"
+        "gpuknn.distributed needs Dask. Install gpuknn's 'distributed' extra."
     ) from error
 
 from .classifier import KNeighborsClassifier
