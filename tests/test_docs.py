@@ -1,6 +1,7 @@
-"""The manual's snippets run, and its links lead somewhere."""
+"""The manual's snippets and the examples run, and the manual's links lead somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -29,10 +30,31 @@ def test_snippets_run(name, tmp_path, monkeypatch):
     exec(compile("\n".join(SNIPPETS[name]), name, "exec"), {"__name__": "__main__"})
 
 
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_examples_run(path, tmp_path, monkeypatch, capsys):
+    if "import torch" in path.read_text("utf-8"):
+        pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    monkeypatch.setattr("sys.argv", [path.name])
+    runpy.run_path(str(path), run_name="__main__")
+    last_accuracy = re.findall(r"([\d.]+)%", capsys.readouterr().out)[-1]
+    assert float(last_accuracy) > 85
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).replace(" ", "-").lower() for heading in headings}
+
+
 @pytest.mark.parametrize("name", PAGES)
-def test_links_lead_to_files(name):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[name].read_text("utf-8"))
-    assert [target for target in targets if not (PAGES[name].parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(name):
+    page, broken = PAGES[name], []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (file or name)
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append((file, anchor))
+    assert broken == []
 
 
 def test_the_readme_lists_every_page():
