@@ -43,4 +43,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *_SUBMODULES]
+    # `help` fetches every name listed here, and the submodules need extras.
+    return list(__all__)

@@ -121,3 +121,8 @@ with mock.patch.object(caching._CacheLocator, "ensure_cache_path", side_effect=P
     assert SCREEN_LEAF.address
 print(isinstance(search._cache, caching.NullCache), compiled(2))
 """)
+
+
+def test_help_needs_no_extra():
+    hidden = "import sys; sys.modules.update(matplotlib=None, distributed=None)"
+    assert "audit_labels" in run_python(f"{hidden}; import gpuknn; help(gpuknn)")
