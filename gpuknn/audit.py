@@ -54,7 +54,7 @@ def audit_labels(
     X: Any,
     y: Any,
     *,
-    n_neighbors: int = 20,
+    n_neighbors: int = 15,
     metric: Any = "euclidean",
     p: float = 2,
     metric_params: dict[str, Any] | None = None,

@@ -6,7 +6,7 @@ import click
 
 from ..tables.methods import METHODS
 from .common import computing, note
-from .inputs import DATA, Training, neighbors_option, note_encoding, training
+from .inputs import DATA, Training, method_option, neighbors_option, note_encoding, training
 from .outputs import OUTPUT, check_plot, plot_output
 
 
@@ -14,9 +14,7 @@ from .outputs import OUTPUT, check_plot, plot_output
 @training
 @click.option("--test", metavar="FILE", type=DATA, help="Score on this file, and not in 5 folds.")
 @click.option("--test-labels", metavar="FILE", type=DATA, help="The classes of a .npy test file.")
-@click.option(
-    "--method", type=click.Choice([*METHODS, "all"], False), default="knn", show_default=True
-)
+@method_option("all")
 @neighbors_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--plot", metavar="FILE", type=OUTPUT, help="Draw the result as .png, .svg or .pdf.")

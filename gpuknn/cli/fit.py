@@ -2,16 +2,16 @@
 
 import click
 
-from ..tables.methods import METHODS, Vote, make_classifier
+from ..tables.methods import Vote, make_classifier
 from .common import computing, note
-from .inputs import Training, neighbors_option, note_encoding, training
+from .inputs import Training, method_option, neighbors_option, note_encoding, training
 from .outputs import OUTPUT, check_model_output, save_model
 
 
 @click.command()
 @training
 @click.option("-o", "--output", metavar="MODEL", type=OUTPUT, required=True, help="Where to save.")
-@click.option("--method", type=click.Choice(list(METHODS), False), default="knn", show_default=True)
+@method_option()
 @neighbors_option
 @computing
 def fit(train: Training, output: str, method: str) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..tables.methods import METHODS
 from .common import note
 
 if TYPE_CHECKING:
@@ -45,10 +46,12 @@ def _encoding(_ctx: click.Context, _option: click.Parameter, name: str) -> str:
 def reading(command: Command) -> Command:
     """Give a command the options for how its files are written, as `dialect`."""
 
-    @click.option("--separator", metavar="CHAR", callback=_separator, help="Between cells.")
+    @click.option(
+        "--separator", metavar="CHAR", callback=_separator, help="The mark between cells."
+    )
     @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
     @click.option(
-        "--dates", type=click.Choice(["day-first", "month-first"]), help="For 01/02/2024."
+        "--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2024."
     )
     @click.option(
         "--encoding", metavar="NAME", default="utf-8", show_default=True, callback=_encoding
@@ -176,7 +179,7 @@ def training(command: Command) -> Command:
     @columns("--numeric", "Use a column, as numbers.")
     @click.option("--match-case", is_flag=True, help="Tell 'Good' from 'good'.")
     @click.option(
-        "--scale", type=click.Choice(list(_SCALINGS)), help="[default: the most accurate]"
+        "--scale", type=click.Choice(list(_SCALINGS)), help="For numbers.  [default: the best]"
     )
     @click.option(
         "--metric",
@@ -203,5 +206,17 @@ def training(command: Command) -> Command:
 
 
 neighbors_option = click.option(
-    "-k", "--neighbors", "k", type=click.IntRange(1), help="[default: the most accurate up to 50]"
+    "-k", "--neighbors", "k", metavar="N", type=click.IntRange(1), help="[default: the best to 50]"
 )
+
+
+def method_option(*more: str) -> Callable[[Command], Command]:
+    names = [*METHODS, *more]
+    return click.option(
+        "--method",
+        metavar="NAME",
+        type=click.Choice(names, case_sensitive=False),
+        default="knn",
+        help=f"One of {', '.join(names)}.",
+        show_default=True,
+    )

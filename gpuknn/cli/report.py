@@ -17,14 +17,13 @@ _ERRORS_LISTED = 20
 
 
 def describe_choices(result: Evaluation, wishes: Wishes) -> str:
-    def each(values: list[Any]) -> str:
-        return ", ".join(map(str, values if len(set(values)) > 1 else values[:1]))
-
-    _, ks, weights = map(list, zip(*result.choices, strict=True))
+    _, ks, rules = zip(*result.choices, strict=True)
+    weights = " or ".join(dict.fromkeys(rules))
     if wishes.k is not None:
-        return f"Used k = {wishes.k} and {weights[0]} weights."
+        return f"Used k = {wishes.k} and {weights} weights."
     who = "Each fold's training rows" if len(ks) > 1 else "The training rows"
-    return f"{who} chose k = {each(ks)} and {each(weights)} weights, by leave-one-out accuracy."
+    counts = ", ".join(map(str, ks))
+    return f"{who} chose k = {counts} and {weights} weights, by leave-one-out accuracy."
 
 
 def _overview(result: Evaluation, method: str, outcome: Outcome) -> Summary:
