@@ -160,7 +160,7 @@ def test_parquet(name, read, tmp_path):
 def test_parquet_types(read, tmp_path):
     write_parquet(
         tmp_path / "t.parquet",
-        """FROM (VALUES (1.5::DECIMAL, true, 3, TIMESTAMPTZ '2024-01-31 07:00+01',
+        """FROM (VALUES (1.5::DECIMAL, true, 3, TIMESTAMPTZ '2024-01-31 07:00:00+01',
         9007199254740993), (2, false, NULL, NULL, 2),
         (0, true, 1, NULL, NULL)) t(a, b, c, d, grade)""",
     )
