@@ -7,10 +7,11 @@ from sklearn.metrics import roc_auc_score
 
 import gpuknn
 from tests import reference
+from tests.measures import EUCLIDEAN
 
 
-def literal_audit(X, y, k):
-    neighbors = reference.knn(X, None, k)[1]
+def literal_audit(X, y, k, measure=EUCLIDEAN):
+    neighbors = measure.knn(X, None, k)[1]
 
     def share(row, weights, label):
         return sum(w for j, w in zip(neighbors[row], weights) if y[j] == label) / sum(weights)  # noqa: B905

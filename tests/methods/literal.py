@@ -5,10 +5,7 @@ import math
 import numpy as np
 
 from tests import reference
-
-
-def distances(X, queries, metric="euclidean", p=2):
-    return reference.root(reference.sums(X, queries, metric, p), metric, p)
+from tests.measures import EUCLIDEAN
 
 
 def in_order(sums, rows):
@@ -33,39 +30,39 @@ def aknn_scores(labels, rule, first):
     return scores
 
 
-def leave_out_scores(X, y, last, groups=None, weigh=None, tie_break="nearest"):
-    groups, table = np.arange(len(X)) if groups is None else groups, reference.sums(X, X)
+def leave_out_scores(X, y, last, groups=None, weigh=None, tie_break="nearest", measure=EUCLIDEAN):
+    groups, table = np.arange(len(X)) if groups is None else groups, measure.sums(X, X)
     n_right = np.zeros(last)
     for row in range(len(X)):
         others = in_order(table[row], np.flatnonzero(groups != groups[row]))
         for k in range(1, last + 1):
-            weights = weigh and weigh(np.sqrt(table[row, others[:k]]))
+            weights = weigh and weigh(measure.root(table[row, others[:k]]))
             n_right[k - 1] += reference.vote(y[others[:k]], weights, tie_break) == y[row]
     return n_right / len(X)
 
 
-def chain(table, y, row, rivals):
+def chain(table, y, row, rivals, measure=EUCLIDEAN):
     """The rows of one chain, and the length of each step including the last one back."""
     sides, rows, steps = [rivals, np.flatnonzero(y == y[row])], [row], []
     while len(rivals) and row not in rivals:
         side = sides[len(steps) % 2]
         reached = side[table[rows[-1], side].argmin()]
-        steps.append(math.sqrt(table[rows[-1], reached]))
+        steps.append(measure.root(table[rows[-1], reached]))
         if rows[-2:-1] == [reached]:
             break
         rows.append(reached)
     return rows, steps
 
 
-def template_reduction(X, y, alpha, multiclass="pairwise"):
+def template_reduction(X, y, alpha, multiclass="pairwise", measure=EUCLIDEAN):
     """The paper's form, which tests every even step of every chain."""
-    table, kept = reference.sums(X, X), []
+    table, kept = measure.sums(X, X), []
     for label in set(y):
         own = np.flatnonzero(y == label)
         sides = [y != label] if multiclass == "rest" else [y == c for c in set(y) - {label}]
         drops = []
         for side in sides:
-            chains = [chain(table, y, row, np.flatnonzero(side)) for row in own]
+            chains = [chain(table, y, row, np.flatnonzero(side), measure) for row in own]
             drops.append(
                 {
                     rows[j]
@@ -89,28 +86,28 @@ def scaled(X, queries):
     return (X - low) / width, None if queries is None else (queries - low) / width
 
 
-def neighborhoods(X, queries, delta, radius, metric="euclidean"):
+def neighborhoods(X, queries, delta, radius, measure=EUCLIDEAN):
     """Each query's sums, the other rows in neighbour order, and the members among those."""
-    for number, sums in enumerate(reference.sums(X, X if queries is None else queries, metric)):
+    for number, sums in enumerate(measure.sums(X, X if queries is None else queries)):
         others = [row for row in range(len(X)) if queries is not None or row != number]
-        rows, far = in_order(sums, others), reference.root(sums, metric)
+        rows, far = in_order(sums, others), measure.root(sums)
         d_min, d_max = far[rows[0]], far[rows[-1]]
         reach = d_min + delta * (d_max - d_min) if radius == "relative" else max(delta, d_min)
         yield sums, rows, [row for row in rows if far[row] <= reach]
 
 
-def nec_voters(X, queries, delta, radius, metric="euclidean"):
-    return [members for _, _, members in neighborhoods(X, queries, delta, radius, metric)]
+def nec_voters(X, queries, delta, radius, measure=EUCLIDEAN):
+    return [members for _, _, members in neighborhoods(X, queries, delta, radius, measure)]
 
 
-def fk3n_voters(X, y, queries, k, delta, radius, metric="euclidean"):
+def fk3n_voters(X, y, queries, k, delta, radius, measure=EUCLIDEAN):
     def profile(members):
         return [np.count_nonzero(y[members] == c) / len(members) for c in dict.fromkeys(y)]
 
-    around = nec_voters(X, None, delta, radius, metric)
+    around = nec_voters(X, None, delta, radius, measure)
     profiles = np.array([profile([row, *members]) for row, members in enumerate(around)])
     voters = []
-    for sums, rows, members in neighborhoods(X, queries, delta, radius, metric):
+    for sums, rows, members in neighborhoods(X, queries, delta, radius, measure):
         apart = reference.sums(profiles, [profile(members)])[0].round(12)
         similar = sorted(rows, key=apart.__getitem__)  # Python's sort is stable.
         voters.append(in_order(sums, {*rows[: math.ceil(k / 2)], *similar[: k // 2]}))

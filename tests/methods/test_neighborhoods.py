@@ -7,6 +7,7 @@ import gpuknn
 from gpuknn.estimators import neighborhood
 from gpuknn.search import by_class
 from tests import reference
+from tests.measures import Measure
 from tests.methods import literal
 from tests.reduction.literal import CASES, make_data
 
@@ -56,9 +57,9 @@ def test_training_rows_are_judged_by_the_others(monkeypatch, kind, metric, radiu
     X, y = make_data(kind, 4, n_rows=60)
     parameters = {"delta": delta, "radius": radius, "metric": metric, "scale": False}
     model = gpuknn.NeighborhoodClassifier(**parameters).fit(X, y)
-    assert_votes(model, None, y, literal.nec_voters(X, None, delta, radius, metric))
+    assert_votes(model, None, y, literal.nec_voters(X, None, delta, radius, Measure(metric)))
     model = gpuknn.FK3NClassifier(6, **parameters).fit(X, y)
-    assert_votes(model, None, y, literal.fk3n_voters(X, y, None, 6, delta, radius, metric))
+    assert_votes(model, None, y, literal.fk3n_voters(X, y, None, 6, delta, radius, Measure(metric)))
 
 
 @pytest.mark.parametrize("k", [1, 2, 45, 90])

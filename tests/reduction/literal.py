@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tests import reference
+from tests.measures import EUCLIDEAN
 
 
 def make_data(kind, n_classes, n_rows=90, seed=0):
@@ -31,43 +32,52 @@ def nearest(table, row, among, k=1):
     return among[np.argsort(table[row, among], kind="stable")[:k]]
 
 
-def central_row(X, y, label):
+def mean(rows):
+    return sum(rows.astype(np.float64)) / len(rows)
+
+
+def central_row(X, y, label, measure=EUCLIDEAN):
+    """The row nearest the class mean or, failing one, the medoid among 16 evenly spaced rows."""
     members = np.flatnonzero(y == label)
-    return members[reference.sums(X[members], [X[members].mean(axis=0)]).argmin()]
+    if measure.has_means:
+        return members[measure.sums([mean(X[members])], X[members]).argmin()]
+    tried = members[np.arange(16) * len(members) // 16]
+    return tried[sum(measure.sums(X[tried], X[members])).argmin()]
 
 
-def with_every_class(X, y, kept):
+def with_every_class(X, y, kept, measure=EUCLIDEAN):
     lost = set(y) - {y[row] for row in kept}
-    return sorted([*kept, *(central_row(X, y, label) for label in lost)])
+    return sorted([*kept, *(central_row(X, y, label, measure) for label in lost)])
 
 
-def wilson(X, y, k, repeat=False):
-    table, live = reference.sums(X, X), list(range(len(X)))
+def wilson(X, y, k, repeat=False, measure=EUCLIDEAN):
+    table, live = measure.sums(X, X), list(range(len(X)))
     while len(live) > 1:
         votes = [reference.vote(y[nearest(table, row, set(live) - {row}, k)]) for row in live]
         before, live = live, [row for row, vote in zip(live, votes, strict=True) if vote == y[row]]
         if not repeat or live == before:
             break
-    return with_every_class(X, y, live)
+    return with_every_class(X, y, live, measure)
 
 
-def tomek(X, y):
-    table, rows = reference.sums(X, X), set(range(len(X)))
-    other = {row: nearest(table, row, rows - {row})[0] for row in rows}
+def tomek(X, y, measure=EUCLIDEAN):
+    table, rows = measure.sums(X, X), set(range(len(X)))
+    other = {row: nearest(table, row, rows - {row} or rows)[0] for row in rows}
     linked = {row for row in rows if other[other[row]] == row and y[other[row]] != y[row]}
-    return with_every_class(X, y, rows - linked)
+    return with_every_class(X, y, rows - linked, measure)
 
 
-def holdout(X, y, test_size, seed):
-    table = reference.sums(X, X)
-    is_test = np.random.default_rng(seed).permutation(len(X)) < round(test_size * len(X))
+def holdout(X, y, test_size, seed, measure=EUCLIDEAN):
+    table = measure.sums(X, X)
+    n_test = min(max(1, round(test_size * len(X))), len(X) - 1)
+    is_test = np.random.default_rng(seed).permutation(len(X)) < n_test
     test, judges = np.flatnonzero(is_test), np.flatnonzero(~is_test)
     right = [row for row in test if y[nearest(table, row, judges)[0]] == y[row]]
-    return with_every_class(X, y, right)
+    return with_every_class(X, y, right, measure)
 
 
-def multiedit(X, y, n_splits, patience, seed):
-    table, rng = reference.sums(X, X), np.random.default_rng(seed)
+def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN):
+    table, rng = measure.sums(X, X), np.random.default_rng(seed)
     live, calm = np.arange(len(X)), 0
     while calm < patience and len(live) >= n_splits:
         blocks = rng.permutation(len(live)) % n_splits
@@ -76,11 +86,11 @@ def multiedit(X, y, n_splits, patience, seed):
             for row, block in zip(live, blocks, strict=True)
         ]
         live, calm = live[is_right], calm + 1 if all(is_right) else 0
-    return with_every_class(X, y, live)
+    return with_every_class(X, y, live, measure)
 
 
-def hart(X, y, order):
-    table, store, size = reference.sums(X, X), {order[0]}, 0
+def hart(X, y, order, measure=EUCLIDEAN):
+    table, store, size = measure.sums(X, X), {order[0]}, 0
     while len(store) > size:
         size = len(store)
         for row in order:
@@ -89,9 +99,9 @@ def hart(X, y, order):
     return sorted(store)
 
 
-def fcnn(X, y):
-    table, store = reference.sums(X, X), set()
-    nominees = {central_row(X, y, label) for label in set(y)}
+def fcnn(X, y, measure=EUCLIDEAN):
+    table, store = measure.sums(X, X), set()
+    nominees = {central_row(X, y, label, measure) for label in set(y)}
     while nominees:
         store |= nominees
         cells = {}

@@ -1,0 +1,24 @@
+import argparse
+import sys
+import traceback
+from collections import Counter
+
+from tests.differential.runner import run_case
+
+parser = argparse.ArgumentParser(
+    "python -m tests.differential", description="Compare seeded random cases with direct float64."
+)
+parser.add_argument("count", type=int)
+parser.add_argument("first_seed", type=int, nargs="?", default=0)
+arguments = parser.parse_args()
+
+agreed, failed = Counter(), []
+for seed in range(arguments.first_seed, arguments.first_seed + arguments.count):
+    try:
+        agreed[run_case(seed)] += 1
+    except Exception:
+        failed.append(seed)
+        print(f"Seed {seed} fails.", traceback.format_exc(), sep="\n", file=sys.stderr)
+print(", ".join(f"{name} {count:,}" for name, count in agreed.most_common()))
+print(f"{agreed.total():,} of {arguments.count:,} cases agree with direct float64.")
+sys.exit(f"These seeds fail: {failed}" if failed else 0)
