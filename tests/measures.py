@@ -54,7 +54,7 @@ class Measure:
         return {"metric": metric, "p": self.p, "metric_params": self.params or None}
 
     def learn(self, X, y):
-        return replace(self, X=np.asarray(X, np.float64), y=y)
+        return replace(self, X=np.ascontiguousarray(X, np.float64), y=y)
 
     def sums(self, X, queries):
         """Distances before any root: (queries, rows)."""
@@ -119,8 +119,9 @@ class Measure:
             return (a != b).astype(float)
         scale = present.max() - present.min()
         if self.name == "hvdm":
-            mean = present.min() + sum(present - present.min()) / len(present)
-            scale = 4 * np.sqrt(sum((present - mean) ** 2) / len(present))
+            # NumPy adds a table's columns in another order than it adds one column.
+            mean = present.min() + np.nansum(self.X - present.min(), axis=0)[j] / len(present)
+            scale = 4 * np.sqrt(np.nansum((self.X - mean) ** 2, axis=0)[j] / len(present))
         return (np.abs(a - b) / scale) ** (1 if self.name == "gower" else 2)
 
     def root(self, sums):

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import cached_property
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -12,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..backend.place import Array, Place, place_of, to_numpy
 from ..search.building import checked_queries, extended
+from ..search.columns import check_column_names, column_names
 from ..search.index import Index
 from ..search.metrics import MIXED_METRICS
 from ..search.sparse import is_sparse
@@ -42,6 +44,7 @@ class IndexedEstimator(BaseEstimator):
     n_jobs: int | None
     _index: Index
     _home: Place  # where the training rows came from, which is where answers about them go
+    _column_names: list[Any] | None = None  # scikit-learn keeps them only if they are text
     #: Set by estimators that reach their rows only through searches, `take` and `subset`.
     _takes_sparse: ClassVar[bool] = False
     _takes_precomputed: ClassVar[bool] = False
@@ -69,22 +72,27 @@ class IndexedEstimator(BaseEstimator):
         """ "portable" or "tuned"."""
         return self._fitted_index().engine_name
 
+    @cached_property
+    def _fitted_metric(self) -> tuple[Any, float, dict[str, Any] | None]:
+        """The metric's parameters as of `fit` or `load`, which `set_params` does not change."""
+        check_is_fitted(self)
+        return self.metric, self.p, self.metric_params
+
     @property
     def effective_metric_(self) -> Any:
         """`metric`, with Minkowski's by its own name where it has one."""
-        params = self.effective_metric_params_
-        if self.metric != "minkowski" or params:
-            return self.metric
-        return _NAMED_POWERS[(self.metric_params or {}).get("p", self.p)]
+        metric, p, params = self._fitted_metric
+        if metric != "minkowski" or self.effective_metric_params_:
+            return metric
+        return _NAMED_POWERS[(params or {}).get("p", p)]
 
     @property
     def effective_metric_params_(self) -> dict[str, Any]:
         """The parameters that go with `effective_metric_`."""
-        check_is_fitted(self)
-        params = dict(self.metric_params or {})
-        if self.metric != "minkowski":
-            return params
-        params = {"p": self.p, "w": None} | params
+        metric, p, given = self._fitted_metric
+        if metric != "minkowski":
+            return dict(given or {})
+        params = {"p": p, "w": None} | (given or {})
         return {} if params["p"] in _NAMED_POWERS and params["w"] is None else params
 
     def _fitted_index(self) -> Index:
@@ -128,13 +136,16 @@ class IndexedEstimator(BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
         elif X is not None:
             validate_data(self, X if hasattr(X, "shape") else index.rows, skip_check_array=True)
-        self._home = self._home if X is None else place_of(X)
+        if X is not None:
+            self._home, self._column_names = place_of(X), column_names(X)
+            self._fitted_metric = self.metric, self.p, self.metric_params
         self._index, self.n_samples_fit_ = index, index.n_rows
         index.place.wait()  # The next call may come on another CUDA stream.
 
     def _check_features(self, X: Any) -> None:
         if hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            check_column_names(X, self._column_names, "X")
         shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and shape[1] != self.n_features_in_:
             raise ValueError(

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from ..backend.blocks import block_rows, spans
 from ..backend.place import HOST, Array, Place, place_of
 from ..search.building import build_index, checked_queries, learnt
+from ..search.columns import check_column_names, column_names
 from ..search.index import Index
 from ..search.metrics import Mixed, make_metric
 from .labels import check_labels, encode_labels
@@ -73,6 +74,7 @@ def knn(
         device of the queries.
     """
     index = index_of(X, metric, p, metric_params, device=device, n_jobs=n_jobs, copy=False)
+    check_column_names(queries, column_names(X), "queries")
     checked = None if queries is None else checked_queries(index, queries, "queries")
     k = index.check_k(k, queries is None, "k")
     return find_neighbors(index, checked, k, place_of(X if queries is None else queries))

@@ -1,6 +1,7 @@
 """Classifiers that use many values of k, all from one search."""
 
 from copy import copy
+from functools import cached_property
 from typing import Any, Self
 
 from ..backend import ops
@@ -63,6 +64,14 @@ class AKNNClassifier(NeighborVoter):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows `X` and their labels `y`."""
+        self._default_k()
+        index, labels = self._index_and_labels(X, y)
+        self._adopt(X, index)
+        self._adopt_labels(labels)
+        return self
+
+    def _default_k(self) -> int:
+        """The last k. All parameters of the vote are checked here, as they may follow `fit`."""
         last = check_count(self.max_neighbors, "max_neighbors")
         if not isinstance(self.rule, str) or self.rule not in RULES:
             raise ValueError(f"rule must be one of {list(RULES)}; got {self.rule!r}.")
@@ -71,13 +80,7 @@ class AKNNClassifier(NeighborVoter):
             raise ValueError(
                 f"min_neighbors must be None or from 1 to max_neighbors = {last}; got {first!r}."
             )
-        index, labels = self._index_and_labels(X, y)
-        self._adopt(X, index)
-        self._adopt_labels(labels)
-        return self
-
-    def _default_k(self) -> int:
-        return self.max_neighbors
+        return last
 
     def _ballots(self, matches: Matches) -> tuple[Array, Array]:
         codes, (merge_votes, first) = (
@@ -143,11 +146,12 @@ class KNeighborsClassifierCV(NeighborVoter):
         self.n_jobs = n_jobs
         self.device = device
 
-    @property
+    # The vote stays as of `fit` or `load`, since k was chosen for it.
+    @cached_property
     def _weighting(self) -> Weighting:  # type: ignore[override]
         return Weighting(self.weights, self.temperature)
 
-    @property
+    @cached_property
     def _tie_break(self) -> str:  # type: ignore[override]
         return self.tie_break
 
@@ -161,7 +165,7 @@ class KNeighborsClassifierCV(NeighborVoter):
         """
         last = check_count(self.max_neighbors, "max_neighbors")
         check_tie_break(self.tie_break)
-        Weighting(self.weights, self.temperature)
+        rules = Weighting(self.weights, self.temperature), self.tie_break
         index, labels = self._index_and_labels(X, y)
         xp, n_left_out, group_codes = index.place.xp, 1, None
         with index.place.active():
@@ -173,11 +177,14 @@ class KNeighborsClassifierCV(NeighborVoter):
             # A copy does the voting, so that an interrupted fit leaves this estimator as it was.
             judge = copy(self)
             judge._index, judge._labels = index, labels
+            judge._weighting, judge._tie_break = rules
             n_right = judge._count_right(last, group_codes)
             scores = xp.astype(n_right, xp.float64) / index.n_rows
-            self.n_neighbors_: int = int(xp.argmax(n_right)) + 1
+            best = int(xp.argmax(n_right)) + 1
         self._adopt(X, index)
         self._adopt_labels(labels)
+        self._weighting, self._tie_break = rules
+        self.n_neighbors_: int = best
         self.cv_scores_ = self._home.put(scores)
         return self
 

@@ -1,7 +1,7 @@
 """Classifiers that decide from the classes within a radius, which each query sets for itself."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
@@ -61,12 +61,16 @@ class _NeighborhoodEstimator(IndexedClassifier):
     scale: bool
     _scaling: RangeScaling | None
 
+    @property
+    def _radius(self) -> Radius:
+        return Radius(self.radius, self.delta)
+
     def _scaled_index(self, X: Any, y: Any) -> tuple[Index, Labels, RangeScaling | None]:
         if self.scale:
             index, labels = self._index_and_labels(X, y, copy=False)
-            # Mixed-column metrics scale for themselves; bits and angles have no range to scale by.
-            metric = index.metric
-            if (metric.has_means or callable(self.metric)) and not metric.allows_gaps:
+            # Bits and angles have no range to scale by, and the others have scales of their own.
+            has_ranges = index.metric.has_means or callable(self.metric)
+            if has_ranges and self.metric not in ("seuclidean", "mahalanobis"):
                 with index.place.active():
                     scaling = RangeScaling.of(index)
                     scaled = scaling.apply(index, index.rows)
@@ -90,8 +94,8 @@ class _NeighborhoodEstimator(IndexedClassifier):
             shape, dtype = ((0, labels.n_classes), float) if as_probabilities else (0, int)
             return HOST.empty(shape, dtype), home
         decide = self._probabilities if as_probabilities else self._winners
-        radius = Radius(self.radius, self.delta)
-        return _map_neighborhoods(index, labels, radius, k, decide, queries, self._scaling), home
+        answers = _map_neighborhoods(index, labels, self._radius, k, decide, queries, self._scaling)
+        return answers, home
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
@@ -115,8 +119,8 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
         d_min + delta * (d_max - d_min), from the query's nearest and farthest training rows; or
         max(delta, d_min). Either way a neighbourhood is never empty.
     scale : bool
-        Scale each column to [0, 1] by its training range. Metrics for mixed columns, bits or
-        angles are never scaled.
+        Scale each column to [0, 1] by its training range. "seuclidean", "mahalanobis" and the
+        metrics for mixed columns, bits or angles are never scaled.
     metric, p, metric_params, n_jobs, device
         As for `NearestNeighbors`.
 
@@ -228,8 +232,13 @@ class FK3NClassifier(_NeighborhoodEstimator):
             profiles = index_profiles(index, shares, order)
         self._adopt(X, index)
         self._adopt_labels(labels)
-        self._scaling, self._profiles = scaling, profiles
+        self._scaling, self._profiles, self._radius = scaling, profiles, radius
         return self
+
+    @cached_property
+    def _radius(self) -> Radius:
+        """As of `fit` or `load`: a query's profile must be made as the training rows' were."""
+        return super()._radius
 
     def _n_nearest(self, leave_self_out: bool) -> int:
         return (self._index.check_k(self.n_neighbors, leave_self_out) + 1) // 2

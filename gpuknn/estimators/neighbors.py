@@ -36,7 +36,7 @@ class KNeighborsMixin(IndexedEstimator):
         if k is None:
             k = self._default_k()
             if self._caps_k:
-                k = max(1, min(k, self._index.n_rows - leave_self_out))
+                k = max(1, min(check_count(k, "n_neighbors"), self._index.n_rows - leave_self_out))
         return self._index.check_k(k, leave_self_out)
 
     def _graph_width(self) -> int:

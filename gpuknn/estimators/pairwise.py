@@ -4,6 +4,7 @@ from typing import Any
 
 from ..backend.place import Array, place_of
 from ..search.building import checked_queries
+from ..search.columns import check_column_names, column_names
 from ..search.index import MAX_RESULTS
 from ..search.metrics import Precomputed
 from ..search.pairwise import all_distances
@@ -42,6 +43,7 @@ def pairwise_distances(
     )
     if isinstance(index.metric, Precomputed):
         raise ValueError("metric='precomputed' says that A holds the distances already.")
+    check_column_names(A, column_names(B), "A")
     queries = index.rows if B is None else checked_queries(index, A, "A")
     if queries.shape[0] * index.n_rows > MAX_RESULTS:
         raise ValueError(

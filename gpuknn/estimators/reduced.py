@@ -1,6 +1,7 @@
 """Reducers and a classifier as one estimator."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
@@ -63,8 +64,8 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         for reducer in reducers:
             X, y = reducer.fit_resample(X, y)
         k = getattr(classifier, "n_neighbors", None)
-        if reducers and isinstance(k, int):
-            classifier.set_params(n_neighbors=min(k, _n_rows(y)))
+        if reducers and isinstance(k, Integral):
+            classifier.set_params(n_neighbors=min(int(k), _n_rows(y)))
         self.classifier_, self.reducers_ = classifier.fit(X, y), reducers
         self.sample_indices_ = _rows_left(reducers)
         self.n_samples_fit_ = _n_rows(y)

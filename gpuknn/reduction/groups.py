@@ -6,10 +6,11 @@ import numpy as np
 
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import Array, place_of, to_numpy
+from ..backend.place import HOST, Array, place_of, to_numpy
 from ..search.direct import pair_sums
 from ..search.index import Index
 from ..search.metrics.base import widened
+from ..search.sparse import is_sparse
 
 # Trying every row of a group as its medoid would take time quadratic in its size.
 _MEDOID_TRIES = 16
@@ -63,6 +64,24 @@ def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Arra
     return group_totals(index, rows, groups, n_groups, ones) / sizes[:, None]
 
 
+def ordered_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
+    """`group_means` with the same bits on any device and budget: the host adds row after row."""
+    from scipy.sparse import csr_array
+
+    members, totals = to_numpy(groups), np.zeros((n_groups, index.n_columns))
+    for block in spans(rows.shape[0], block_rows(HOST, 48 * index.n_columns + 128)):
+        met, slots = np.unique(members[block], return_inverse=True)
+        # A sparse product adds its terms in order, so each total goes on from where it stood.
+        values = index.take(rows[block])
+        terms = np.concat(
+            [totals[met], values.toarray() if is_sparse(values) else to_numpy(values)]
+        )
+        cells = np.concat([np.arange(len(met)), slots]), np.arange(len(terms))
+        totals[met] = csr_array((np.ones(len(terms)), cells)) @ terms
+    totals /= np.maximum(1, np.bincount(members, minlength=n_groups))[:, None]
+    return index.place.put(totals)
+
+
 def sums_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
     """The sum from each of `rows` to the one of `points` that is `chosen` for it."""
 
@@ -81,7 +100,7 @@ def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Arr
     """
     if not index.metric.has_means:
         return _medoids(index, rows, groups, n_groups)
-    sums = sums_to_points(index, rows, group_means(index, rows, groups, n_groups), groups)
+    sums = sums_to_points(index, rows, ordered_means(index, rows, groups, n_groups), groups)
     return ops.take(rows, least_of_groups(groups, sums))
 
 

@@ -11,7 +11,7 @@ from ..backend.place import Array, to_numpy
 from ..backend.progress import progress
 from ..search.index import Index
 from .classes import Classes
-from .groups import central_rows, group_means
+from .groups import central_rows, group_means, ordered_means
 
 MAX_ROUNDS = 100
 # Medoids come from a few tries, so their rounds need not come to rest.
@@ -46,7 +46,7 @@ def class_prototypes(
     if max(counts) == 1 and real_rows:
         return Prototypes.of_rows(index, classes, central_rows(index, everyone, *classes))
     if max(counts) == 1:
-        return Prototypes(group_means(index, everyone, *classes), place.arange(classes.n_classes))
+        return Prototypes(ordered_means(index, everyone, *classes), place.arange(classes.n_classes))
     by_class = xp.argsort(classes.codes, stable=True)
     edges = pairwise([0, *to_numpy(classes.sizes()).cumsum().tolist()])
     parts = []

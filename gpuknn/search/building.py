@@ -116,6 +116,8 @@ def checked_queries(index: Index, data: Any, name: str = "X") -> Array:
     """`index.check_queries`, which here takes sparse queries for dense training rows too."""
     if is_sparse(data) and not isinstance(index, SparseIndex) and not index.metric.allows_gaps:
         data = DenseOnDemand(as_csr(check_shape(data, name)))
+    if index.metric.needs_host and is_foreign_array(data):
+        data = to_numpy(data)
     return index.check_queries(data, name)
 
 

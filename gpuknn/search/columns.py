@@ -28,6 +28,26 @@ def is_frame(data: object) -> bool:
     return hasattr(data, "columns") and hasattr(data, "dtypes")
 
 
+def column_names(data: Any) -> list[Any] | None:
+    return list(data.columns) if is_frame(data) else None
+
+
+def check_column_names(data: Any, known: list[Any] | None, name: str) -> None:
+    """Refuse a frame whose columns are not the `known` ones, in their order.
+
+    Numbers as names may be pandas' defaults, so they are refused only if they changed places.
+    """
+    given = column_names(data)
+    if given is None or known is None or given == known or len(given) != len(known):
+        return
+    if set(given) == set(known) or all(isinstance(each, str) for each in (*given, *known)):
+        at = next(at for at, each in enumerate(given) if each != known[at])
+        raise ValueError(
+            f"Column {at} of {name} is {given[at]!r}, but that of the training rows is "
+            f"{known[at]!r}. Pass the same columns, in the same order."
+        )
+
+
 def is_numeric(data: object) -> bool:
     """Whether `data` is an array whose columns can only be numbers."""
     is_plain = isinstance(data, np.ndarray) and not isinstance(data, np.ma.MaskedArray)
@@ -71,9 +91,15 @@ def _kind(values: Any) -> str:
     return "time" if kind in _TIME_KINDS else "flag" if kind == "boolean" else "text"
 
 
+def _native(values: Any) -> Any:
+    """pandas computes in the machine's byte order only."""
+    is_native = getattr(values.dtype, "isnative", True)
+    return values if is_native else values.astype(values.dtype.newbyteorder("="))
+
+
 def read_columns(table: Any) -> list[Column]:
     """The columns of a frame, or of a two-dimensional NumPy array."""
-    return [Column(name, values, _kind(values)) for name, values in _named_series(table)]
+    return [Column(name, _native(values), _kind(values)) for name, values in _named_series(table)]
 
 
 def as_table(data: Any) -> Any:

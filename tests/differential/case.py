@@ -12,7 +12,17 @@ from tests.search.cases import awkward_rows
 _COMMON = ["euclidean"] * 14 + ["cosine", "manhattan"] * 4 + ["chebyshev", "minkowski"] * 2
 _RARE = ["sqeuclidean", "correlation", "seuclidean", "mahalanobis", "hamming", "canberra"]
 _METRICS = [*_COMMON, *_RARE, *MIXED, "braycurtis", "nan_euclidean", "flags", "function"]
-_SPARSE_METRICS = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "hamming", *FLAGS)
+_SPARSE_METRICS = (
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "chebyshev",
+    "cosine",
+    "hamming",
+    *FLAGS,
+)
+# Functions are slow. Beyond one block of rows, deviations are added in an order of their own.
+_MOST_ROWS = {"function": 20, "hvdm": 200}
 _DTYPES = ["f8"] * 6 + ["f4"] * 4 + ["u1"] * 2 + ["f2", "i1", "i2", "i4", "i8", "u2", "bool"]
 
 
@@ -88,7 +98,7 @@ class Case:
         names += ["precomputed"] * ("precomputed" in takes)
         n_columns = int(pick(rng, [6, 6, 20, 70]) ** rng.random() + 0.5)
         measure = _draw_measure(rng, names, n_columns, any_power)
-        most_rows = min(most_rows, 20) if measure.name == "function" else most_rows
+        most_rows = min(most_rows, _MOST_ROWS.get(measure.name, most_rows))
         self.n_rows = n_rows = int(2 * (most_rows / 2) ** rng.random() ** 0.5)
         rows = awkward_rows(rng, n_rows + int(rng.integers(1, 12)), n_columns)
         dtype = pick(rng, _DTYPES if is_numpy else [d for d in _DTYPES if d not in ("f2", "u2")])

@@ -73,7 +73,9 @@ def chains(case):
         case.give(case.X), case.lib(y), against=against, **case.options
     )
     table = case.measure.sums(case.X, case.X)
-    for row, (indices, distances, length) in enumerate(zip(*map(case.lib.back, found), strict=True)):
+    for row, (indices, distances, length) in enumerate(
+        zip(*map(case.lib.back, found), strict=True)
+    ):
         rivals = np.flatnonzero(y != y[row] if against is None else y == against)
         rows, steps = chain(table, y, row, rivals, case.measure)
         assert (indices[:length].tolist(), distances[: length - 1].tolist()) == (rows, steps[:-1])

@@ -39,7 +39,7 @@ CHECKS = [
 _DRAWS = [check for check in CHECKS for _ in range(check[1])]
 _SHARE_OF_KNN = 0.15
 # The first two are NumPy's, tuned and portable. The other libraries are many times slower.
-_LIBRARIES = [LIBRARIES[0]] * 50 + [LIBRARIES[1]] * 15 + LIBRARIES[2:]
+_LIBRARIES = [LIBRARIES[0]] * 100 + [LIBRARIES[1]] * 30 + LIBRARIES[2:]
 # With these, small data takes the routes that are meant for large data.
 _LOW_THRESHOLDS = [
     (by_class, "_TERMS_PER_SEARCH", 1500),

@@ -42,7 +42,9 @@ def assert_votes(case, model, queries, ballots, tie_break="nearest"):
     winners = [reference.vote(labels, weights, tie_break) for labels, weights in ballots]
     case.assert_equal(model.predict(asked), winners)
     shares = model.predict_proba(asked)
-    expected = [(labels == classes[:, None]) @ weights / weights.sum() for labels, weights in ballots]
+    expected = [
+        (labels == classes[:, None]) @ weights / weights.sum() for labels, weights in ballots
+    ]
     case.assert_close(shares, expected, atol=1e-300)
     assert classes[case.lib.back(shares).argmax(axis=1)].tolist() == winners
 

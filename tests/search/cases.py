@@ -1,10 +1,9 @@
 """Seeded searches on awkward data, each run under a plan that is drawn at random too.
 
 A plan may change the time taken and nothing else, so even a foolish one must give exact answers.
-`python -m tests.search.cases COUNT [FIRST_SEED]` runs many of them.
+`python -m tests.differential COUNT [FIRST_SEED]` runs many of them.
 """
 
-import sys
 from dataclasses import replace
 from unittest import mock
 
@@ -88,11 +87,3 @@ def check_case(seed, convert=np.asarray, most_rows=1200):
     for ours, expected in zip(found, reference.knn(X, queries, k, metric), strict=True):
         assert place_of(ours) == place_of(convert(X))
         np.testing.assert_array_equal(place_of(X).put(ours), expected, f"case {seed}")
-
-
-if __name__ == "__main__":
-    count, first = int(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 0
-    for seed in range(first, first + count):
-        with gpuknn.config_context(engine="tuned" if seed % 4 else "portable"):
-            check_case(seed)
-    print(f"{count} cases agree with direct float64")

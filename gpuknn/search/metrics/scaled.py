@@ -23,9 +23,9 @@ _LARGEST_SCREEN_ERROR = 2.0**-20
 
 
 def host_blocks(rows: Array) -> Iterator[Array]:
-    """The rows on the host in float64, a few at a time."""
+    """The rows on the host in float64, a few at a time. Their layout sets the order of a sum."""
     for block in spans(rows.shape[0], _BLOCK_VALUES // rows.shape[1]):
-        yield widened(to_numpy(rows[block, :]))
+        yield np.ascontiguousarray(to_numpy(rows[block, :]), np.float64)
 
 
 def _column_means(rows: Array) -> Array:
