@@ -1,5 +1,7 @@
 """`gpuknn shrink`."""
 
+import re
+
 import click
 
 from .common import aligned, computing, note
@@ -12,6 +14,9 @@ def _amount(_ctx: click.Context, option: click.Parameter, text: str | None) -> f
     if text is None:
         return None
     number = text.strip().removesuffix("%").replace(",", ".")
+    if re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+", text.strip()):
+        digits = number.replace(".", "")
+        raise click.BadParameter(f"{text!r} could be a share or a count. Write {digits}, or use %.")
     try:
         value = int(number) if number.isdigit() else float(number)
     except ValueError:

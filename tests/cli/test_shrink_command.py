@@ -33,5 +33,7 @@ def test_mistakes(refusal, people):
     words = "shrink", "train.csv", "--label", "grade", "-o", "m"
     assert "either --keep or --max-loss" in refusal(*words, exit_code=2)
     assert "no number" in refusal(*words, "--keep", "few", exit_code=2)
+    for thousand in ("1,000", "1.000"):
+        assert "Write 1000" in refusal(*words, "--keep", thousand, exit_code=2)
     assert "3 classes" in refusal(*words, "--keep", "1%")
     assert not Path("m").exists()
