@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -140,15 +140,21 @@ def single_threaded_blas() -> Iterator[None]:
 
 
 def run_tasks(
-    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int, *, blas: bool = True
+    work: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    threads: int,
+    *,
+    blas: bool = True,
+    long: bool = False,
 ) -> list[Result]:
     """`[work(task) for task in tasks]` on up to `threads` threads, which share the scratch space.
 
-    `blas=False` says that `work` makes no matrix product.
+    `blas=False` says that `work` makes no matrix product. `long` says that it stays in compiled
+    code for long, watching `stop_flag`; the calling thread then only waits, to hear Ctrl-C.
     """
     if _stop_flag.get() is not _NEVER_STOPPED:
         return [work(task) for task in tasks]
-    if len(tasks) <= 1:
+    if len(tasks) <= 1 and not long:
         # Once woken, BLAS's threads spin for a while, on the cores that ours will need next.
         with single_threaded_blas() if blas and threads > 1 else nullcontext():
             return [work(task) for task in tasks]
@@ -172,9 +178,12 @@ def run_tasks(
             raise
 
     with single_threaded_blas() if blas else nullcontext():
-        helpers = [_workers.pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
+        helpers: list[Future[None]] = []
         try:
-            copy_context().run(drain)
+            for _ in range(threads if long else threads - 1):
+                helpers.append(_workers.pool.submit(copy_context().run, drain))
+            if not long:
+                copy_context().run(drain)
             for helper in helpers:
                 helper.result()
         finally:

@@ -22,6 +22,8 @@ from .records import MAX_LEAF_ROWS, TILE_QUERIES
 _BLOCK_QUERIES = 76 * TILE_QUERIES
 # Below this much work in a call, waking another thread costs more than it saves.
 _MIN_THREAD_NS = 200_000
+# A block that should take this long may, if it refines most rows, take a second.
+_LONG_NS = 30e6
 
 
 class _Shape(NamedTuple):
@@ -131,5 +133,6 @@ def launch(
         most = min(most, max(4 * TILE_QUERIES, 2**15 // k))
     # Equal blocks, as many as keep every thread busy to the end.
     size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
-    run_tasks(search, spans(n_queries, min(most, size + -size % TILE_QUERIES)), threads, blas=False)
+    size = min(most, size + -size % TILE_QUERIES)
+    run_tasks(search, spans(n_queries, size), threads, blas=False, long=size * query_ns > _LONG_NS)
     return found
