@@ -10,7 +10,7 @@ from pathlib import Path
 
 # Some machines pin OpenBLAS to an old kernel, which would slow NumPy and flatter our ratios.
 _SLOW_BLAS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-_SUPPORT = ("__main__", "harness", "peers", "race")
+_SUPPORT = ("__main__", "chart", "harness", "peers", "race")
 
 
 def main() -> int:

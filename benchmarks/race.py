@@ -3,10 +3,12 @@
 import time
 import warnings
 from collections.abc import Collection
+from unittest import mock
 
 import numpy as np
 
 import gpuknn
+from gpuknn.search.cpu.prepare import INTEGERS
 from tests import reference
 
 from . import peers
@@ -67,18 +69,22 @@ def race(
     k: int = 10,
     metric: str = "euclidean",
     among: Collection[str] | None = None,
-) -> float:
-    """Print a row of `COLUMNS`, and return how many times as fast gpuknn was."""
+    also_float32: bool = False,
+) -> None:
+    """Print a row of `COLUMNS` and, if asked, another with the kernel's integer screens off."""
     fits = peers.installed(split.X.shape[1], metric)
     fits = {name: fit for name, fit in fits.items() if among is None or name in among}
-    ours, predicted = _seconds(peers.gpuknn_fit, split, k, metric)
+    runs = {case: _seconds(peers.gpuknn_fit, split, k, metric)}
+    if also_float32:
+        with mock.patch.dict(INTEGERS, clear=True):
+            runs[f"{case}, float32 screen"] = _seconds(peers.gpuknn_fit, split, k, metric)
     with warnings.catch_warnings(action="ignore"):
         times = {
             name: _seconds(fits[name], split, k, metric)[0]
             for name in _contenders(fits, split, k, metric)
         }
     best = min(times, key=times.__getitem__)
-    shape, ratio = "{:,} x {:,}".format(*split.X.shape), times[best] / ours
-    cells = case, shape, f"{len(split.queries):,}", ours, best, times[best], f"{ratio:.1f}x"
-    bench.row(*cells, correct=is_exact(split, k, metric, predicted))
-    return ratio
+    size = "{:,} x {:,}".format(*split.X.shape), f"{len(split.queries):,}"
+    for name, (ours, predicted) in runs.items():
+        cells = name, *size, ours, best, times[best], f"{times[best] / ours:.1f}x"
+        bench.row(*cells, correct=is_exact(split, k, metric, predicted))

@@ -19,13 +19,13 @@ def _headline(bench: Bench) -> None:
     bench.table("Fit and predict, k = 10, float32", *COLUMNS)
     for n_columns in (16, 128):
         if bench.wants(case := f"Gaussian {n_columns}"):
-            race(bench, case, gaussian(200_000, n_columns, 5000))
+            race(bench, case, gaussian(200_000, n_columns, 5000), also_float32=True)
     if bench.wants(case := "embeddings, cosine"):
         race(bench, case, embeddings(500_000, 384, 10_000), metric="cosine")
     found = sorted(path.stem for path in bench.data.glob("*.npz")) if bench.data else []
     for name in [name for name in _KNOWN_SETS if name in found] or found:
         if bench.wants(f"set {name}"):
-            race(bench, name, bench.load(name))
+            race(bench, name, bench.load(name), also_float32="mnist" in name)
 
 
 def _variants(bench: Bench) -> None:
