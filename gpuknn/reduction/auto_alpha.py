@@ -7,6 +7,7 @@ import numpy as np
 from ..backend import ops
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array
+from ..search.building import blind_to_others
 from ..search.index import Index
 from ..search.rows import row_length
 from ..voting import vote
@@ -35,6 +36,7 @@ def choose_alpha(
     allowed_errors = math.floor(TOLERANCE * held.shape[0])
     if not allowed_errors:
         return math.inf  # One row is more than the tolerance, so these rows cannot tell.
+    index = blind_to_others(index, classes.codes, rest)
     xp, truth = index.place.xp, ops.take(classes.codes, held)
 
     def n_right(voters: Array) -> int:

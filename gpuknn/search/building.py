@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ..backend import ops
 from ..backend.config import check_device, setting
 from ..backend.growth import appended
 from ..backend.place import HOST, Array, is_foreign_array, to_numpy
@@ -109,6 +110,14 @@ def learnt(index: Index, classes: Array | None = None) -> Index:
         return index
     with index.place.active():
         metric = index.metric.learn(index.rows, classes)
+    return replace(index, metric=metric, _layout=None, _queries_seen=0)
+
+
+def blind_to_others(index: Index, classes: Array, rows: Array) -> Index:
+    """`index` with a metric that has seen the classes of `rows` only, to judge the others by."""
+    if not (isinstance(index.metric, Mixed) and index.metric.profiles):
+        return index
+    metric = learnt(index.subset(rows), ops.take(classes, rows)).metric
     return replace(index, metric=metric, _layout=None, _queries_seen=0)
 
 

@@ -11,6 +11,7 @@ from ..backend.place import Array, to_numpy
 from ..reduction.among import nearest_among, nearest_in
 from ..reduction.classes import Classes
 from ..reduction.quantization import N_NEAREST
+from ..search.building import blind_to_others
 from ..search.index import Index
 from ..search.matches import Matches
 from ..voting import vote
@@ -75,10 +76,11 @@ class Jury:
     ) -> None:
         self.index, self.classes, self.advance = index, classes, advance
         self.trials: list[Trial] = []
-        self.folds = [
-            (Source(index, classes, ops.flatnonzero(~is_held), seed), is_held)
-            for is_held in map(index.place.put, _folds(to_numpy(classes.codes), seed))
-        ]
+        self.folds: list[tuple[Source, Array]] = []
+        for is_held in map(index.place.put, _folds(to_numpy(classes.codes), seed)):
+            rest = ops.flatnonzero(~is_held)
+            blind = blind_to_others(index, classes.codes, rest)
+            self.folds.append((Source(blind, classes, rest, seed), is_held))
 
     def try_all_rows(self) -> Trial:
         """The full model. If every class has one row, there is nothing to judge it by."""
@@ -100,7 +102,7 @@ class Jury:
         return self.trials[-1]
 
     def _judge(self, method: str, budget: int, source: Source, is_held: Array) -> _Marks:
-        index, held = self.index, ops.flatnonzero(is_held)
+        index, held = source.index, ops.flatnonzero(is_held)
         if method == ALL_ROWS:
             size, codes = source.rows.shape[0], self.classes.codes
             found = nearest_among(index, held, ~is_held, min(_MOST_NEIGHBORS, size))
