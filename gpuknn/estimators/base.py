@@ -2,9 +2,8 @@
 
 import math
 import warnings
-from functools import cached_property
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..backend.place import Array, Place, place_of, to_numpy
 from ..search.building import checked_queries, extended
-from ..search.columns import check_column_names, column_names
+from ..search.columns import check_column_names, column_names, is_frame
 from ..search.index import Index
 from ..search.metrics import MIXED_METRICS
 from ..search.sparse import is_sparse
@@ -44,7 +43,7 @@ class IndexedEstimator(BaseEstimator):
     n_jobs: int | None
     _index: Index
     _home: Place  # where the training rows came from, which is where answers about them go
-    _column_names: list[Any] | None = None  # scikit-learn keeps them only if they are text
+    _column_names: list[Any] | None = None  # if they are not text, which scikit-learn keeps
     #: Set by estimators that reach their rows only through searches, `take` and `subset`.
     _takes_sparse: ClassVar[bool] = False
     _takes_precomputed: ClassVar[bool] = False
@@ -72,24 +71,30 @@ class IndexedEstimator(BaseEstimator):
         """ "portable" or "tuned"."""
         return self._fitted_index().engine_name
 
-    @cached_property
-    def _fitted_metric(self) -> tuple[Any, float, dict[str, Any] | None]:
-        """The metric's parameters as of `fit` or `load`, which `set_params` does not change."""
-        check_is_fitted(self)
-        return self.metric, self.p, self.metric_params
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those that `fit` has built on, such as the metric, await the next fit."""
+        if self.__sklearn_is_fitted__():
+            self.__dict__.setdefault("_params_at_fit", self.get_params(deep=False))
+        return super().set_params(**params)
+
+    def _as_fitted(self, *names: str) -> list[Any]:
+        """The values that the named parameters had at `fit`."""
+        values = self.__dict__.get("_params_at_fit", self.__dict__)
+        return [values[name] for name in names]
 
     @property
     def effective_metric_(self) -> Any:
         """`metric`, with Minkowski's by its own name where it has one."""
-        metric, p, params = self._fitted_metric
-        if metric != "minkowski" or self.effective_metric_params_:
+        metric, p, params = self._as_fitted("metric", "p", "metric_params")
+        if self.effective_metric_params_ or metric != "minkowski":
             return metric
         return _NAMED_POWERS[(params or {}).get("p", p)]
 
     @property
     def effective_metric_params_(self) -> dict[str, Any]:
         """The parameters that go with `effective_metric_`."""
-        metric, p, given = self._fitted_metric
+        check_is_fitted(self)
+        metric, p, given = self._as_fitted("metric", "p", "metric_params")
         if metric != "minkowski":
             return dict(given or {})
         params = {"p": p, "w": None} | (given or {})
@@ -137,8 +142,11 @@ class IndexedEstimator(BaseEstimator):
         elif X is not None:
             validate_data(self, X if hasattr(X, "shape") else index.rows, skip_check_array=True)
         if X is not None:
-            self._home, self._column_names = place_of(X), column_names(X)
-            self._fitted_metric = self.metric, self.p, self.metric_params
+            self._home = place_of(X)
+            for stale in ("_params_at_fit", "_column_names"):
+                self.__dict__.pop(stale, None)
+            if is_frame(X) and not hasattr(self, "feature_names_in_"):
+                self._column_names = column_names(X)
         self._index, self.n_samples_fit_ = index, index.n_rows
         index.place.wait()  # The next call may come on another CUDA stream.
 

@@ -1,8 +1,8 @@
 """Classifiers that use many values of k, all from one search."""
 
-from copy import copy
-from functools import cached_property
 from typing import Any, Self
+
+from sklearn.base import clone
 
 from ..backend import ops
 from ..backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
@@ -146,14 +146,14 @@ class KNeighborsClassifierCV(NeighborVoter):
         self.n_jobs = n_jobs
         self.device = device
 
-    # The vote stays as of `fit` or `load`, since k was chosen for it.
-    @cached_property
+    # The vote stays as it was at `fit`, since k was chosen for it.
+    @property
     def _weighting(self) -> Weighting:  # type: ignore[override]
-        return Weighting(self.weights, self.temperature)
+        return Weighting(*self._as_fitted("weights", "temperature"))
 
-    @cached_property
+    @property
     def _tie_break(self) -> str:  # type: ignore[override]
-        return self.tie_break
+        return self._as_fitted("tie_break")[0]
 
     def _default_k(self) -> int:
         return self.n_neighbors_
@@ -165,7 +165,7 @@ class KNeighborsClassifierCV(NeighborVoter):
         """
         last = check_count(self.max_neighbors, "max_neighbors")
         check_tie_break(self.tie_break)
-        rules = Weighting(self.weights, self.temperature), self.tie_break
+        Weighting(self.weights, self.temperature)
         index, labels = self._index_and_labels(X, y)
         xp, n_left_out, group_codes = index.place.xp, 1, None
         with index.place.active():
@@ -175,15 +175,13 @@ class KNeighborsClassifierCV(NeighborVoter):
                 n_left_out = int(xp.max(ops.bincount(group_codes, named.n_classes)))
             last = last_k_to_try(last, index.n_rows, n_left_out, groups is not None)
             # A copy does the voting, so that an interrupted fit leaves this estimator as it was.
-            judge = copy(self)
+            judge = clone(self)
             judge._index, judge._labels = index, labels
-            judge._weighting, judge._tie_break = rules
             n_right = judge._count_right(last, group_codes)
             scores = xp.astype(n_right, xp.float64) / index.n_rows
             best = int(xp.argmax(n_right)) + 1
         self._adopt(X, index)
         self._adopt_labels(labels)
-        self._weighting, self._tie_break = rules
         self.n_neighbors_: int = best
         self.cv_scores_ = self._home.put(scores)
         return self

@@ -1,7 +1,7 @@
 """Classifiers that decide from the classes within a radius, which each query sets for itself."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
@@ -232,13 +232,13 @@ class FK3NClassifier(_NeighborhoodEstimator):
             profiles = index_profiles(index, shares, order)
         self._adopt(X, index)
         self._adopt_labels(labels)
-        self._scaling, self._profiles, self._radius = scaling, profiles, radius
+        self._scaling, self._profiles = scaling, profiles
         return self
 
-    @cached_property
+    @property
     def _radius(self) -> Radius:
-        """As of `fit` or `load`: a query's profile must be made as the training rows' were."""
-        return super()._radius
+        """As at `fit`: a query's profile must be made as the training rows' were."""
+        return Radius(*self._as_fitted("radius", "delta"))
 
     def _n_nearest(self, leave_self_out: bool) -> int:
         return (self._index.check_k(self.n_neighbors, leave_self_out) + 1) // 2

@@ -93,8 +93,8 @@ def _kind(values: Any) -> str:
 
 def _native(values: Any) -> Any:
     """pandas computes in the machine's byte order only."""
-    is_native = getattr(values.dtype, "isnative", True)
-    return values if is_native else values.astype(values.dtype.newbyteorder("="))
+    is_swapped = isinstance(values.dtype, np.dtype) and not values.dtype.isnative
+    return values.astype(values.dtype.newbyteorder("=")) if is_swapped else values
 
 
 def read_columns(table: Any) -> list[Column]:
