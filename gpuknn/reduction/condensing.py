@@ -5,11 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import scratch_bytes
+from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
 from ..backend.place import Array, namespace
 from ..backend.progress import progress
 from ..search.index import Index
 from ..search.matches import NO_ROW, renumber
+from ..search.metrics import widened
 from .among import nearest_in
 from .classes import Classes
 from .groups import central_rows, ranks_in_groups
@@ -159,5 +160,20 @@ def _nominees(store: _Store, wrong: Array) -> Array:
     cells, sums = ops.take(store.nearest, wrong), ops.take(store.sums, wrong)
     ranks = ranks_in_groups(cells, sums)
     # A later copy of a stored row changes no cell, so rounds that add only those run at once.
-    decisive = ranks[(sums > 0) | (wrong < cells)]
+    is_idle = (sums == 0) & (wrong > cells)
+    if (at := ops.flatnonzero(is_idle)).shape[0]:
+        ops.put(is_idle, at, _are_copies(store.index, ops.take(wrong, at), ops.take(cells, at)))
+    decisive = ranks[~is_idle]
     return wrong[ranks <= store.index.place.xp.min(decisive)] if decisive.shape[0] else wrong
+
+
+def _are_copies(index: Index, rows: Array, others: Array) -> Array:
+    """Whether each pair is equal. A sum of 0 does not say so under the cosine, or with gaps."""
+    xp = index.place.xp
+
+    def compare(block: slice) -> Array:
+        a, b = (widened(index.take(each[block])) for each in (rows, others))
+        return xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)), axis=1)
+
+    size = block_rows(index.place, 40 * index.n_columns)
+    return fill_blocks(compare, spans(rows.shape[0], size), blas=False)
