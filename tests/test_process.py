@@ -6,16 +6,17 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 import gpuknn
+from gpuknn.search import index
 
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -53,17 +54,22 @@ def test_a_forked_child_searches_too(engine, rng):
 
 
 @on_posix
-def test_ctrl_c_ends_a_search_that_would_take_minutes(engine, rng):
+def test_ctrl_c_ends_a_long_search(engine, rng, request, monkeypatch):
+    # A shell ignores the signal in its background jobs, and polars restarts what it interrupts.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+    signal.siginterrupt(signal.SIGINT, False)
     X = rng.standard_normal((300_000, 64), np.float32)
     model = gpuknn.NearestNeighbors(metric="manhattan", n_jobs=2).fit(X)
     before = model.kneighbors(X[:3])
     timer = threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT))
+    request.addfinalizer(timer.cancel)
+    answered = []
+    monkeypatch.setattr(index, "progress", lambda *_: nullcontext(answered.append))
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        model.kneighbors(X)
-    used = time.process_time()
-    time.sleep(0.2)
-    assert time.process_time() - used < 0.15, "threads are still searching"
+        model.kneighbors(X[:100_000])
+    assert sum(answered) < 50_000
     np.testing.assert_array_equal(model.kneighbors(X[:3]), before)
 
 

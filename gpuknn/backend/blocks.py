@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 # Array calls on the host are fastest on blocks that stay in a core's cache.
 HOST_BLOCK_BYTES = 2**21
 MAX_THREADS = 1024
+_SIGNAL_SECONDS = 0.1
 
 _NEVER_STOPPED = np.zeros(1, np.int64)
 _stop_flag: ContextVar[Array] = ContextVar("gpuknn_stop", default=_NEVER_STOPPED)
@@ -184,6 +185,9 @@ def run_tasks(
                 helpers.append(_workers.pool.submit(copy_context().run, drain))
             if not long:
                 copy_context().run(drain)
+            # A signal ends no wait on Windows, nor anywhere once polars has set its own handler.
+            while wait(helpers, _SIGNAL_SECONDS).not_done:
+                pass
             for helper in helpers:
                 helper.result()
         finally:
