@@ -43,9 +43,18 @@ def group_sums(groups: Array, values: Array, n_groups: int) -> Array:
 def group_totals(index: Index, rows: Array, groups: Array, n_groups: int, weights: Array) -> Array:
     """The float64 weighted total of the `rows` in each group: (groups, columns)."""
     place, n_columns = index.place, index.n_columns
-    xp, order = place.xp, place.xp.argsort(groups, stable=True)
+    xp, totals = place.xp, place.zeros((n_groups, n_columns), place.xp.float64)
+    if place.is_numpy:
+        from scipy.sparse import csc_array
+
+        # A dense product would cost rows x groups, and wake BLAS's threads for little.
+        for block in spans(rows.shape[0], block_rows(place, 16 * n_columns + 32)):
+            size = block.stop - block.start
+            entries = weights[block], groups[block], np.arange(size + 1)
+            totals += csc_array(entries, (n_groups, size)) @ widened(index.take(rows[block]))
+        return totals
+    order = xp.argsort(groups, stable=True)
     rows, groups, weights = (ops.take(array, order) for array in (rows, groups, weights))
-    totals = place.zeros((n_groups, n_columns), xp.float64)
     # Sorted by group, a block meets few groups, and one small product adds up their rows.
     square = min(math.isqrt(block_rows(place, 32)), block_rows(place, 32 * n_columns))
     for block in spans(rows.shape[0], max(square, block_rows(place, 16 * (n_columns + n_groups)))):
