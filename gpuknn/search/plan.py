@@ -94,7 +94,9 @@ class _Planner:
             screens += self._projected_screens(axes)
         options = [(self._time(screen), screen, None) for screen in screens]
         leaf_rows = self.engine.leaf_rows(job.n_columns) if job.prune is not False else 0
-        if leaf_rows and (axes is not None or norm != 2):
+        # A few columns hold too little of a long Manhattan sum to rule any leaf out.
+        columns_prune = norm == math.inf or (norm == 1 and (job.n_columns <= 64 or job.prune))
+        if leaf_rows and (axes is not None or columns_prune):
             n_leads = 8 if job.n_columns <= 32 else 16
             leads = (
                 self._widest_columns(n_leads)
