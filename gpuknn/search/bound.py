@@ -10,8 +10,7 @@ Let row x have a computed sum of at most s with query q.
 4. Integers are clipped too. Rounding to them moves the query by its own residual, and a row by at
    most the largest residual of any.
 5. Integer scores are exact. Scores from differences are off by a relative amount, which
-   `Bound.gain` includes. Scores from products are off by `product_error`, and Manhattan scores
-   from maxima by `maxima_error`.
+   `Bound.gain` includes. Scores from products are off by `product_error`.
 """
 
 import math
@@ -54,11 +53,6 @@ def accumulated(n_terms: int, roundoff: float) -> float:
 def product_error(radii: Array, lengths: Array, n_columns: int, roundoff: float) -> Array:
     """The error of |q|^2 + |x|^2 - 2 q.x, for any point x within `radii` of q."""
     return 2 * accumulated(n_columns, roundoff) * (2 * lengths + radii) ** 2
-
-
-def maxima_error(n_columns: int) -> float:
-    """The error of 2 sum(max(q, x)) - sum(q) - sum(x) in float32, as a share of |q|_1 + |x|_1."""
-    return 3 * accumulated(n_columns, 2.0**-24)
 
 
 def usable_levels(levels: int, width: int) -> int:

@@ -15,7 +15,7 @@ from .bytewise import byte_sum
 from .jit import Routine, helper
 from .pointers import double_bits, f64s, float_bits, i32s, i64s, prefetch, u8s
 from .ranking import best_first, bucket, insert, merge
-from .records import ABSOLUTES, GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
+from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen
 
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
@@ -37,9 +37,7 @@ def set_limits(piece_address: int, state_address: int) -> None:
     else:
         radius = screen_radius(state.ceiling, state.margin, piece.gain, piece.floor, piece.root)
     state.box_limit = radius * radius if piece.box_kind == SQUARES else radius
-    if piece.kind == ABSOLUTES:
-        state.limit = float_bits(radius * (1 + piece.score_error) + state.base)
-    elif piece.kind < INT16:
+    if piece.kind < INT16:
         state.limit = float_bits(state.box_limit)
     else:
         radius = radius * piece.steps + state.residual

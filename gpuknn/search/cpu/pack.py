@@ -11,8 +11,8 @@ from . import emit
 from .emit import F32, I8, I16, I32, I64, offset, splat
 from .isa import ISA
 from .jit import emitted, kernel
-from .pointers import f32s, float_bits, i32s
-from .records import ABSOLUTES, INT8_PAIRS, INT16, piece_at
+from .pointers import i32s
+from .records import INT8_PAIRS, INT16, piece_at
 
 PANEL_ROWS = ISA.panel_rows
 #: `write_words` writes this many columns at a time, so its output needs that much room to spare.
@@ -103,11 +103,6 @@ def pack_rows(
             high = (high_square >> 1) - piece.query_offset * high
             out[0] = (low & 0xFFFF) | high << 16 if kind == INT8_PAIRS else low + high
             words, largest = spare, max(largest, residual)
-        elif kind == ABSOLUTES:
-            total = 0.0
-            for word in range(n_words):
-                total += f32s(words)[word]
-            out[0] = float_bits(-total / 2)
         for word in range(n_words):
             out[(word + 1) * PANEL_ROWS] = i32s(words)[word]
     return largest

@@ -7,7 +7,7 @@ import numpy as np
 from ...backend import ops
 from ...backend.blocks import block_rows, fill_blocks, run_tasks, spans
 from ...backend.place import HOST, Array
-from ..bound import maxima_error, residual_margin, usable_levels
+from ..bound import residual_margin, usable_levels
 from ..engine import Encoding, Plan
 from ..tree import tree_depth
 from . import records
@@ -124,5 +124,4 @@ class PackedRows:
             depth=self.depth, lead_width=frame.n_leads, n_leads=self.n_leads,
             box_kind=self.box_kind, **frame.bound._asdict(), steps=plan.steps, levels=levels,
             residual=2 * residual_margin(frame.width, levels),
-            score_error=maxima_error(frame.width) if self.kind == records.ABSOLUTES else 0,
         )  # fmt: skip

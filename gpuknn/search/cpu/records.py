@@ -33,7 +33,7 @@ PIECE = _record(
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth lead_width n_leads box_kind
     """,
-    reals="gain floor root steps levels residual score_error",
+    reals="gain floor root steps levels residual",
 )
 
 #: One call: the queries, the limits on their answers, and the answers.
@@ -63,7 +63,7 @@ SCRATCH_BYTES = 128
 STATE = np.dtype(
     [
         ("limit", np.int32),  # the largest score that can matter
-        ("constant", np.int32),  # the query's part of an INT8_PAIRS or ABSOLUTES score
+        ("constant", np.int32),  # added to the two halves of an INT8_PAIRS score
         ("box_limit", np.float32),  # the largest box gap that can matter
         ("home", np.int32),
         *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),

@@ -62,9 +62,6 @@ def _add_word(builder: Any, kind: int, total: Any, query: Any, rows: Any) -> Any
         return add_quads(builder, total, query, rows)
     operand = {INT16: _HALVES, INT8_PAIRS: _BYTES}.get(kind, _FLOATS)
     query, rows = builder.bitcast(query, operand), builder.bitcast(rows, operand)
-    if kind == ABSOLUTES:
-        # |q - x| = 2 max(q, x) - q - x, which takes two instructions in place of three.
-        return builder.fadd(total, emit.larger(builder, query, rows))
     if operand is _FLOATS:
         return _add_gap(builder, kind, total, builder.fsub(query, rows))
     name = ISA.int16_pairs if kind == INT16 else ISA.int8_pairs
@@ -76,11 +73,6 @@ def _field(builder: Any, state: Any, name: str, value_type: Any) -> Any:
 
 
 def _score(builder: Any, kind: int, total: Any, state: Any) -> Any:
-    if kind == ABSOLUTES:
-        half = builder.fadd(
-            total, splat(builder, _field(builder, state, "constant", F32), ISA.lanes)
-        )
-        return builder.bitcast(builder.fadd(half, half), _WORDS)
     if kind != INT8_PAIRS:
         return builder.bitcast(total, _WORDS)
     # Each half now holds its columns' share of the squared distance, modulo 2^16. Wrapping

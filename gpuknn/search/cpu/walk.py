@@ -5,7 +5,7 @@ import math
 from .candidates import finish, set_limits, settle
 from .jit import helper, kernel
 from .pack import PANEL_ROWS, write_words
-from .pointers import f32s, f64s, float_bits, i32s, i64s, lowest_bit
+from .pointers import f32s, f64s, i32s, i64s, lowest_bit
 from .records import (
     INT8_PAIRS,
     INT16,
@@ -41,11 +41,8 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
         f32s(address + STATE_BYTES)[lead] = value
     point, words = call.points + 4 * number * piece.width, address + STATE_BYTES + 4 * piece.n_leads
     if piece.kind < INT16:
-        total = length = 0.0
         for column in range(piece.width):
-            value = f32s(words)[column] = f32s(point)[column]
-            total, length = total + value, length + abs(value)
-        state.constant, state.base = float_bits(-total / 2), 2 * piece.score_error * length
+            f32s(words)[column] = f32s(point)[column]
     else:
         _, low, _, high, residual = write_words(
             piece.kind, point, piece.zeros, piece.width, piece.steps, piece.levels, -1,
