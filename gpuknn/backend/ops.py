@@ -51,6 +51,12 @@ def flatnonzero(mask: Array) -> Array:
     return xp.nonzero(xp.reshape(mask, (-1,)))[0]
 
 
+def run_numbers(is_first: Array) -> Array:
+    """For each entry, the number of its run, given a mask of where runs start."""
+    xp = namespace(is_first)
+    return xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1
+
+
 def bincount(codes: Array, length: int, repeats: Array | None = None) -> Array:
     """How often each of 0..length-1 occurs in the vector `codes`, each entry `repeats` times."""
     place = place_of(codes)

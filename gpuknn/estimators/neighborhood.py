@@ -4,9 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
-from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
+from ..backend.blocks import memory_share, scratch_bytes, spans
 from ..backend.place import HOST, Array, Place
-from ..backend.progress import progress
 from ..search.index import MAX_RESULTS, Index
 from ..voting import vote
 from ..voting.fusion import Profiles, class_order, fused_ballots, index_profiles, training_profiles
@@ -39,18 +38,7 @@ def _map_neighborhoods(
                 find_neighborhoods(index, labels.codes, labels.n_classes, asked, radius, k)
             )
 
-    with index.place.active():
-        if len(blocks) == 1:
-            return answer(blocks[0])
-        index.expect(n_queries, k + 1)
-        with progress("Counting", n_queries, "queries") as advance:
-
-            def answer_and_count(block: slice) -> Array:
-                result = answer(block)
-                advance(block.stop - block.start)
-                return result
-
-            return fill_blocks(answer_and_count, blocks, blas=False)
+    return index.map_blocks(answer, blocks, k, "Counting")
 
 
 class _NeighborhoodEstimator(IndexedClassifier):

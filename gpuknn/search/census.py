@@ -94,9 +94,9 @@ def _distinct(population: Population) -> Population:
     rows, codes, n_classes = population.rows, population.codes, population.n_classes
     order, is_first = runs_of_copies(rows)
     xp = place_of(rows).xp
-    runs = xp.cumulative_sum(xp.astype(is_first, xp.int64))
+    runs = ops.run_numbers(is_first)
     kinds = xp.unique_counts(runs * n_classes + ops.take(codes, order))
-    firsts = ops.take(order[is_first], kinds.values // n_classes - 1)
+    firsts = ops.take(order[is_first], kinds.values // n_classes)
     repeats = xp.astype(kinds.counts, xp.int64)
     return Population(ops.take(rows, firsts), kinds.values % n_classes, n_classes, repeats)
 

@@ -62,13 +62,8 @@ def runs_of_copies(rows: Array, threads: int = 1) -> tuple[Array, Array]:
     return order, is_first
 
 
-def _run_numbers(is_first: Array) -> Array:
-    xp = namespace(is_first)
-    return xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1
-
-
 def _ranks_in_runs(is_first: Array) -> Array:
-    starts = ops.take(ops.flatnonzero(is_first), _run_numbers(is_first))
+    starts = ops.take(ops.flatnonzero(is_first), ops.run_numbers(is_first))
     return place_of(is_first).arange(is_first.shape[0]) - starts
 
 
@@ -89,7 +84,7 @@ def first_copies(rows: Array, k: int, groups: Array | None, threads: int) -> Arr
     if groups is None:
         return xp.sort(order[_ranks_in_runs(is_first) < k], stable=False)
     # With at most k from each group, the first 2k leave k whichever group goes.
-    runs = _run_numbers(is_first)
+    runs = ops.run_numbers(is_first)
     is_early = _are_early([runs, ops.take(groups, order)], k)
     return xp.sort(order[is_early][_are_early([runs[is_early]], 2 * k)], stable=False)
 
@@ -140,7 +135,7 @@ class ThinnedPiece:
         for limits in (ops.take(each, order) for each in batch[1:] if each is not None):
             is_first[1:] |= limits[1:] != limits[:-1]
         distinct, answers = batch.select(order[is_first]), xp.empty_like(order)
-        ops.put(answers, order, _run_numbers(is_first))
+        ops.put(answers, order, ops.run_numbers(is_first))
         found = renumber(piece.nearest(distinct, k, groups, advance), kept)
         advance(n_queries - distinct.rows.shape[0])
         return Matches(*(ops.take(part, answers) for part in found))

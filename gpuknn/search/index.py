@@ -221,18 +221,24 @@ class Index:
                 asked = block if queries is None else queries[block, :]
                 return reduce(self.nearest(asked, k, groups=groups), block)
 
+        return self.map_blocks(search, blocks, k, "Searching")
+
+    def map_blocks(
+        self, answer: Callable[[slice], Any], blocks: list[slice], k: int, label: str
+    ) -> Any:
+        """Join `answer` over blocks of queries for k rows, under one plan and one progress bar."""
         with self.place.active():
             if len(blocks) == 1:
-                return search(blocks[0])
-            self.expect(n_queries, k + 1)
-            with progress("Searching", n_queries, "queries") as advance:
+                return answer(blocks[0])
+            self.expect(blocks[-1].stop, k + 1)
+            with progress(label, blocks[-1].stop, "queries") as advance:
 
-                def search_and_count(block: slice) -> Any:
-                    result = search(block)
+                def answer_and_count(block: slice) -> Any:
+                    result = answer(block)
                     advance(block.stop - block.start)
                     return result
 
-                return fill_blocks(search_and_count, blocks, blas=False)
+                return fill_blocks(answer_and_count, blocks, blas=False)
 
     def _workload(self, n_queries: int, k: int) -> Workload:
         options = self.options

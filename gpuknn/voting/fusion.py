@@ -53,7 +53,7 @@ def training_profiles(codes: Array, columns: Array, found: Neighborhoods) -> Arr
 def index_profiles(index: Index, profiles: Array, columns: Array) -> Profiles:
     """Index each distinct row of `profiles`, reusing its memory: it can be most of the model."""
     xp, (order, is_first) = index.place.xp, runs_of_copies(profiles)
-    runs = ops.take(xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1, xp.argsort(order))
+    runs = ops.take(ops.run_numbers(is_first), xp.argsort(order))
     firsts = xp.sort(order[is_first])
     kinds = xp.searchsorted(firsts, ops.take(order[is_first], runs))
     n_kinds, size = firsts.shape[0], scratch_bytes() // (16 * profiles.shape[1])

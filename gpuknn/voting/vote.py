@@ -24,7 +24,7 @@ def first_ranks(codes: Array) -> Array:
     ranked = ops.take_in_rows(codes, order)
     is_new = place.full((n_queries, k), True, xp.bool)
     is_new[:, 1:] = ranked[:, 1:] != ranked[:, :-1]
-    runs = xp.cumulative_sum(xp.astype(xp.reshape(is_new, (-1,)), xp.int64)) - 1
+    runs = ops.run_numbers(xp.reshape(is_new, (-1,)))
     firsts = xp.reshape(ops.take(order[is_new], runs), (n_queries, k))
     return ops.take_in_rows(firsts, xp.argsort(order, axis=1))
 
