@@ -48,6 +48,10 @@ class Measure:
     def has_exact_bits(self):
         return self.name != "haversine" and self.p in (1, 2, np.inf)
 
+    @property
+    def knows_labels(self):
+        return self.name == "hvdm" and bool(self.params.get("categorical"))
+
     def options(self):
         """The same metric, as gpuknn takes it."""
         metric = largest_gap if self.name == "function" else self.name
@@ -57,7 +61,8 @@ class Measure:
         return replace(self, X=np.ascontiguousarray(X, np.float64), y=y)
 
     def sums(self, X, queries):
-        """Distances before any root: (queries, rows)."""
+        """Distances before any root: (queries, rows). If `queries is X`, they are training rows."""
+        own_labels = self.y if queries is X else None
         X, queries = np.asarray(X, np.float64), np.asarray(queries, np.float64)
         name, a, b = self.name, queries[:, None, :], X[None, :, :]
         if name == "precomputed":
@@ -71,7 +76,7 @@ class Measure:
             pairs = [(True, True), (True, False), (False, True), (False, False)]
             return FLAGS[name](*((((a != 0) == i) & ((b != 0) == j)).sum(-1) for i, j in pairs))
         if name in MIXED:
-            return self._mixed_sums(a, b)
+            return self._mixed_sums(a, b, own_labels)
         if name == "haversine":
             lat, lon = np.moveaxis(np.sin((a - b) / 2) ** 2, -1, 0)
             return np.clip(lat + np.cos(a[..., 0]) * np.cos(b[..., 0]) * lon, 0, 1)
@@ -97,24 +102,39 @@ class Measure:
             return (gaps * np.sign(weights)).max(axis=-1)
         return add_up(gaps ** (1 if name == "manhattan" else self.p) * weights)
 
-    def _mixed_sums(self, a, b):
-        terms = np.stack([self._terms(j, a[..., j], b[..., j]) for j in range(a.shape[-1])], -1)
+    def _mixed_sums(self, a, b, own_labels):
+        columns = range(a.shape[-1])
+        terms = np.stack([self._terms(j, a[..., j], b[..., j], own_labels) for j in columns], -1)
         is_present = ~np.isnan(a - b)
         if self.name == "gower":
             return ratio(add_up(np.where(is_present, terms, 0)), is_present.sum(axis=-1), 1.0)
         return add_up(np.where(is_present, terms, 1))
 
-    def _terms(self, j, a, b):
+    def _value_terms(self, column, queries, rows, own_labels):
+        """HVDM's term for each pair of values. A training row's shares are learnt without it."""
+        classes = np.array(list(dict.fromkeys(self.y)))
+        terms, known = np.ones((len(queries), len(rows))), {}
+        for query, u in enumerate(queries):
+            kind = u, None if own_labels is None else own_labels[query]
+            if kind in known or np.isnan(u):
+                terms[query] = known.get(kind, 1)
+                continue
+            is_seen = np.arange(len(column)) != (-1 if own_labels is None else query)
+            shares = {
+                v: (self.y[is_seen & (column == v), None] == classes).mean(axis=0)
+                for v in set(column[is_seen & ~np.isnan(column)])
+            }
+            for v in shares if u in shares else ():
+                terms[query, rows == v] = add_up((shares[u] - shares[v]) ** 2)
+            known[kind] = terms[query]
+        return terms
+
+    def _terms(self, j, a, b, own_labels):
         """What column j adds where both rows have it."""
         column, is_category = self.X[:, j], j in self.params.get("categorical", ())
         present = column[~np.isnan(column)]
         if is_category and self.name == "hvdm":
-            classes, terms = np.array(list(dict.fromkeys(self.y))), np.ones((a + b).shape)
-            shares = {v: (self.y[column == v, None] == classes).mean(axis=0) for v in set(present)}
-            for u in shares:
-                for v in shares:
-                    terms[(a == u) & (b == v)] = add_up((shares[u] - shares[v]) ** 2)
-            return terms
+            return self._value_terms(column, a[:, 0], b[0], own_labels)
         if is_category or not len(present) or present.min() == present.max():
             return (a != b).astype(float)
         scale = present.max() - present.min()

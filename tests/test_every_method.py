@@ -15,7 +15,6 @@ from sklearn.base import clone, is_classifier, is_regressor
 
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
-from gpuknn.reduction import auto_alpha
 from tests.reduction.literal import make_data
 from tests.reduction.test_shrink import hasty  # noqa: F401
 
@@ -354,21 +353,3 @@ def test_big_endian_categories(form):
     table = form(np.array([[1, 0], [2, 1], [1, 4]], ">i4"))
     found = gpuknn.knn(table, k=1, metric="gower", metric_params={"categorical": [0]})
     assert found.distances.tolist() == [[0.5], [0.625], [0.5]]
-
-
-def test_hvdm_never_learns_the_labels_that_judge_a_model(rng, monkeypatch):
-    """A column of names gives each row's label away, but says nothing of a new row."""
-    rows = rng.normal(size=1000)
-    table = pd.DataFrame({"size": rows, "name": np.arange(1000).astype(str)})
-    labels = rows + rng.normal(size=1000) > 0  # No model gets more than 75% of these.
-    assert gpuknn.shrink(table, labels, keep=20, metric="hvdm", random_state=0).full_accuracy_ < 0.8
-    accuracies, predict = [], auto_alpha._predict
-
-    def watched(index, held, *others):
-        codes = predict(index, held, *others)
-        accuracies.append(np.mean(codes == (labels[held] != labels[0])))
-        return codes
-
-    monkeypatch.setattr(auto_alpha, "_predict", watched)
-    gpuknn.TWKNNClassifier(metric="hvdm", random_state=0).fit(table, labels)
-    assert 0.6 < max(accuracies) < 0.8

@@ -3,7 +3,7 @@
 import math
 import warnings
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -44,6 +44,8 @@ class IndexedEstimator(BaseEstimator):
     _index: Index
     _home: Place  # where the training rows came from, which is where answers about them go
     _column_names: list[Any] | None = None  # if they are not text, which scikit-learn keeps
+    #: Parameters that are read after `fit` has built on them. A change awaits the next fit.
+    _fixed_at_fit: ClassVar[tuple[str, ...]] = ("metric", "p", "metric_params")
     #: Set by estimators that reach their rows only through searches, `take` and `subset`.
     _takes_sparse: ClassVar[bool] = False
     _takes_precomputed: ClassVar[bool] = False
@@ -71,11 +73,8 @@ class IndexedEstimator(BaseEstimator):
         """ "portable" or "tuned"."""
         return self._fitted_index().engine_name
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters. Those that `fit` has built on, such as the metric, await the next fit."""
-        if self.__sklearn_is_fitted__():
-            self.__dict__.setdefault("_params_at_fit", self.get_params(deep=False))
-        return super().set_params(**params)
+    def _fix_parameters(self) -> None:
+        self._params_at_fit = {name: getattr(self, name) for name in self._fixed_at_fit}
 
     def _as_fitted(self, *names: str) -> list[Any]:
         """The values that the named parameters had at `fit`."""
@@ -143,8 +142,8 @@ class IndexedEstimator(BaseEstimator):
             validate_data(self, X if hasattr(X, "shape") else index.rows, skip_check_array=True)
         if X is not None:
             self._home = place_of(X)
-            for stale in ("_params_at_fit", "_column_names"):
-                self.__dict__.pop(stale, None)
+            self._fix_parameters()
+            self.__dict__.pop("_column_names", None)
             if is_frame(X) and not hasattr(self, "feature_names_in_"):
                 self._column_names = column_names(X)
         self._index, self.n_samples_fit_ = index, index.n_rows

@@ -1,5 +1,6 @@
 """Classifiers that use many values of k, all from one search."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 from sklearn.base import clone
@@ -8,6 +9,8 @@ from ..backend import ops
 from ..backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
 from ..backend.place import Array
 from ..backend.progress import progress
+from ..search.building import blind_to_others, knows_classes
+from ..search.index import Index
 from ..search.matches import Matches
 from ..voting.adaptive import RULES
 from ..voting.vote import check_tie_break
@@ -18,6 +21,7 @@ from .voter import NeighborVoter
 
 # A neighbour's sum, row, class and weight, and the tables of the running vote.
 _BYTES_PER_NEIGHBOR = 256
+_GROUP_FOLDS = 10
 
 
 class AKNNClassifier(NeighborVoter):
@@ -122,6 +126,7 @@ class KNeighborsClassifierCV(NeighborVoter):
     """
 
     _takes_sparse = _takes_precomputed = True
+    _fixed_at_fit = (*NeighborVoter._fixed_at_fit, "weights", "temperature", "tie_break")
 
     def __init__(
         self,
@@ -171,7 +176,7 @@ class KNeighborsClassifierCV(NeighborVoter):
         with index.place.active():
             if groups is not None:
                 named = encode_labels(check_labels(groups, index.n_rows, "groups"), index.place)
-                group_codes = named.codes
+                group_codes = named.codes_by_appearance()
                 n_left_out = int(xp.max(ops.bincount(group_codes, named.n_classes)))
             last = last_k_to_try(last, index.n_rows, n_left_out, groups is not None)
             # A copy does the voting, so that an interrupted fit leaves this estimator as it was.
@@ -193,14 +198,9 @@ class KNeighborsClassifierCV(NeighborVoter):
         # A user's function need not be safe to call from several threads.
         threads = 1 if callable(self.weights) else index.threads
 
-        def count_block(block: slice) -> Array:
-            (sums, rows), truth = (
-                index.nearest(block, last, groups=groups),
-                self._labels.codes[block],
-            )
-
+        def count_block(found: Matches, truth: Array) -> Array:
             def count(part: slice) -> Array:
-                winners = self._winners_by_k(Matches(sums[part, :], rows[part, :]), ks)
+                winners = self._winners_by_k(Matches(*(each[part, :] for each in found)), ks)
                 return xp.count_nonzero(winners == truth[part][:, None], axis=0)
 
             # The running vote takes a step for each k, so its blocks are long.
@@ -210,9 +210,28 @@ class KNeighborsClassifierCV(NeighborVoter):
             )
             return sum(run_tasks(count, spans(truth.shape[0], size), threads, blas=False))
 
-        blocks = spans(index.n_rows, scratch_bytes() // (64 * last))
         with progress("Choosing k", index.n_rows) as advance, memory_share(0.7):
-            for block in blocks:
-                n_right += count_block(block)
-                advance(block.stop - block.start)
+            for found, truth in _judged_blocks(index, self._labels.codes, last, groups):
+                n_right += count_block(found, truth)
+                advance(truth.shape[0])
         return n_right
+
+
+def _judged_blocks(
+    index: Index, codes: Array, k: int, groups: Array | None
+) -> Iterator[tuple[Matches, Array]]:
+    """Block by block, each row's k nearest rows outside its group, and its own class."""
+    if groups is None or not knows_classes(index):
+        for block in spans(index.n_rows, scratch_bytes() // (48 * k)):
+            yield index.nearest(block, k, groups=groups), codes[block]
+        return
+    # HVDM must not know the labels of a row's group, so it learns anew without each fold of groups.
+    folds = groups % _GROUP_FOLDS
+    for fold in range(int(index.place.xp.max(folds)) + 1):
+        blind = blind_to_others(index, codes, ops.flatnonzero(folds != fold))
+        rows = ops.flatnonzero(folds == fold)
+        for block in spans(rows.shape[0], scratch_bytes() // (48 * k + 32 * index.n_columns)):
+            ids = rows[block]
+            own = ops.take(groups, ids)
+            found = blind.nearest(blind.take(ids), k, groups=groups, query_groups=own)
+            yield found, ops.take(codes, ids)

@@ -177,6 +177,7 @@ class FK3NClassifier(_NeighborhoodEstimator):
     classes_ : array of shape (classes,)
     """
 
+    _fixed_at_fit = (*IndexedClassifier._fixed_at_fit, "radius", "delta")
     _profiles: Profiles
 
     def __init__(

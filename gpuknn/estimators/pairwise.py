@@ -44,7 +44,10 @@ def pairwise_distances(
     if isinstance(index.metric, Precomputed):
         raise ValueError("metric='precomputed' says that A holds the distances already.")
     check_column_names(A, column_names(B), "A")
-    queries = index.rows if B is None else checked_queries(index, A, "A")
+    with index.place.active():
+        queries = (
+            index.metric.as_queries(index.rows) if B is None else checked_queries(index, A, "A")
+        )
     if queries.shape[0] * index.n_rows > MAX_RESULTS:
         raise ValueError(
             f"{queries.shape[0]:,} x {index.n_rows:,} distances is more than the limit of "

@@ -23,7 +23,8 @@ class PrototypeVoter(NeighborVoter):
         """A copy of the prototypes: (n_samples_fit_, columns)."""
         index = self._fitted_index()
         with index.place.active():
-            return self._home.put(index.take(index.place.arange(index.n_rows)))
+            rows = index.take(index.place.arange(index.n_rows))
+            return self._home.put(index.metric.as_queries(rows))
 
     @property
     def prototype_labels_(self) -> Array:

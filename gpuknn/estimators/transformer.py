@@ -4,8 +4,10 @@ from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from ..backend.place import HOST
 from .base import check_count
-from .graphs import check_mode
+from .functions import find_neighbors
+from .graphs import check_mode, graph_of_neighbors
 from .neighbors import KNeighborsMixin, UnsupervisedSearch
 
 
@@ -63,3 +65,10 @@ class KNeighborsTransformer(
     def transform(self, X: Any) -> Any:
         """A (queries, training rows) CSR matrix, each row of which ascends by distance."""
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """`fit`, then `transform` the same rows. Under HVDM, no row's distances see its label."""
+        index = self.fit(X, y)._index
+        k = index.check_k(self.n_neighbors + (self.mode == "distance"), leave_self_out=False)
+        found = find_neighbors(index, index.rows, k, HOST)
+        return graph_of_neighbors(*found, index.n_rows, self.mode)

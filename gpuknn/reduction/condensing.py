@@ -172,7 +172,9 @@ def _are_copies(index: Index, rows: Array, others: Array) -> Array:
     xp = index.place.xp
 
     def compare(block: slice) -> Array:
-        a, b = (widened(index.take(each[block])) for each in (rows, others))
+        a, b = (
+            widened(index.metric.as_queries(index.take(each[block]))) for each in (rows, others)
+        )
         return xp.all((a == b) | (xp.isnan(a) & xp.isnan(b)), axis=1)
 
     size = block_rows(index.place, 40 * index.n_columns)

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ..backend import ops
 from ..backend.config import check_device, setting
 from ..backend.growth import appended
-from ..backend.place import HOST, Array, is_foreign_array, to_numpy
+from ..backend.place import HOST, Array, is_foreign_array, place_of, to_numpy
 from .columns import as_table, blank_categories, encode, is_numeric, read_columns
 from .index import Index, Options
 from .metrics import (
@@ -22,6 +24,7 @@ from .metrics import (
     NanEuclidean,
     Precomputed,
 )
+from .metrics.profiles import class_marks, classes_as_met
 from .rows import as_matrix, check_has_rows, check_shape, check_width, stored
 from .sparse import DenseOnDemand, as_csr, is_sparse
 from .variants import (
@@ -109,16 +112,30 @@ def learnt(index: Index, classes: Array | None = None) -> Index:
     if not index.metric.learns:
         return index
     with index.place.active():
-        metric = index.metric.learn(index.rows, classes)
-    return replace(index, metric=metric, _layout=None, _queries_seen=0)
+        return _under(index, index.metric.learn(index.rows, classes), classes, slice(None))
+
+
+def knows_classes(index: Index) -> bool:
+    """Whether the metric has learnt from the classes of the rows."""
+    return isinstance(index.metric, Mixed) and bool(index.metric.profiles)
 
 
 def blind_to_others(index: Index, classes: Array, rows: Array) -> Index:
     """`index` with a metric that has seen the classes of `rows` only, to judge the others by."""
-    if not (isinstance(index.metric, Mixed) and index.metric.profiles):
+    if not knows_classes(index):
         return index
-    metric = learnt(index.subset(rows), ops.take(classes, rows)).metric
-    return replace(index, metric=metric, _layout=None, _queries_seen=0)
+    classes = ops.take(classes, rows)
+    return _under(index, index.metric.learn(index.take(rows), classes), classes, to_numpy(rows))
+
+
+def _under(index: Index, metric: Metric, classes: Array | None, seen: Array | slice) -> Index:
+    """`index` under a `metric` that has learnt from the rows `seen`, which have these `classes`."""
+    index = replace(index, metric=metric, _layout=None, _queries_seen=0)
+    if isinstance(metric, Mixed) and metric.profiles:
+        marks = np.zeros(index.n_rows)
+        marks[seen] = class_marks(classes_as_met(to_numpy(classes)))
+        index.rows = metric.marked(index.rows, place_of(index.rows).put(marks))
+    return index
 
 
 def checked_queries(index: Index, data: Any, name: str = "X") -> Array:

@@ -29,7 +29,8 @@ def is_frame(data: object) -> bool:
 
 
 def column_names(data: Any) -> list[Any] | None:
-    return list(data.columns) if is_frame(data) else None
+    """A frame's names as texts and numbers, which a model file can hold."""
+    return [*map(_plain, data.columns)] if is_frame(data) else None
 
 
 def check_column_names(data: Any, known: list[Any] | None, name: str) -> None:

@@ -20,7 +20,7 @@ from .. import __version__
 from ..backend.place import Array, is_foreign_array, to_numpy
 from .atomic import replacing
 
-FORMAT, VERSION = "gpuknn", 1
+FORMAT, VERSION = "gpuknn", 2
 
 _INDEX = "model.json"
 _DTYPES = r"[<>|](?:b1|[iu][1248]|f[248]|[SU][1-9]\d{0,8}|[Mm]8(?:\[\w{1,12}\])?)"
@@ -113,7 +113,7 @@ class Archive:
             raise damaged("it has no version")
         if version > VERSION:
             raise too_new(f"has version {version} of the model format")
-        self.model = index.get("model")
+        self.version, self.model = version, index.get("model")
 
     def array(self, name: str, mapped: bool = False) -> Array:
         """A member's array, once its checksum has held."""

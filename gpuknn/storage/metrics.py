@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..backend.place import Array
+from ..search.building import knows_classes, learnt
+from ..search.index import Index
 from ..search.metrics import (
     METRICS,
     MIXED_METRICS,
@@ -16,6 +18,7 @@ from ..search.metrics import (
     Weighted,
     make_metric,
 )
+from ..search.metrics.profiles import Profiles
 from .nodes import Node, dump_value
 
 
@@ -34,7 +37,7 @@ def dump_metric(metric: Metric) -> dict[str, Any]:
                 None if each is None else dump_value([*each]) for each in metric.categories
             ],
             "scales": metric.scales,
-            "profiles": list(metric.profiles) or None,
+            "profiles": [each and each._asdict() for each in metric.profiles] or None,
         }
     for name in METRICS:
         if make_metric(name) == metric:
@@ -77,21 +80,45 @@ def _restore_mixed(name: str, node: Node, rows: Array) -> Mixed:
     node.require(isinstance(rows, np.ndarray), "a metric for sparse rows")
     n_columns = rows.shape[1]
     known = tuple(
-        _categories(each, rows[:, i]) for i, each in enumerate(categories.items(n_columns))
+        _categories(each, rows[:, i], may_be_marked=not profiles.is_null)
+        for i, each in enumerate(categories.items(n_columns))
     )
     tables = []
     if not profiles.is_null:
         for values, each in zip(known, profiles.items(n_columns), strict=True):
-            shape = None if values is None else (len(values) + 1, None)
-            tables.append(shape and each.floats(shape, 0, gaps=True))
+            tables.append(None if values is None else _profiles(each, len(values)))
+        profiles.require(len({each.shares.shape[1] for each in tables if each}) == 1, "alike")
+        node.require(rows.dtype == np.float64, "a metric for float64 rows")
     return Mixed(name, known, scales.floats((n_columns,), 0), tuple(tables))
 
 
-def _categories(node: Node, codes: Array) -> tuple[Any, ...] | None:
+def _profiles(node: Node, n_values: int) -> Profiles:
+    shape = (n_values + 1, None)
+    if node.loading.archive.version == 1:
+        # Its rows carry no classes, so no size is ever read.
+        return Profiles(node.floats(shape, 0, gaps=True), np.zeros(n_values + 1))
+    shares, sizes = node.fields("shares", "sizes")
+    return Profiles(shares.floats(shape, 0, gaps=True), sizes.floats(shape[:1], 0))
+
+
+def with_classes_of_version_1(index: Index, classes: Array) -> Index:
+    """An index whose rows carry their classes, if HVDM's profiles come from just these rows."""
+    if not knows_classes(index):
+        return index
+    again = learnt(index, classes)
+    metrics: Any = index.metric, again.metric
+    pairs = zip(*(metric.profiles for metric in metrics), strict=True)
+    is_same = all(np.array_equal(a.shares, b.shares, equal_nan=True) for a, b in pairs if a)
+    return (
+        replace(again, metric=replace(metrics[1], scales=metrics[0].scales)) if is_same else index
+    )
+
+
+def _categories(node: Node, codes: Array, *, may_be_marked: bool) -> tuple[Any, ...] | None:
     if node.is_null:
         return None
-    values = tuple(item.value() for item in node.items())
-    is_plain = all(type(value) in (str, int, float, bool) for value in values)
-    node.require(is_plain and len(set(values)) == len(values), "distinct texts or numbers")
+    values = tuple(item.scalar() for item in node.items())
+    node.require(len(set(values)) == len(values), "distinct")
+    codes = np.floor(codes) if may_be_marked else codes
     node.require(np.isin(codes[codes == codes], np.arange(len(values))).all(), "the rows' values")
     return values

@@ -4,6 +4,7 @@ from importlib import import_module
 from inspect import signature
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 
 from . import parts
@@ -41,10 +42,32 @@ def _restore_classifier(node: Node) -> Any:
     return classifier
 
 
-_SEARCHER = (parts.ROWS, parts.FEATURE_NAMES)
+def _dump_fixed(model: Any) -> dict[str, Any]:
+    """The parameters that `fit` built on, and that have changed since."""
+    now = model.get_params(deep=False)
+    return {
+        key: _dump_parameter(type(model).__name__, key, value)
+        for key, value in model._params_at_fit.items()
+        if value is not now[key] and joblib.hash(value) != joblib.hash(now[key])
+    }
+
+
+def _restore_fixed(model: Any, node: Node) -> None:
+    for key, each in node.members().items():
+        if key not in model._fixed_at_fit:
+            raise too_new(f"has the parameter {each.path!r}")
+        model._params_at_fit[key] = each.value()
+
+
+_FITTED = (
+    parts.FEATURE_NAMES,
+    parts.COLUMN_NAMES,
+    Part("parameters_at_fit", _dump_fixed, _restore_fixed, since=2),
+)
+_SEARCHER = (parts.ROWS, *_FITTED)
 _CLASSIFIER, _REGRESSOR = (*_SEARCHER, parts.LABELS), (*_SEARCHER, parts.TARGETS)
 _SUBSET = (*_CLASSIFIER, parts.SAMPLE_INDICES)
-_REDUCER = (parts.REDUCTION, parts.FEATURE_NAMES, parts.KEPT_ROWS)
+_REDUCER = (parts.REDUCTION, *_FITTED, parts.KEPT_ROWS)
 _STAGES = (
     Part("stages", _dump_stages, _restore_stages),
     parts.attribute("n_samples_fit", lambda node, _: node.integer(1)),
@@ -153,7 +176,10 @@ def restore_model(node: Node, *, must_be_fitted: bool) -> Any:
         **{key: _restore_parameter(key, each) for key, each in given.items()}, **machine
     )
     if must_be_fitted:
-        needed = MODELS[name].parts
+        if parts.FEATURE_NAMES in MODELS[name].parts:
+            model._fix_parameters()
+        version = node.loading.archive.version
+        needed = [part for part in MODELS[name].parts if part.since <= version]
         for part, each in zip(needed, fitted.fields(*(part.name for part in needed)), strict=True):
             part.restore(model, each)
         if parts.ROWS in needed:

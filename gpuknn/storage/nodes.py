@@ -99,6 +99,11 @@ class Node:
         self.require(type(value) in (int, float) and not math.isnan(value), "a number")
         return float(value)
 
+    def scalar(self) -> str | float:
+        value = self.value()
+        self.require(type(value) in (str, int, float, bool), "text or a number")
+        return value
+
     def text(self, *choices: str) -> str:
         self.require(isinstance(self.raw, str), "text")
         if choices and self.raw not in choices:

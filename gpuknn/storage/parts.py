@@ -11,6 +11,7 @@ from ..estimators.classifier import GivenRows
 from ..estimators.labels import Labels
 from ..estimators.regressor import Targets
 from ..voting.weights import RULES, Weighting
+from .metrics import with_classes_of_version_1
 from .nodes import Node, dump_value
 from .rows import dump_rows, restore_rows
 
@@ -21,6 +22,7 @@ class Part(NamedTuple):
     name: str  # in the file, and so for ever
     dump: Callable[[Any], Any]
     restore: Callable[[Any, Node], None]
+    since: int = 1  # the first version of the format that has it
 
 
 def attribute(name: str, read: Callable[[Node, Any], Any]) -> Part:
@@ -39,6 +41,11 @@ def _restore_feature_names(model: Any, node: Node) -> None:
 
 def _dump_feature_names(model: Any) -> list[str] | None:
     return model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
+
+
+def _restore_column_names(model: Any, node: Node) -> None:
+    if not node.is_null:
+        model._column_names = [item.scalar() for item in node.items(model.n_features_in_)]
 
 
 def _dump_labels(model: Any) -> list[dict[str, Any]]:
@@ -63,6 +70,8 @@ def _restore_labels(model: Any, node: Node) -> None:
         votes = None if weights.is_null else place.put(weights.floats((n_rows,), 5e-324))
         outputs.append(Labels(names, place.put(codes.positions(n_rows, len(names))), votes))
     node.require(outputs, "a list of one or more")
+    if node.loading.archive.version == 1:
+        model._index = with_classes_of_version_1(model._index, outputs[0].codes)
     if has_outputs:
         model._adopt_outputs(outputs)
     else:
@@ -179,6 +188,9 @@ def _restore_shrinking(model: Any, node: Node) -> None:
 
 ROWS = Part("rows", dump_rows, restore_rows)
 FEATURE_NAMES = Part("feature_names", _dump_feature_names, _restore_feature_names)
+COLUMN_NAMES = Part(
+    "column_names", lambda model: dump_value(model._column_names), _restore_column_names, since=2
+)
 LABELS = Part("labels", _dump_labels, _restore_labels)
 GIVEN = Part("given", _dump_given, _restore_given)
 TARGETS = Part(

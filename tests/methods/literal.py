@@ -6,6 +6,7 @@ import numpy as np
 
 from tests import reference
 from tests.measures import EUCLIDEAN
+from tests.reduction.literal import with_every_class
 
 
 def in_order(sums, rows):
@@ -31,7 +32,12 @@ def aknn_scores(labels, rule, first):
 
 
 def leave_out_scores(X, y, last, groups=None, weigh=None, tie_break="nearest", measure=EUCLIDEAN):
-    groups, table = np.arange(len(X)) if groups is None else groups, measure.sums(X, X)
+    has_groups, table = groups is not None, measure.sums(X, X)
+    groups = groups if has_groups else np.arange(len(X))
+    if measure.knows_labels and has_groups:
+        folds = np.array([list(dict.fromkeys(groups)).index(each) % 10 for each in groups])
+        for held in (folds == fold for fold in set(folds)):
+            table[held] = measure.learn(X[~held], y[~held]).sums(X, X[held])
     n_right = np.zeros(last)
     for row in range(len(X)):
         others = in_order(table[row], np.flatnonzero(groups != groups[row]))
@@ -48,7 +54,8 @@ def chain(table, y, row, rivals, measure=EUCLIDEAN):
         side = sides[len(steps) % 2]
         reached = side[table[rows[-1], side].argmin()]
         steps.append(measure.root(table[rows[-1], reached]))
-        if rows[-2:-1] == [reached]:
+        # HVDM is not symmetric among training rows, so its steps might lengthen or go in circles.
+        if len(rows) > 1 and (table[rows[-1], reached], reached) >= (table[*rows[-2:]], rows[-2]):
             break
         rows.append(reached)
     return rows, steps
@@ -72,7 +79,7 @@ def template_reduction(X, y, alpha, multiclass="pairwise", measure=EUCLIDEAN):
                 }
             )
         kept += set(own) - (set.intersection(*drops) if drops else set())
-    return sorted(kept)
+    return with_every_class(X, y, kept, measure)
 
 
 def dudani_votes(X, y, queries, k):

@@ -42,7 +42,7 @@ def central_row(X, y, label, measure=EUCLIDEAN):
     if measure.has_means:
         return members[measure.sums([mean(X[members])], X[members]).argmin()]
     tried = members[np.arange(16) * len(members) // 16]
-    return tried[sum(measure.sums(X[tried], X[members])).argmin()]
+    return tried[sum(measure.sums(X, X)[members][:, tried]).argmin()]
 
 
 def with_every_class(X, y, kept, measure=EUCLIDEAN):
@@ -109,5 +109,5 @@ def fcnn(X, y, measure=EUCLIDEAN):
             [owner] = nearest(table, row, store)
             if y[owner] != y[row]:
                 cells.setdefault(owner, []).append(row)
-        nominees = {nearest(table, owner, wrong)[0] for owner, wrong in cells.items()}
+        nominees = {nearest(table.T, owner, wrong)[0] for owner, wrong in cells.items()}
     return sorted(store)

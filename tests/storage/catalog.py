@@ -1,6 +1,6 @@
 """A small fitted model of every kind, with queries for it.
 
-`python -m tests.storage.catalog` adds to version1/ the files that it lacks. Those that are there
+`python -m tests.storage.catalog` adds to version2/ the cases that have no file yet. The files
 stand for what users have saved, and are never written again.
 """
 
@@ -20,7 +20,7 @@ from gpuknn.tables.model import TableClassifier
 from gpuknn.tables.source import Dialect, FrameSource
 from gpuknn.tables.training import read_training
 
-VERSION_1 = Path(__file__).parent / "version1"
+VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{number}" for number in (1, 2))
 
 # Made by formula, so that they are the same under every NumPy.
 _STEPS = np.arange(36)
@@ -113,7 +113,21 @@ CASES = {
         TABLE, TABLE_QUERIES, metric="hvdm", metric_params={"categorical": ("floor",)}
     ),
     "table": _table_classifier,
+    "hvdm_sampled": lambda: Case(
+        gpuknn.SampledKNNClassifier(3, fraction=0.7, metric="hvdm", random_state=0).fit(TABLE, Y),
+        None,
+    ),
+    "changed": lambda: Case(
+        gpuknn.FK3NClassifier(4).fit(pd.DataFrame(X), Y).set_params(delta=0.9, p=1),
+        pd.DataFrame(QUERIES),
+    ),
 }
+
+
+def saved_file(name):
+    """The file of a case, in the version that first had it."""
+    old = VERSION_1 / f"{name}.gpuknn"
+    return old if old.exists() else VERSION_2 / old.name
 
 
 def answers(model, queries):
@@ -128,11 +142,11 @@ def answers(model, queries):
 
 
 if __name__ == "__main__":
-    expected_path = VERSION_1 / "answers.json"
+    expected_path = VERSION_2 / "answers.json"
     expected = json.loads(expected_path.read_text()) if expected_path.exists() else {}
-    for case_name in CASES.keys() - expected.keys():
+    for case_name in [name for name in CASES if not saved_file(name).exists()]:
         case = CASES[case_name]()
-        gpuknn.save(case.model, VERSION_1 / f"{case_name}.gpuknn")
+        gpuknn.save(case.model, saved_file(case_name))
         expected[case_name] = answers(*case)
     lines = [f' "{name}": {json.dumps(expected[name])}' for name in sorted(expected)]
     expected_path.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 import gpuknn
-from tests.storage.catalog import CASES, VERSION_1, answers
+from tests.storage.catalog import CASES, answers, saved_file
 
 MAX_SECONDS, MAX_BYTES = 2, 8 * 2**20
 _ODD_VALUES = [
@@ -105,7 +105,7 @@ def change_array(data, rng):
 
 @cache
 def _original(name):
-    path, queries = VERSION_1 / f"{name}.gpuknn", CASES[name]().queries
+    path, queries = saved_file(name), CASES[name]().queries
     return path.read_bytes(), queries, answers(gpuknn.load(path), queries)
 
 

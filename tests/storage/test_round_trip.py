@@ -1,4 +1,4 @@
-"""What is saved comes back, now and from the files of version 1."""
+"""What is saved comes back, now and from the files of each version."""
 
 import dataclasses
 import inspect
@@ -20,7 +20,7 @@ import gpuknn
 from gpuknn.search.metrics import METRICS
 from gpuknn.search.rows import is_read_only_map
 from gpuknn.storage.models import MODELS
-from tests.storage.catalog import CASES, QUERIES, VERSION_1, WEIGHTS, X, Y, answers
+from tests.storage.catalog import CASES, QUERIES, WEIGHTS, X, Y, answers, saved_file
 
 # What a search prepares for one machine, and where a screen is centred.
 _MADE_AFRESH = ("_layout", "_queries_seen", "centre", "extent")
@@ -65,7 +65,7 @@ def test_every_public_estimator_has_a_case_and_a_file():
     public = [getattr(gpuknn, name) for name in gpuknn.__all__]
     names = {each.__name__ for each in public if inspect.isclass(each) and hasattr(each, "fit")}
     assert names <= set(MODELS) <= {type(case(name).model).__name__ for name in CASES}
-    assert set(CASES) <= {file.stem for file in VERSION_1.glob("*.gpuknn")}
+    assert all(saved_file(name).exists() for name in CASES)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -77,9 +77,9 @@ def test_nothing_is_lost(name, reloaded):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_files_of_version_1(name):
-    expected = json.loads((VERSION_1 / "answers.json").read_text())[name]
-    found = answers(gpuknn.load(VERSION_1 / f"{name}.gpuknn"), case(name).queries)
+def test_files_that_users_have_saved(name):
+    expected = json.loads(saved_file(name).with_name("answers.json").read_text())[name]
+    found = answers(gpuknn.load(saved_file(name)), case(name).queries)
     assert found.keys() == expected.keys()
     for method, parts in expected.items():
         for part, wanted in zip(found[method], map(np.array, parts), strict=True):
@@ -87,6 +87,47 @@ def test_files_of_version_1(name):
                 np.testing.assert_allclose(part, wanted, rtol=1e-11)
             else:
                 np.testing.assert_array_equal(part, wanted)
+
+
+@pytest.mark.parametrize("name", ["hvdm", "cv", "fk3n", "tomek"])
+def test_a_file_of_version_1_becomes_the_model_of_today(name, reloaded):
+    old = gpuknn.load(saved_file(name))
+    assert state(old) == state(reloaded(old)) == state(case(name).model)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("KNeighborsClassifierCV", {"weights": "distance", "tie_break": "label"}),
+        ("FK3NClassifier", {"delta": 0.9, "radius": "absolute", "n_neighbors": 3}),
+        ("KNeighborsClassifier", {"metric": "cosine", "weights": "dudani"}),
+        ("NearestNeighbors", {"p": 1, "metric_params": {"w": np.array([1.0, 2, 3])}}),
+    ],
+)
+def test_parameters_that_changed_after_fit(name, changes, reloaded):
+    model = getattr(gpuknn, name)().fit(X, Y).set_params(**changes)
+    loaded = reloaded(model)
+    assert state(loaded) == state(model)
+    assert answers(loaded, QUERIES) == answers(model, QUERIES)
+    assert loaded.effective_metric_ == "euclidean"
+    assert answers(loaded.fit(X, Y), QUERIES) == answers(clone(model).fit(X, Y), QUERIES)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [7, 2.5, 0],
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)]),
+        pd.date_range("2020-01-01", periods=3),
+    ],
+    ids=["numbers", "tuples", "dates"],
+)
+def test_column_names_that_are_not_text(names, reloaded):
+    frame = pd.DataFrame(X, columns=names)
+    loaded = reloaded(gpuknn.KNeighborsClassifier(1).fit(frame, Y))
+    assert loaded.predict(frame).tolist() == Y.tolist()
+    with pytest.raises(ValueError, match="Pass the same columns, in the same order"):
+        loaded.predict(frame.iloc[:, ::-1])
 
 
 @pytest.mark.parametrize("metric", sorted(set(METRICS) - {"precomputed"}))

@@ -5,7 +5,7 @@ numbers are scaled and uncapped, codes are capped at 1, and a class profile is a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..bound import UNDERFLOW_MARGIN, accumulated
 from ..frame import LARGEST_COORDINATE
 from ..matches import Matches
 from ..metrics import LANES, SMALLEST_SUM, Hamming, Mixed, widened
-from ..metrics.mixed import profile_rows
+from ..metrics.profiles import Profiles
 from .jit import helper, kernel
 from .pointers import address
 from .refine import widen
@@ -45,6 +45,27 @@ class _Sums(NamedTuple):
     scales: Array  # (columns,)
     first_profiles: Array  # (columns,): each column's first row of `profiles`, or -1
     profiles: Array  # (values, classes)
+    sizes: Array  # (values,)
+
+
+@helper
+def _profile_term(how: _Sums, first: int, code: float, other: float, totals: Array) -> float:
+    """`Profiles.terms` for a query's code, which is not unseen, and a row's."""
+    value = int(code)
+    a, b, size = (
+        how.profiles[first + value],
+        how.profiles[first + int(other)],
+        how.sizes[first + value],
+    )
+    own = np.rint((code - value) * (len(a) + 1)) - 1
+    if np.isnan(a[0] + b[0]) or (own >= 0 and size <= 1):
+        return 1.0
+    if value == int(other):
+        return 0.0
+    for each in range(len(a)):
+        share = a[each] if own < 0 else (np.rint(a[each] * size) - (each == own)) / (size - 1)
+        totals[each % LANES] += (share - b[each]) * (share - b[each])
+    return folded(totals)
 
 
 @helper
@@ -56,11 +77,7 @@ def _exact_sum(how: _Sums, query: Array, row: Array, totals: Array) -> float:
         if np.isnan(gap):
             term = 0.0 if how.is_gower else 1.0
         elif first >= 0 and query[column] >= 0:
-            a, b = how.profiles[first + int(query[column])], how.profiles[first + int(row[column])]
-            for each in range(len(a)):
-                totals[1, each % LANES] += (a[each] - b[each]) * (a[each] - b[each])
-            term = folded(totals[1])
-            term = 1.0 if np.isnan(term) else term
+            term = _profile_term(how, first, query[column], row[column], totals[1])
         else:
             term = gap / how.scales[column] if how.scales[column] > 0 else 1.0 * (gap > 0)
             term = term if how.is_gower else term * term
@@ -106,12 +123,13 @@ def _score(how: _Sums, screen: _Screen, point: Array, panel: Array, scores: Arra
 def _search(
     how: _Sums,
     screen: _Screen,
-    asked: tuple[Array, Array, Array, Array],
+    asked: tuple[Array, Array, Array, Array, Array],
     limits: tuple[Array, Array, Array],
     found: Matches,
     scratch: tuple[Array, Array, Array],
 ) -> None:
-    (queries, points, margins, n_present), (ceilings, query_groups, groups) = asked, limits
+    queries, points, margins, excesses, n_present = asked
+    ceilings, query_groups, groups = limits
     scores, row_values, totals = scratch
     n_panels, n_columns = len(screen.panels), queries.shape[1]
     for step in range(n_panels):
@@ -122,7 +140,7 @@ def _search(
             if sums[0] == 0 and rows[0] < first:
                 continue
             _score(how, screen, points[q], screen.panels[panel], scores)
-            limit = _score_limit(how, screen, ceilings[q], margins[q], n_present[q])
+            limit = _score_limit(how, screen, ceilings[q] + excesses[q], margins[q], n_present[q])
             slot, n_slots = -1, min(_PANEL_ROWS, how.n_rows - first)
             while True:
                 slot = next_within(scores, limit, slot + 1, n_slots)
@@ -135,7 +153,9 @@ def _search(
                 widen(how.row_type, source, n_columns, np.int64(row_values.ctypes.data))
                 value = _exact_sum(how, queries[q], row_values, totals)
                 ceilings[q] = offer(sums, rows, ceilings[q], value, row)
-                limit = _score_limit(how, screen, ceilings[q], margins[q], n_present[q])
+                limit = _score_limit(
+                    how, screen, ceilings[q] + excesses[q], margins[q], n_present[q]
+                )
     for q in range(len(queries)):
         sort_heap(found.sums[q], found.indices[q])
 
@@ -162,10 +182,12 @@ class MixedPiece(ScanPiece):
     def _describe_sums(self, metric: Mixed) -> _Sums:
         rows, tables = self.rows, list(self.profiled.values())
         firsts = np.full(rows.shape[1], -1)
-        firsts[list(self.profiled)] = np.cumsum([0, *map(len, tables)])[:-1]
-        profiles = np.concat(tables) if tables else np.empty((0, 0))
+        firsts[list(self.profiled)] = np.cumsum([0, *(len(each.sizes) for each in tables)])[:-1]
+        joined = map(
+            np.concat, zip(*tables or [Profiles(np.empty((0, 0)), np.empty(0))], strict=True)
+        )
         where = address(rows), rows.itemsize, rows.shape[0]
-        return _Sums(metric.name == "gower", *where, np.array(metric.scales), firsts, profiles)
+        return _Sums(metric.name == "gower", *where, np.array(metric.scales), firsts, *joined)
 
     def _pack(self, gap_term: int) -> _Screen:
         n_panels, width = math.ceil(len(self.rows) / _PANEL_ROWS), self._points(self.rows[:1]).size
@@ -186,21 +208,28 @@ class MixedPiece(ScanPiece):
         gain = 1 + 4 * accumulated(width, _ROUNDOFF)
         return _Screen(panels, caps, fills, gain, ops.scattering_stride(n_panels))
 
-    def _points(self, rows: Array) -> Array:
+    def _points(self, rows: Array, profile_of: Any = Profiles.of_rows) -> Array:
         rows = widened(rows)
         parts = [(rows[:, self.plain] - self.centre) / np.where(self.scales > 0, self.scales, 1)]
         for column, profiles in self.profiled.items():
-            parts.append(profiles[profile_rows(profiles, rows[:, column]), :_SCREENED_CLASSES])
+            parts.append(profile_of(profiles, rows[:, column])[:, :_SCREENED_CLASSES])
         points = np.concat(parts, axis=1).clip(-LARGEST_COORDINATE, LARGEST_COORDINATE)
         return points.astype(np.float32, order="C")
 
     def _scan(self, queries: Array, limits: tuple[Array, Array, Array], found: Matches) -> None:
-        queries, points = np.array(queries, np.float64, order="C"), self._points(queries)
+        queries = np.array(queries, np.float64, order="C")
+        points = self._points(queries, Profiles.of_queries)
+        # A training row's profile leaves out its own class, so rows that share its value score
+        # this much where their term is 0.
+        excesses = np.zeros(len(queries))
+        for column, profiles in self.profiled.items():
+            shifts = profiles.of_queries(queries[:, column]) - profiles.of_rows(queries[:, column])
+            excesses += np.nansum(shifts[:, :_SCREENED_CLASSES] ** 2, axis=1)
         # Rounding moves a term by a share of the query's coordinate, and a share of itself. Equal
         # codes stay equal, so their terms can only fall.
         sizes = np.abs(points[:, np.isinf(self.screen.caps)], dtype=np.float64)
         margins = 4 * _ROUNDOFF * np.nansum(sizes, axis=1) + UNDERFLOW_MARGIN
-        asked = queries, points, margins, (~np.isnan(queries)).sum(axis=1)
+        asked = queries, points, margins, excesses, (~np.isnan(queries)).sum(axis=1)
         row_values = np.empty(queries.shape[1] + LANES)
         scratch = np.empty(_PANEL_ROWS, np.float32), row_values, np.zeros((2, LANES))
         _search(self.how, self.screen, asked, limits, found, scratch)

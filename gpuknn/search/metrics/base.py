@@ -76,6 +76,10 @@ class Metric:
         """This metric, set for checked training rows and their class codes. It starts afresh."""
         return self
 
+    def as_queries(self, rows: Array) -> Array:
+        """Training rows as they would be if they came as new queries."""
+        return rows
+
     def sums(self, a: Array, b: Array) -> Array:
         """Exact sums of float64 rows, which broadcast against each other: (..., d) -> (...)."""
         raise NotImplementedError

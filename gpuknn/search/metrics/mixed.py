@@ -10,9 +10,10 @@ import numpy as np
 
 from ...backend import ops
 from ...backend.place import Array, namespace, place_of, to_numpy
-from ..columns import UNSEEN, Categories
+from ..columns import Categories
 from .base import Metric, ordered_sum, widened
 from .counting import ratio
+from .profiles import Profiles, classes_as_met
 from .scaled import host_blocks
 
 # Within these limits no squared term overflows.
@@ -33,9 +34,7 @@ class Mixed(Metric):
     name: str  # "heom", "hvdm" or "gower"
     categories: Categories = ()
     scales: Array | None = None  # (columns,)
-    #: HVDM only. For each column of categories, (values + 1, classes) shares of the classes; NaN
-    #: for a value that no training row has, and in the last row.
-    profiles: tuple[Array | None, ...] = ()
+    profiles: tuple[Profiles | None, ...] = ()  # HVDM only: for each column of categories
 
     @property
     def categorical(self) -> list[int]:
@@ -65,13 +64,24 @@ class Mixed(Metric):
                 "for each row: y in 'fit' or a classifier's 'partial_fit', or in knn, "
                 "metric_params={'y': y}. Without classes, use 'heom' or 'gower'."
             )
-        # Classes in order of appearance, so that their names cannot change a sum's last bit.
-        _, firsts, classes = np.unique(to_numpy(classes), return_index=True, return_inverse=True)
-        classes, profiles = firsts.argsort().argsort()[classes], []
+        classes, profiles = classes_as_met(to_numpy(classes)), []
         for column, values in enumerate(self.categories):
             codes = to_numpy(rows[:, column])
-            profiles.append(None if values is None else _class_shares(codes, len(values), classes))
+            profiles.append(None if values is None else Profiles.of(codes, len(values), classes))
         return tuple(profiles)
+
+    def as_queries(self, rows: Array) -> Array:
+        return self.marked(rows, 0.0)
+
+    def marked(self, rows: Array, marks: Array | float) -> Array:
+        """`rows` whose codes carry the given `class_marks` in place of any that they had."""
+        if not self.profiles:
+            return rows
+        xp = namespace(rows)
+        rows = xp.asarray(rows, copy=True)
+        for column in self.categorical:
+            rows[:, column] = xp.floor(rows[:, column]) + marks
+        return rows
 
     def sums(self, a: Array, b: Array) -> Array:
         xp, scales = namespace(a), place_of(a).put(self.scales)
@@ -84,12 +94,12 @@ class Mixed(Metric):
         terms *= terms
         for column, profiles in enumerate(self.profiles):
             if profiles is not None:
-                terms[..., column] = _profile_sums(profiles, a[..., column], b[..., column])
+                terms[..., column] = profiles.terms(a[..., column], b[..., column])
         return ordered_sum(xp.where(is_missing, 1.0, terms))
 
     def pair_bytes(self, n_columns: int) -> float:
-        n_classes = max((each.shape[1] for each in self.profiles if each is not None), default=0)
-        return 48 * n_columns + 24 * n_classes
+        n_classes = max((each.shares.shape[1] for each in self.profiles if each), default=0)
+        return 48 * n_columns + 64 * n_classes
 
     def to_distances(self, sums: Array) -> Array:
         return sums if self.name == "gower" else ops.sqrt(sums)
@@ -107,25 +117,3 @@ def _deviations(rows: Array, lows: Array) -> Array:
     means = lows + sum(np.nansum(block - lows, axis=0) for block in host_blocks(rows)) / counts
     squares = sum(np.nansum((block - means) ** 2, axis=0) for block in host_blocks(rows))
     return np.sqrt(squares / counts)
-
-
-def _class_shares(codes: Array, n_values: int, classes: Array) -> Array:
-    n_classes, is_present = classes.max() + 1, ~np.isnan(codes)
-    cells = codes[is_present].astype(np.int64) * n_classes + classes[is_present]
-    counts = np.bincount(cells, minlength=(n_values + 1) * n_classes).reshape(-1, n_classes)
-    return ratio(widened(counts), counts.sum(axis=1, keepdims=True), np.nan)
-
-
-def profile_rows(profiles: Array, codes: Array) -> Array:
-    """The row of `profiles` for each code."""
-    xp = namespace(codes)
-    return xp.astype(xp.where(codes > UNSEEN, codes, profiles.shape[0] - 1.0), xp.int64)
-
-
-def _profile_sums(profiles: Array, a: Array, b: Array) -> Array:
-    xp, profiles = namespace(a), place_of(a).put(profiles)
-    gaps = ops.take(profiles, profile_rows(profiles, a)) - ops.take(
-        profiles, profile_rows(profiles, b)
-    )
-    sums = ordered_sum(gaps * gaps)
-    return xp.where(xp.isnan(sums), 1.0, sums)
