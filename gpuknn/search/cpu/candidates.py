@@ -2,6 +2,10 @@
 
 A hit waits as the key score << 32 | slot. Once enough are waiting, the k that score best are
 refined; that lowers the limit, which then drops most of the others unrefined.
+
+Where scores follow the sums closely, the k-th lowest score is a good guess at that limit, and
+refining waits until the end. Nothing rests on the guess: the refined sums must prove it large
+enough, or the query is searched again without one.
 """
 
 import math
@@ -13,15 +17,17 @@ from .. import bound
 from ..matches import NO_ROW
 from .bytewise import byte_sum
 from .jit import Routine, helper
-from .pointers import double_bits, f64s, float_bits, i32s, i64s, prefetch, u8s
-from .ranking import best_first, bucket, insert, merge
+from .pointers import bits_float, f64s, float_bits, i32s, i64s, prefetch, u8s
+from .ranking import best_first, bucket, insert, merge, rank_pairs
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import exact_sum, widen
 
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 _SLOT = 2**32 - 1
-# Up to this k, each refined row goes straight to its place. Beyond it, they are merged in bulk.
-_SHORT_LIST = 48
+# Below the infinite gap to an empty box, and above any other.
+_LARGEST_GAP = 2.0**127
+# Up to this many refined rows are ranked by comparing all pairs; more are sorted and merged.
+_SHORT_LIST = 36
 _RUN, _CROWDED = 8, 48
 _PREFETCH_ROWS, _PREFETCH_BYTES = 4, 1024
 
@@ -29,14 +35,20 @@ screen_radius = helper(bound.screen_radius)
 
 
 @helper
-def set_limits(piece_address: int, state_address: int) -> None:
-    """Turn the query's ceiling into the largest box gap and score that can still matter."""
-    piece, state = piece_at(piece_address), state_at(state_address)
+def proven_radius(piece_address: int, state_address: int, ceiling: float) -> float:
+    """How far from the query's point that of a row within `ceiling` can be."""
+    piece, margin = piece_at(piece_address), state_at(state_address).margin
     if piece.root == 0.5:  # As a constant, this power becomes a square root.
-        radius = screen_radius(state.ceiling, state.margin, piece.gain, piece.floor, 0.5)
-    else:
-        radius = screen_radius(state.ceiling, state.margin, piece.gain, piece.floor, piece.root)
-    state.box_limit = radius * radius if piece.box_kind == SQUARES else radius
+        return screen_radius(ceiling, margin, piece.gain, piece.floor, 0.5)
+    return screen_radius(ceiling, margin, piece.gain, piece.floor, piece.root)
+
+
+@helper
+def narrow_to(piece_address: int, state_address: int, radius: float) -> None:
+    """Lower the query's radius, and with it the largest box gap and score that matter."""
+    piece, state = piece_at(piece_address), state_at(state_address)
+    radius = state.radius = min(radius, state.radius)
+    state.box_limit = min(radius * radius if piece.box_kind == SQUARES else radius, _LARGEST_GAP)
     if piece.kind < INT16:
         state.limit = float_bits(state.box_limit)
     else:
@@ -46,8 +58,25 @@ def set_limits(piece_address: int, state_address: int) -> None:
 
 
 @helper
+def guess_radius(piece_address: int, state_address: int, score: int) -> float:
+    """The radius that refining should prove, once k rows score no more than `score`."""
+    piece, gap = piece_at(piece_address), bits_float(score)
+    gap = math.sqrt(gap) if piece.kind == SQUARES else gap
+    return gap * (1 + (piece.width + 256) * 2.0**-21) + state_at(state_address).allowance
+
+
+@helper
 def _sort_into(best: int, n_found: int, k: int, runs: int, count: int, spare: int) -> None:
     """Sort `count` pairs, and merge them into the best."""
+    if n_found + count <= _SHORT_LIST:
+        pairs, ranks, kept = i64s(runs), i64s(spare), i64s(best)
+        for i in range(2 * n_found):
+            pairs[2 * count + i] = kept[i]
+        rank_pairs(runs, n_found + count, spare)
+        for i in range(n_found + count):
+            place = min(ranks[i], k)
+            kept[2 * place], kept[2 * place + 1] = pairs[2 * i], pairs[2 * i + 1]
+        return
     # Even buckets leave little for an insertion sort to do. Else it sorts short runs, to be merged.
     length = count if bucket(runs, count, spare) <= _CROWDED else _RUN
     pairs, first = i64s(spare), 0
@@ -66,6 +95,16 @@ def _sort_into(best: int, n_found: int, k: int, runs: int, count: int, spare: in
         i64s(best)[i] = i64s(spare)[i]
 
 
+@helper
+def _drop_beyond(address: int, first: int, count: int, limit: int) -> int:
+    """Move the keys first..count-1 that are within `limit` to the front, and count them."""
+    keys, n_kept = i64s(address), 0
+    for i in range(first, count):
+        key = keys[n_kept] = keys[i]
+        n_kept += key >> 32 <= limit
+    return n_kept
+
+
 def _settle(
     piece_address: int, call_address: int, scratch_address: int, state_address: int, is_last: int
 ) -> int:
@@ -79,13 +118,18 @@ def _settle(
     # Long rows stay where they are; short ones are kept in slot order.
     places = 0 if piece.rows_by_slot else piece.order
     in_bytes = call.byte_power != 0 and u8s(call.are_bytes)[state.number] != 0
-    if n_waiting and not in_bytes:
+    wanted = k
+    if state.lowest:
+        n_waiting = _drop_beyond(state.candidates, np.int64(0), n_waiting, state.limit)
+        if 2 * n_waiting <= call.gather:
+            wanted = n_waiting if is_last else 0
+    if n_waiting and wanted and not in_bytes:
         source = call.queries + state.number * piece.n_columns * call.query_type
         widen(call.query_type, source, piece.n_columns, scratch.query)
-    wanted = k
     while n_waiting and wanted:
         count, n_new = min(wanted, n_waiting), 0
-        best_first(state.candidates, n_waiting, count, scratch.spare)
+        if count < n_waiting:
+            best_first(state.candidates, n_waiting, count, scratch.spare)
         for i in range(0 if piece.rows_by_slot else -_PREFETCH_ROWS, count):
             if not piece.rows_by_slot and i + _PREFETCH_ROWS < count:
                 slot = keys[i + _PREFETCH_ROWS] & _SLOT
@@ -105,26 +149,17 @@ def _settle(
                     piece.exact_sum, piece.sum_kind, piece.row_type, scratch.query, start,
                     piece.n_columns, piece.parameters,
                 )  # fmt: skip
-            if value > state.ceiling:
-                continue
-            if k > _SHORT_LIST:
-                f64s(scratch.runs)[2 * n_new], i64s(scratch.runs)[2 * n_new + 1] = value, row
-                n_new += 1
-            else:
-                insert(best, n_found, double_bits(value), row)
-                n_found = min(n_found + 1, k)
+            f64s(scratch.runs)[2 * n_new], i64s(scratch.runs)[2 * n_new + 1] = value, row
+            n_new += value <= state.ceiling
         if n_new:
             _sort_into(best, n_found, k, scratch.runs, n_new, scratch.spare)
             n_found = min(n_found + n_new, k)
         if n_found == k:
             state.ceiling = f64s(best)[2 * k - 2]
         state.n_refined += count
-        set_limits(piece_address, state_address)
-        n_kept, limit = 0, state.limit
-        for i in range(count, n_waiting):
-            keys[n_kept] = keys[i]
-            n_kept += keys[i] >> 32 <= limit
-        n_waiting = n_kept
+        radius = proven_radius(piece_address, state_address, state.ceiling)
+        narrow_to(piece_address, state_address, radius)
+        n_waiting = _drop_beyond(state.candidates, count, n_waiting, state.limit)
         if is_last:
             wanted = max(k, n_waiting // 4)
         else:

@@ -14,9 +14,11 @@ from ..matches import Matches
 from ..metrics import LANES
 from . import records, walk
 from .bytewise import as_bytes, byte_power
+from .fans import FAN_BYTES, FAN_LEVELS
 from .pack import STRIDE
 from .pointers import address
 from .prepare import PackedRows
+from .ranking import FEW
 from .records import MAX_LEAF_ROWS, TILE_QUERIES
 
 _BLOCK_QUERIES = 76 * TILE_QUERIES
@@ -38,17 +40,19 @@ class _Shape(NamedTuple):
 @lru_cache(64)
 def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
     """A `records.SCRATCH` of offsets for `count` queries, and the bytes that it spans."""
-    list_bytes = 8 * (count + TILE_QUERIES)
+    list_bytes, n_fans = 8 * (count + TILE_QUERIES), math.ceil(shape.depth / FAN_LEVELS)
     sizes = {
         "idle": shape.state_bytes,
         "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
         "scores": TILE_QUERIES * MAX_LEAF_ROWS * 4,
         "states": count * shape.state_bytes,
         "query": 8 * (shape.n_columns + LANES),
-        "stack": 24 * (shape.depth + 2),
-        "lists": list_bytes * (shape.depth + 2),
+        "stack": records.STEP_BYTES * n_fans,
+        "roll": list_bytes,
+        "lists": list_bytes * (n_fans + 1),
+        "gaps": FAN_BYTES * (count + TILE_QUERIES) * n_fans,
         "spaces": count * shape.space_bytes,
-        "runs": 2 * shape.space_bytes,
+        "runs": 2 * shape.space_bytes + 1024,
         "spare": 3 * shape.space_bytes + 512,
     }
     *starts, end = np.cumsum([records.SCRATCH_BYTES, *sizes.values()]).tolist()
@@ -69,6 +73,12 @@ def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
     leads, homes = frame.leads(centred), np.empty(len(queries), np.int32)
     walk.locate(packed.address, address(leads), len(queries), address(homes))
     return *described, leads, homes
+
+
+def _is_faithful(packed: PackedRows) -> bool:
+    """Whether scores order the rows as their sums do, but for rounding."""
+    frame, root = packed.plan.frame, 0.5 if packed.box_kind == records.SQUARES else 1
+    return packed.kind < records.INT16 and frame.axes is None and frame.bound.root == root
 
 
 def launch(
@@ -104,8 +114,12 @@ def launch(
     gather = int(k * max(patience, 1 if k <= 16 else 3)) + 4
     gather = min(gather, n_rows + k)
     capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
+    guesses = k <= FEW and _is_faithful(packed)
+    if guesses:
+        gather = 4 * k + 96
+        capacity = 2 * gather
     state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words) + 2 * STRIDE
-    space_bytes = 8 * (2 * k + 2 + capacity + packed.leaf_rows)
+    space_bytes = 4 * FEW + 8 * (2 * k + 2 + capacity + packed.leaf_rows)
     shape = _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth)
     call = records.filled(
         records.CALL,
@@ -116,23 +130,27 @@ def launch(
         sequence=address(sequence), ceilings=address(ceilings),
         groups=address(groups), query_groups=address(query_groups),
         k=k, sums=address(found.sums), indices=address(found.indices),
-        gather=gather, capacity=capacity, max_refined=max_refined,
+        guesses=guesses, gather=gather, capacity=capacity, max_refined=max_refined,
     )  # fmt: skip
 
-    def search(block: slice) -> None:
-        count = block.stop - block.start
-        layout, n_bytes = _scratch_layout(shape, count)
+    def search(task: slice) -> None:
+        layout, n_bytes = _scratch_layout(shape, size)
         space, stop = np.empty(n_bytes, np.uint8), stop_flag()
         pointers = packed.address, address(call), address(layout), address(space), address(stop)
-        walk.search(*pointers, block.start, count)
-        advance(count)
+        walk.search(*pointers, task.start, task.stop, size)
+        advance(task.stop - task.start)
 
-    affordable = scratch_bytes() // (2 * threads * (state_bytes + space_bytes + 8 * packed.depth))
+    affordable = scratch_bytes() // (
+        2 * threads * (state_bytes + space_bytes + 16 * packed.depth + 64)
+    )
     most = min(_BLOCK_QUERIES, max(1, affordable - 4))
     if packed.depth:  # With many hits each, few queries' lists stay in cache.
         most = min(most, max(4 * TILE_QUERIES, 2**15 // k))
     # Equal blocks, as many as keep every thread busy to the end.
     size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
     size = min(most, size + -size % TILE_QUERIES)
-    run_tasks(search, spans(n_queries, size), threads, blas=False, long=size * query_ns > _LONG_NS)
+    # Python's share of a task holds the GIL, so quick blocks go several to a task.
+    together = max(1, min(int(_LONG_NS / (size * query_ns)), n_queries // (8 * threads * size)))
+    tasks = spans(n_queries, size * together)
+    run_tasks(search, tasks, threads, blas=False, long=size * query_ns > _LONG_NS)
     return found

@@ -45,6 +45,11 @@ def float_bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, I32)
 
 
+@emitted(types.float32, types.int32)
+def bits_float(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, F32)
+
+
 @emitted(types.int64, types.float64)
 def double_bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, I64)

@@ -15,7 +15,6 @@ from .candidates import SETTLE
 from .isa import ISA
 from .pack import STRIDE, pack_rows
 from .pointers import address
-from .records import LEAD_LANES
 from .refine import EXACT_SUM, recipe_for
 from .splits import Tree, build_tree
 from .tiles import SCREEN_LEAF
@@ -60,12 +59,14 @@ class PackedRows:
         in_cache = _LEAF_BYTES // (4 * self.n_words) // 32 * 32
         self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), 256)
         self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
-        self.n_leads = math.ceil(frame.n_leads / LEAD_LANES) * LEAD_LANES if self.depth else 0
+        self.n_leads = frame.n_leads if self.depth else 0
         self.tree, kept = Tree(None, None, None, None), []
         blocks = spans(n_rows, max(1, block_rows(HOST, 8 * n_columns + 32, threads) // 32) * 32)
         if self.depth:
             leads, *kept = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
             self.tree = build_tree(leads, self.leaf_rows, threads)
+            if frame.axes is None and frame.lead_axes is None:
+                kept = [leads]
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
                 self.rows = rows.take(self.tree.order, axis=0)
         self.panels = _aligned_zeros(4 * (self.n_words + 1) * (n_rows + ISA.panel_rows))
@@ -85,9 +86,10 @@ class PackedRows:
 
     def _project(self, rows: Array) -> tuple[Array, ...]:
         """The rows' leads and, if making them again would be slow, their points."""
-        frame, leads = self.plan.frame, np.zeros((len(rows), self.n_leads), np.float32)
-        centred = frame.centred(rows)
-        leads[:, : frame.n_leads] = frame.leads(centred)
+        frame = self.plan.frame
+        leads = frame.leads(centred := frame.centred(rows))
+        if frame.axes is None and frame.lead_axes is None:
+            return (leads,)
         is_short = frame.axes is not None or 4 * frame.width <= _SHORT_ROW_BYTES
         return (leads, frame.points(centred)) if is_short else (leads,)
 
@@ -121,7 +123,7 @@ class PackedRows:
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
-            depth=self.depth, lead_width=frame.n_leads, n_leads=self.n_leads,
+            depth=self.depth, n_leads=self.n_leads,
             box_kind=self.box_kind, **frame.bound._asdict(), steps=plan.steps, levels=levels,
             residual=2 * residual_margin(frame.width, levels),
         )  # fmt: skip

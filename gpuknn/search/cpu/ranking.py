@@ -1,5 +1,6 @@
 """Selecting and sorting, with few branches that depend on the data: those would be mispredicted."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from .jit import emitted, helper
 from .pointers import f64s, i32s, i64s
 
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
-_FEW = 32
-_SCORES = ir.VectorType(I32, _FEW)
-_LANE_NUMBERS = _SCORES(list(range(_FEW)))
-_HIGHEST = _SCORES([2**31 - 1] * _FEW)
+FEW = 32
+_SCORES = ir.VectorType(I32, FEW)
+_LANE_NUMBERS = _SCORES(list(range(FEW)))
+NO_SCORE = 2**31 - 1
+_HIGHEST = _SCORES([NO_SCORE] * FEW)
+_PAIRS_AT_ONCE = 12
 
 
 @emitted(types.void, *[types.int64] * 3)
@@ -27,30 +30,105 @@ def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
     """
 
     def deal(turn: Any, lowest: list[Any]) -> list[Any]:
-        first = builder.mul(turn, I64(_FEW))
+        first = builder.mul(turn, I64(FEW))
         pairs = emit.load(
-            builder, builder.add(keys, builder.mul(first, I64(8))), ir.VectorType(I32, 2 * _FEW)
+            builder, builder.add(keys, builder.mul(first, I64(8))), ir.VectorType(I32, 2 * FEW)
         )
-        left = emit.splat(builder, builder.trunc(builder.sub(count, first), I32), _FEW)
+        left = emit.splat(builder, builder.trunc(builder.sub(count, first), I32), FEW)
         is_key = builder.icmp_signed("<", _LANE_NUMBERS, left)
         scores = builder.select(
-            is_key, emit.shuffled(builder, pairs, range(1, 2 * _FEW, 2)), _HIGHEST
+            is_key, emit.shuffled(builder, pairs, range(1, 2 * FEW, 2)), _HIGHEST
         )
         return [emit.vector_call(builder, "smin", lowest[0], scores)]
 
-    turns = builder.udiv(builder.add(count, I64(_FEW - 1)), I64(_FEW))
+    turns = builder.udiv(builder.add(count, I64(FEW - 1)), I64(FEW))
     lowest = emit.loop(builder, turns, [_HIGHEST], deal)[0]
-    lowest = builder.or_(builder.and_(lowest, _SCORES([-_FEW] * _FEW)), _LANE_NUMBERS)
+    lowest = builder.or_(builder.and_(lowest, _SCORES([-FEW] * FEW)), _LANE_NUMBERS)
     emit.store(builder, lowest, out)
 
     def compare(lane: Any, ranks: list[Any]) -> list[Any]:
         other = emit.load(builder, builder.add(out, builder.mul(lane, I64(4))), I32)
-        is_above = builder.icmp_signed(">", lowest, emit.splat(builder, other, _FEW))
+        is_above = builder.icmp_signed(">", lowest, emit.splat(builder, other, FEW))
         return [builder.sub(ranks[0], builder.sext(is_above, _SCORES))]
 
-    n_lanes = emit.call(builder, "llvm.smin.i64", I64, count, I64(_FEW))
+    n_lanes = emit.call(builder, "llvm.smin.i64", I64, count, I64(FEW))
     ranks = emit.loop(builder, n_lanes, [_SCORES(None)], compare)[0]
-    emit.store(builder, ranks, emit.offset(builder, out, 4 * _FEW))
+    emit.store(builder, ranks, emit.offset(builder, out, 4 * FEW))
+
+
+@emitted(types.void, types.int64)
+def clear_lowest(builder: Any, lowest: Any) -> None:
+    emit.store(builder, _HIGHEST, lowest)
+
+
+def _emit_noting(builder: Any, lanes: int, lowest: Any, keys: Any, count: Any) -> Any:
+    vector = ir.VectorType(I32, lanes)
+    starts = [emit.offset(builder, lowest, FEW * number) for number in range(4)]
+    moved_up = vector([lanes, *range(lanes - 1)])
+
+    def add(number: Any, held: list[Any]) -> list[Any]:
+        at = builder.add(keys, builder.add(builder.mul(number, I64(8)), I64(4)))
+        score = emit.splat(builder, emit.load(builder, at, I32), lanes)
+        before = [builder.shuffle_vector(held[-1], score, moved_up), *held[:-1]]
+        raised = (emit.vector_call(builder, "smax", each, score) for each in before)
+        return [emit.vector_call(builder, "smin", *pair) for pair in zip(held, raised, strict=True)]
+
+    held = emit.loop(builder, count, [emit.load(builder, at, vector) for at in starts], add)
+    for scores, at in zip(held, starts, strict=True):
+        emit.store(builder, scores, at)
+    return count
+
+
+@emitted(types.int64, *[types.int64] * 4)
+def note_lowest(builder: Any, lowest: Any, keys: Any, count: Any, k: Any) -> Any:
+    """Let the scores of `count` keys into a list of the `FEW` lowest, and return its k-th.
+
+    Rank r is in lane r // 4 of vector r % 4, so moving every score up a rank takes one shuffle.
+    That is quicker in the short vectors that a small k can do with.
+    """
+    cases = {n: partial(_emit_noting, builder, 4 << n, lowest, keys, count) for n in (0, 1)}
+    rank = builder.sub(k, I64(1))
+    emit.switch(builder, builder.lshr(rank, I64(4)), cases)
+    start = builder.add(lowest, builder.mul(builder.and_(rank, I64(3)), I64(FEW)))
+    kth = emit.load(builder, builder.add(start, builder.and_(rank, I64(-4))), I32)
+    return builder.sext(kth, I64)
+
+
+@emitted(types.void, *[types.int64] * 3)
+def rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
+    """Write the int64 rank of each of `count` (sum, row) pairs, by comparing it with all others.
+
+    It reads and writes up to `_PAIRS_AT_ONCE` entries past the end.
+    """
+    vector, parts = ir.VectorType(I64, 4), range(0, _PAIRS_AT_ONCE, 4)
+
+    def at(array: Any, number: Any, size: int, shift: int) -> Any:
+        return emit.offset(builder, builder.add(array, builder.mul(number, I64(size))), shift)
+
+    def rank_some(turn: Any, _nothing: list[Any]) -> list[Any]:
+        starts = (at(pairs, turn, 16 * _PAIRS_AT_ONCE, 16 * part) for part in parts)
+        fours = [emit.load(builder, start, ir.VectorType(I64, 8)) for start in starts]
+        own = [
+            [emit.shuffled(builder, four, range(half, 8, 2)) for half in (0, 1)] for four in fours
+        ]
+
+        def compare(other: Any, ranks: list[Any]) -> list[Any]:
+            halves = (emit.load(builder, at(pairs, other, 16, shift), I64) for shift in (0, 8))
+            its_sum, its_row = (emit.splat(builder, half, 4) for half in halves)
+            raised = []
+            for (sums, rows), rank in zip(own, ranks, strict=True):
+                carry = builder.zext(builder.icmp_signed(">", rows, its_row), vector)
+                follows = builder.icmp_signed(">", builder.add(sums, carry), its_sum)
+                raised.append(builder.add(rank, builder.zext(follows, vector)))
+            return raised
+
+        ranks = emit.loop(builder, count, [vector(None)] * len(parts), compare)
+        for part, rank in zip(parts, ranks, strict=True):
+            emit.store(builder, rank, at(out, turn, 8 * _PAIRS_AT_ONCE, 8 * part))
+        return []
+
+    turns = builder.udiv(builder.add(count, I64(_PAIRS_AT_ONCE - 1)), I64(_PAIRS_AT_ONCE))
+    emit.loop(builder, turns, [], rank_some)
 
 
 @helper
@@ -89,19 +167,19 @@ def best_first(address: int, count: int, k: int, spare: int) -> None:
 
     This only decides what is refined first. `spare` is room for 512 bytes.
     """
-    keys, lowest, ranks = i64s(address), i32s(spare), i32s(spare + 4 * _FEW)
-    if count > _FEW and 3 * k <= 2 * _FEW:
+    keys, lowest, ranks = i64s(address), i32s(spare), i32s(spare + 4 * FEW)
+    if count > FEW and 3 * k <= 2 * FEW:
         # k lanes hold a score up to the k-th lowest lane's, so the k best keys are within it.
         _rank_lanes(address, count, spare)
         limit = -(2**31)
-        for lane in range(_FEW):
+        for lane in range(FEW):
             limit = max(limit, lowest[lane] if ranks[lane] < k else limit)
-        count = _partition(address, np.int64(0), count, (limit | _FEW - 1) << 32 | 0xFFFFFFFF)
-    if count > _FEW:
+        count = _partition(address, np.int64(0), count, (limit | FEW - 1) << 32 | 0xFFFFFFFF)
+    if count > FEW:
         smallest_first(address, count, k)
     else:
         _rank_lanes(address, count, spare)
-        ordered = i64s(spare + 8 * _FEW)
+        ordered = i64s(spare + 8 * FEW)
         for i in range(count):
             ordered[ranks[i]] = keys[i]
         for i in range(count):

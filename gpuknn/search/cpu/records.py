@@ -15,7 +15,6 @@ UINT8, FLOAT32, FLOAT64 = 1, 4, 8
 GAVE_UP = -2
 
 TILE_QUERIES = 5
-LEAD_LANES = 8
 MAX_LEAF_ROWS = 512
 
 
@@ -31,7 +30,7 @@ PIECE = _record(
         exact_sum sum_kind parameters screen_leaf settle
         panels kind width n_words query_offset zeros
         order leaf_rows n_leaves leaf_stride
-        boxes axes cuts depth lead_width n_leads box_kind
+        boxes axes cuts depth n_leads box_kind
     """,
     reals="gain floor root steps levels residual",
 )
@@ -43,7 +42,7 @@ CALL = _record(
         points leads margins homes sequence
         ceilings groups query_groups
         k sums indices
-        gather capacity max_refined
+        guesses gather capacity max_refined
     """,
     reals="",
 )
@@ -52,12 +51,12 @@ CALL = _record(
 SCRATCH = _record(
     integers="""
         state_bytes space_bytes list_bytes
-        idle masks scores states query stack lists spaces runs spare stop
+        idle masks scores states query stack roll lists gaps spaces runs spare stop
     """,
     reals="",
 )
 N_STRIDES = 3
-SCRATCH_BYTES = 128
+SCRATCH_BYTES = 192
 
 #: A query in progress. Its leads, and then its words, follow it in memory.
 STATE = np.dtype(
@@ -67,14 +66,24 @@ STATE = np.dtype(
         ("box_limit", np.float32),  # the largest box gap that can matter
         ("home", np.int32),
         *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),
-        *((name, np.int64) for name in ("n_found", "n_refined")),
-        *((name, np.float64) for name in ("ceiling", "margin", "residual", "base")),
+        *((name, np.int64) for name in ("lowest", "n_found", "n_refined")),
+        ("radius", np.float64),  # in the frame: what the two limits stand for
+        *((name, np.float64) for name in ("ceiling", "margin", "allowance", "residual", "base")),
     ],
     align=True,
 )
 STATE_BYTES = STATE.itemsize
 
-piece_at, call_at, scratch_at, state_at = map(record_at, (PIECE, CALL, SCRATCH, STATE))
+#: An open fan: room for the turns of its nodes, the node above them, the number of queries that
+#: reached it, and the number of its nodes that have yet to take their turn.
+STEP = np.dtype(
+    [("turns", np.int32, 8), *((name, np.int64) for name in ("node", "count", "n_lanes"))]
+)
+STEP_BYTES = STEP.itemsize
+
+piece_at, call_at, scratch_at, state_at, step_at = map(
+    record_at, (PIECE, CALL, SCRATCH, STATE, STEP)
+)
 
 
 def filled(dtype: np.dtype, **fields: float) -> np.ndarray:

@@ -21,7 +21,6 @@ from .records import (
     INT8_PAIRS,
     INT16,
     LARGEST,
-    LEAD_LANES,
     MAX_LEAF_ROWS,
     SQUARES,
     TILE_QUERIES,
@@ -43,7 +42,7 @@ if ISA.int8_pairs:
     _ACCUMULATORS[INT8_PAIRS] = _HALVES
 
 
-def _add_gap(builder: Any, kind: int, total: Any, gap: Any) -> Any:
+def add_gap(builder: Any, kind: int, total: Any, gap: Any) -> Any:
     if kind == SQUARES:
         return vector_call(builder, "fmuladd", gap, gap, total)
     size = vector_call(builder, "fabs", gap)
@@ -63,12 +62,12 @@ def _add_word(builder: Any, kind: int, total: Any, query: Any, rows: Any) -> Any
     operand = {INT16: _HALVES, INT8_PAIRS: _BYTES}.get(kind, _FLOATS)
     query, rows = builder.bitcast(query, operand), builder.bitcast(rows, operand)
     if operand is _FLOATS:
-        return _add_gap(builder, kind, total, builder.fsub(query, rows))
+        return add_gap(builder, kind, total, builder.fsub(query, rows))
     name = ISA.int16_pairs if kind == INT16 else ISA.int8_pairs
     return builder.add(total, emit.call(builder, name, total.type, query, rows))
 
 
-def _field(builder: Any, state: Any, name: str, value_type: Any) -> Any:
+def state_field(builder: Any, state: Any, name: str, value_type: Any) -> Any:
     return load(builder, offset(builder, state, records.STATE.fields[name][1]), value_type)  # type: ignore[index]
 
 
@@ -77,7 +76,7 @@ def _score(builder: Any, kind: int, total: Any, state: Any) -> Any:
         return builder.bitcast(total, _WORDS)
     # Each half now holds its columns' share of the squared distance, modulo 2^16. Wrapping
     # around can only lower it, which lets a far row through but never stops a near one.
-    constant = splat(builder, _field(builder, state, "constant", I32), ISA.lanes)
+    constant = splat(builder, state_field(builder, state, "constant", I32), ISA.lanes)
     halves = builder.add(total, builder.bitcast(constant, _HALVES))
     return emit.call(builder, ISA.int16_pairs, _WORDS, halves, _HALVES([1] * _HALVES.count))
 
@@ -128,7 +127,7 @@ def _emit_leaf(
         panel = offset(builder, panels, builder.mul(number, panel_bytes))
         tile = _emit_tile(builder, kind, states, words, panel, n_words)
         limits = [
-            splat(builder, _field(builder, state, "limit", I32), ISA.lanes) for state in states
+            splat(builder, state_field(builder, state, "limit", I32), ISA.lanes) for state in states
         ]
         beyond = (
             builder.icmp_signed(">", reduce(partial(vector_call, builder, "smin"), vectors), limit)
@@ -182,28 +181,3 @@ def _screen_leaf(
 
 SCREEN_LEAF = jit.Routine(_screen_leaf, types.int64)
 screen_leaf = SCREEN_LEAF.call
-
-
-@emitted(types.float32, *[types.int64] * 4)
-def box_gap(builder: Any, kind: Any, leads: Any, box: Any, n_leads: Any) -> Any:
-    """The distance (squared for SQUARES) from `leads` to a box, stored as lows then highs."""
-    vector = ir.VectorType(F32, LEAD_LANES)
-    highs = offset(builder, box, builder.mul(n_leads, I64(4)))
-
-    def write_case(each: int) -> Any:
-        def add_next(number: Any, total: list[Any]) -> list[Any]:
-            at = builder.mul(number, I64(4 * LEAD_LANES))
-            point, low, high = (
-                load(builder, offset(builder, p, at), vector) for p in (leads, box, highs)
-            )
-            outside = emit.larger(builder, builder.fsub(low, point), builder.fsub(point, high))
-            return [_add_gap(builder, each, total[0], emit.larger(builder, outside, vector(None)))]
-
-        total = emit.loop(builder, builder.udiv(n_leads, I64(LEAD_LANES)), [vector(None)], add_next)
-        return emit.fold(
-            builder, total[0], partial(emit.larger, builder) if each == LARGEST else builder.fadd
-        )
-
-    return emit.switch(
-        builder, kind, {each: partial(write_case, each) for each in (SQUARES, ABSOLUTES, LARGEST)}
-    )

@@ -2,10 +2,14 @@
 
 import math
 
-from .candidates import finish, set_limits, settle
+import numpy as np
+
+from .candidates import finish, guess_radius, narrow_to, proven_radius, settle
+from .fans import FAN, FAN_BYTES, FAN_LEVELS, next_lane, open_fan
 from .jit import helper, kernel
 from .pack import PANEL_ROWS, write_words
-from .pointers import f32s, f64s, i32s, i64s, lowest_bit
+from .pointers import f32s, f64s, i32s, i64s, lowest_bit, prefetch
+from .ranking import FEW, NO_SCORE, clear_lowest, note_lowest
 from .records import (
     INT8_PAIRS,
     INT16,
@@ -13,32 +17,51 @@ from .records import (
     N_STRIDES,
     SCRATCH,
     STATE_BYTES,
+    STEP_BYTES,
     TILE_QUERIES,
     call_at,
     piece_at,
     scratch_at,
     state_at,
+    step_at,
 )
-from .tiles import box_gap, screen_leaf
+from .tiles import screen_leaf
 
 _SCRATCH_FIELDS = SCRATCH.itemsize // 8
 _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
+_AHEAD = 8
+
+
+@helper
+def _fetch_query(piece_address: int, call_address: int, number: int) -> None:
+    """Queries are taken in the order of their homes, which the CPU cannot foresee."""
+    piece, call = piece_at(piece_address), call_at(call_address)
+    prefetch(call.ceilings + 8 * number)
+    prefetch(call.margins + 8 * number)
+    prefetch(call.homes + 4 * number)
+    prefetch(call.leads + 4 * number * piece.n_leads)
+    prefetch(call.points + 4 * number * piece.width)
+    prefetch(call.queries + number * piece.n_columns * call.query_type)
+
+
+@helper
+def _fetch_answer(call_address: int, number: int) -> None:
+    call = call_at(call_address)
+    for place in (0, call.k >> 1, call.k - 1):
+        prefetch(call.sums + 8 * (call.k * number + place))
+        prefetch(call.indices + 8 * (call.k * number + place))
 
 
 @helper
 def _start(piece_address: int, call_address: int, address: int, number: int, space: int) -> None:
     """Fill in the state of query `number`."""
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
-    state.number, state.trigger = number, call.k if piece.depth else call.gather
-    state.best, state.candidates = space, space + 16 * (call.k + 1)
-    state.n_waiting = state.n_found = state.n_refined = 0
+    state.number, state.lowest = number, space if call.guesses else 0
+    state.best, state.candidates = space + 4 * FEW, space + 4 * FEW + 16 * (call.k + 1)
     state.ceiling, state.margin = f64s(call.ceilings)[number], f64s(call.margins)[number]
-    if piece.depth:
-        state.home = i32s(call.homes)[number]
+    state.home = i32s(call.homes)[number] if piece.depth else 0
     for lead in range(piece.n_leads):
-        is_real = lead < piece.lead_width
-        value = f32s(call.leads)[number * piece.lead_width + lead] if is_real else 0
-        f32s(address + STATE_BYTES)[lead] = value
+        f32s(address + STATE_BYTES)[lead] = f32s(call.leads)[number * piece.n_leads + lead]
     point, words = call.points + 4 * number * piece.width, address + STATE_BYTES + 4 * piece.n_leads
     if piece.kind < INT16:
         for column in range(piece.width):
@@ -53,7 +76,19 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
             # Rounded up, so that no half is negative; then moved to the signed range.
             low, high = (low + 1 >> 1) - 2**15, (high + 1 >> 1) - 2**15
             state.constant, state.base = (low & 0xFFFF) | high << 16, 2**16 - 1
-    set_limits(piece_address, address)
+    if call.guesses:
+        clear_lowest(state.lowest)
+        state.allowance = 3 * proven_radius(piece_address, address, np.float64(0))
+
+
+@helper
+def _set_out(piece_address: int, call_address: int, address: int) -> None:
+    """Begin a query's walk with nothing found, from the ceiling that it has."""
+    piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
+    state.trigger = call.k if piece.depth and not state.lowest else call.gather
+    state.n_waiting = state.n_found = state.n_refined = 0
+    state.radius = math.inf
+    narrow_to(piece_address, address, proven_radius(piece_address, address, state.ceiling))
 
 
 @helper
@@ -78,6 +113,11 @@ def _collect(
                 row = i32s(piece.order)[slot] if piece.order else slot
                 n_waiting -= i64s(groups)[row] == i64s(call.query_groups)[state.number]
             n_waiting += 1
+    if state.lowest:
+        first = state.n_waiting
+        score = note_lowest(state.lowest, state.candidates + 8 * first, n_waiting - first, call.k)
+        if score < NO_SCORE:
+            narrow_to(piece_address, address, guess_radius(piece_address, address, score))
     state.n_waiting = n_waiting
 
 
@@ -114,42 +154,59 @@ def _visit(
 
 @helper
 def _descend(
-    piece_address: int, call_address: int, scratch_address: int, root: int, count: int
+    piece_address: int, call_address: int, scratch_address: int, node: int, height: int, count: int
 ) -> None:
-    """Visit the leaves under `root`, each with those of the listed queries that reach its box."""
+    """Visit the leaves under `node`, each with those of the listed queries that reach its box."""
     piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
-    # Each entry is a node, the list of the queries that reached its parent, and their number.
-    stack, top = i64s(scratch.stack), 3
-    stack[0], stack[1], stack[2] = root, scratch.lists, count
-    while top and not i64s(scratch.stop)[0]:
-        top -= 3
-        node, source, count = stack[top], stack[top + 1], stack[top + 2]
-        active, n_active, box = (
-            source + scratch.list_bytes,
-            0,
-            piece.boxes + 8 * piece.n_leads * node,
-        )
-        for i in range(count):
-            address = i64s(active)[n_active] = i64s(source)[i]
-            gap = box_gap(piece.box_kind, address + STATE_BYTES, box, piece.n_leads)
-            n_active += gap <= state_at(address).box_limit
-        if not n_active or f32s(box)[0] > f32s(box)[piece.n_leads]:
-            continue
-        if node >> piece.depth:
-            _visit(
-                piece_address,
-                call_address,
-                scratch_address,
-                node - (1 << piece.depth),
-                active,
-                n_active,
-            )
-            continue
-        leads = f32s(i64s(active)[n_active >> 1] + STATE_BYTES)
-        nearer = 2 * node + (leads[i64s(piece.axes)[node]] > f32s(piece.cuts)[node])
-        stack[top], stack[top + 1], stack[top + 2] = nearer ^ 1, active, n_active
-        stack[top + 3], stack[top + 4], stack[top + 5] = nearer, active, n_active
-        top += 6
+    # Each open fan has a step on the stack, a list of queries, and their gaps to its boxes.
+    level, active = -1, scratch.lists
+    while not i64s(scratch.stop)[0]:
+        below = height - FAN_LEVELS * (level + 1)
+        if count and not below:
+            leaf = node - (1 << piece.depth) if piece.depth else node
+            _visit(piece_address, call_address, scratch_address, leaf, active, count)
+        elif count:
+            level += 1
+            step = scratch.stack + STEP_BYTES * level
+            step_at(step).node, step_at(step).count = node, count
+            step_at(step).n_lanes = open_fan(
+                piece.box_kind, piece.boxes + 2 * FAN_BYTES * piece.n_leads * node, piece.n_leads,
+                FAN * node, below - FAN_LEVELS, active, count,
+                scratch.gaps + level * scratch.list_bytes * (FAN_BYTES // 8), step,
+            )  # fmt: skip
+        while level >= 0 and not step_at(scratch.stack + STEP_BYTES * level).n_lanes:
+            level -= 1
+        if level < 0:
+            return
+        step = scratch.stack + STEP_BYTES * level
+        lane, source = next_lane(step), scratch.lists + level * scratch.list_bytes
+        gaps = f32s(scratch.gaps + level * scratch.list_bytes * (FAN_BYTES // 8) + 4 * lane)
+        node, active, count = FAN * step_at(step).node + lane, source + scratch.list_bytes, 0
+        step_at(step).n_lanes -= 1
+        for i in range(step_at(step).count):
+            address = i64s(active)[count] = i64s(source)[i]
+            count += gaps[FAN * i] <= state_at(address).box_limit
+
+
+@helper
+def _walk(piece_address: int, call_address: int, scratch_address: int, count: int) -> None:
+    """Take the `count` queries of the scratch space's roll through every leaf that can matter."""
+    piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
+    roll, listed = i64s(scratch.roll), i64s(scratch.lists)
+    # Outwards from home: the leaf, the rest of its fan, the rest of the fan above, and so on.
+    # Queries come sorted by home, so those that share the next node are consecutive. Without a
+    # tree, all go to each leaf.
+    for turn in range((piece.depth - 1) // FAN_LEVELS + 2 if piece.depth else piece.n_leaves):
+        height, i = FAN_LEVELS * turn if piece.depth else 0, 0
+        while i < count:
+            node, n_listed = state_at(roll[i]).home >> height, 0
+            while i < count and state_at(roll[i]).home >> height == node:
+                listed[n_listed] = roll[i]
+                i, n_listed = i + 1, n_listed + 1
+            if not piece.depth:
+                # In a scattered order, so that the first limits are good even if rows came sorted.
+                node = turn * piece.leaf_stride % piece.n_leaves
+            _descend(piece_address, call_address, scratch_address, node, height, n_listed)
 
 
 @helper
@@ -175,41 +232,46 @@ def search(
     space: int,
     stop: int,
     first: int,
-    count: int,
+    last: int,
+    block: int,
 ) -> None:
-    """Answer `count` queries, from place `first` of the call's sequence."""
+    """Answer places first..last-1 of the call's sequence, `block` queries at a time."""
     scratch_address = _set_up(layout, space, stop)
     piece, call, scratch = (
         piece_at(piece_address),
         call_at(call_address),
         scratch_at(scratch_address),
     )
-    states, size, listed = scratch.states, scratch.state_bytes, i64s(scratch.lists)
-    for i in range(count):
-        number = i64s(call.sequence)[first + i] if call.sequence else first + i
-        listed[i] = states + i * size
-        _start(
-            piece_address, call_address, listed[i], number, scratch.spaces + i * scratch.space_bytes
-        )
-    if not piece.depth:
-        # In a scattered order, so that the first limits are good even if the rows came sorted.
-        for turn in range(piece.n_leaves):
-            if not i64s(scratch.stop)[0]:
-                leaf = turn * piece.leaf_stride % piece.n_leaves
-                _visit(piece_address, call_address, scratch_address, leaf, scratch.lists, count)
-    # Outwards from home: the leaf, its sibling, its parent's sibling, and so on. Queries come
-    # sorted by home, so those that share the next subtree are consecutive.
-    for turn in range(piece.depth + 1 if piece.depth else 0):
-        height, i = max(turn - 1, 0), 0
-        while i < count:
-            node, n_listed = state_at(states + i * size).home >> height, 0
-            while i < count and state_at(states + i * size).home >> height == node:
-                listed[n_listed] = states + i * size
-                i, n_listed = i + 1, n_listed + 1
-            _descend(piece_address, call_address, scratch_address, node ^ (turn > 0), n_listed)
-    for i in range(count):
-        settle(piece.settle, piece_address, call_address, scratch_address, states + i * size, True)
-        finish(call_address, states + i * size)
+    roll = i64s(scratch.roll)
+    for start in range(first, last, block):
+        count = min(block, last - start)
+        for i in range(count):
+            number = i64s(call.sequence)[start + i] if call.sequence else start + i
+            if call.sequence and start + i + _AHEAD < last:
+                _fetch_query(piece_address, call_address, i64s(call.sequence)[start + i + _AHEAD])
+            roll[i] = scratch.states + i * scratch.state_bytes
+            _start(
+                piece_address,
+                call_address,
+                roll[i],
+                number,
+                scratch.spaces + i * scratch.space_bytes,
+            )
+        while count:
+            for i in range(count):
+                _set_out(piece_address, call_address, roll[i])
+            _walk(piece_address, call_address, scratch_address, count)
+            n_walked, count = count, 0
+            for i in range(n_walked):
+                address, state = roll[i], state_at(roll[i])
+                _fetch_answer(call_address, state_at(roll[min(i + 2, n_walked - 1)]).number)
+                settle(piece.settle, piece_address, call_address, scratch_address, address, True)
+                needed = proven_radius(piece_address, address, state.ceiling)
+                if state.lowest and state.radius < needed:
+                    # Its guess was too low, so it walks again without one.
+                    roll[count], count, state.lowest = address, count + 1, 0
+                else:
+                    finish(call_address, address)
 
 
 @kernel
@@ -219,6 +281,6 @@ def locate(piece_address: int, leads: int, count: int, homes: int) -> None:
     for query in range(count):
         node = 1
         for _ in range(piece.depth):
-            lead = f32s(leads)[query * piece.lead_width + i64s(piece.axes)[node]]
+            lead = f32s(leads)[query * piece.n_leads + i64s(piece.axes)[node]]
             node = 2 * node + (lead > f32s(piece.cuts)[node])
         i32s(homes)[query] = node
