@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..backend import ops
+from ..backend.blocks import spans
 from ..backend.place import Array, namespace, place_of
 
 
@@ -37,10 +38,18 @@ def _hartley(width: int) -> Array:
     return ((np.cos(angles) + np.sin(angles)) / math.sqrt(width)).astype(np.float32)[phases]
 
 
-def evened_out(axes: Array) -> Array:
-    """Columns rotated to share their variance about equally, so that integers cover them well."""
-    place = place_of(axes)
-    return axes @ place.xp.astype(place.put(_hartley(axes.shape[1])), axes.dtype, copy=False)
+def evened_out(axes: Array, stage_width: int = 0) -> Array:
+    """Columns rotated to share their variance about equally, so that integers cover them well.
+
+    Each `stage_width` of them are rotated among themselves.
+    """
+    place, width = place_of(axes), axes.shape[1]
+    xp, parts = place.xp, (axes[:, span] for span in spans(width, stage_width or width))
+    rotated = [
+        part @ xp.astype(place.put(_hartley(part.shape[1])), axes.dtype, copy=False)
+        for part in parts
+    ]
+    return xp.concat(rotated, axis=1)
 
 
 def contracting(axes: Array) -> Array:

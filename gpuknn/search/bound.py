@@ -8,9 +8,13 @@ Let row x have a computed sum of at most s with query q.
    the two computed points lie at most T + e * (2 * |q| + T) apart. So the slack depends on the
    query alone, and a wild training row loosens no bound.
 4. Integers are clipped too. Rounding to them moves the query by its own residual, and a row by at
-   most the largest residual of any.
-5. Integer scores are exact. Scores from differences are off by a relative amount, which
-   `Bound.gain` includes. Scores from products are off by `product_error`.
+   most the largest residual of any. A stage of columns may be rounded in finer steps; its part of
+   the residual shrinks with them. In the 1-norm, a residual is at most sqrt(width) times as long.
+5. An integer score is a sum of shares, one for each stage. A share is not negative, and exceeds
+   half the stage's distance (squared, in the 2-norm) by at most 1. Wrapping it around, shifting it
+   down to the common steps and leaving out later stages can each only lower the score.
+6. Scores from differences are off by a relative amount, which `Bound.gain` includes. Scores from
+   floating-point products are off by `product_error`.
 """
 
 import math
@@ -20,8 +24,10 @@ from ..backend.place import Array
 
 # More than float32 underflow can move a point, and far less than the points' spread of about 1.
 UNDERFLOW_MARGIN = 2.0**-60
-# For integer points within this length, |x|^2 and |x|^2 / 2 - q.x fit in 32 bits.
+# For a stage of integers within this length, |x|^2 fits in 32 bits.
 _LONGEST_POINT = 37_000
+#: Half the square of this distance fits in 31 bits. A score that wraps around is only looser.
+LONGEST_DISTANCE = 65_000
 
 
 class Bound(NamedTuple):
@@ -56,7 +62,7 @@ def product_error(radii: Array, lengths: Array, n_columns: int, roundoff: float)
 
 
 def usable_levels(levels: int, width: int) -> int:
-    """The largest integer coordinate, up to `levels`, at which no score overflows."""
+    """The largest integer coordinate, up to `levels`, at which no stage of `width` overflows."""
     return min(levels, int(_LONGEST_POINT / math.sqrt(width)))
 
 

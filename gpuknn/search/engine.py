@@ -34,7 +34,8 @@ class Encoding:
     column_ns: float  # time to screen one column of one pair
     roundoff: float = 0.0  # of the accumulator, if scores come from floating-point products
     levels: int = 0  # for integers, the largest magnitude of a coordinate
-    longest: float = float("inf")  # for integers, the longest distance that a score can hold
+    longest: float = float("inf")  # for integers, the longest distance that a stage can hold
+    stage_width: int = 0  # for integers screened in stages, the most columns in one
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Plan:
     encoding: Encoding
     steps: float = 1.0  # integer steps to a unit of the frame
     leaf_rows: int = 0  # 0 for no pruning
+    stage_width: int = 0  # the columns in each stage, a multiple of 16; 0 for one stage
+    doublings: tuple[int, ...] = ()  # how often each stage doubles `steps`; never the first
 
 
 class Piece(Protocol):

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..backend import ops
-from ..backend.place import Array, namespace
+from ..backend.place import Array, namespace, place_of
 
 _PROBES = 32
 # The ratio of the two ranks between which the growth of neighbours' distances is measured.
@@ -14,30 +14,43 @@ _BOX_REACH = 1.5
 
 
 class Extent(NamedTuple):
-    """The sizes that integers must cover."""
+    """The sizes that integers must cover, in each stage."""
 
-    usual_peak: float  # the largest coordinate of nearly every point
-    peaks: Array  # that of each point, ascending
-    diameter: float  # the distance between nearly any two
+    usual_peaks: Array  # (stages,): the largest coordinate of nearly every point
+    peaks: Array  # (stages, points): that of each point
+    diameters: Array  # (stages,): the distance between nearly any two
 
 
-def _quantile(ascending: Array, share: float) -> float:
-    return float(ascending[int(share * (ascending.shape[0] - 1))])
+def _quantiles(values: Array, share: float) -> Array:
+    """Along the last axis."""
+    return namespace(values).sort(values, stable=False)[..., int(share * (values.shape[-1] - 1))]
+
+
+def in_stages(points: Array, stage_width: int) -> Array:
+    """The points cut up as (stages, points, stage_width), with zeros after the last column."""
+    place, (n_points, width) = place_of(points), points.shape
+    xp, padding = place.xp, -width % stage_width
+    if padding:
+        points = xp.concat([points, place.zeros((n_points, padding), points.dtype)], axis=1)
+    return xp.permute_dims(xp.reshape(points, (n_points, -1, stage_width)), (1, 0, 2))
 
 
 def probe_squares(points: Array) -> Array:
-    """Rough squared distances from the first few points to the others: (probes, others)."""
+    """Rough squared distances from the first few points to the others: (..., probes, others)."""
     xp = namespace(points)
-    probes, others = points[:_PROBES, :], points[_PROBES:, :]
-    squares = xp.vecdot(probes, probes)[:, None] + xp.vecdot(others, others)
-    return ops.at_least(squares - 2.0 * (probes @ others.T), 0.0)
+    lengths = xp.vecdot(points, points)
+    squares = (-2.0 * points[..., :_PROBES, :]) @ xp.matrix_transpose(points[..., _PROBES:, :])
+    squares += lengths[..., :_PROBES, None]
+    squares += lengths[..., None, _PROBES:]
+    return ops.at_least(squares, 0.0)
 
 
-def extent(points: Array, squares: Array) -> Extent:
-    xp = namespace(points)
-    peaks = xp.sort(xp.max(xp.abs(points), axis=1), stable=False)
-    farthest = xp.sort(xp.sort(squares, axis=1, stable=False)[:, -2], stable=False)
-    return Extent(_quantile(peaks, 0.97), peaks, math.sqrt(_quantile(farthest, 0.9)))
+def extent(stages: Array, squares: Array) -> Extent:
+    """Of points `in_stages`, given their `probe_squares`."""
+    xp = namespace(stages)
+    peaks = xp.max(xp.abs(stages), axis=2)
+    farthest = xp.sort(squares, stable=False)[..., -2]
+    return Extent(_quantiles(peaks, 0.97), peaks, xp.sqrt(_quantiles(farthest, 0.9)))
 
 
 def effective_rank(points: Array) -> float:
@@ -58,7 +71,7 @@ def _radii_at(squares: Array, rank: float) -> tuple[Array, int, float]:
     near = min(max(2, round(rank)), n_others // _RANK_RATIO)
     ascending = xp.sort(squares, axis=1, stable=False)
     radii, wider = xp.sqrt(ascending[:, near - 1]), xp.sqrt(ascending[:, near * _RANK_RATIO - 1])
-    growth = _quantile(xp.sort(radii / ops.at_least(wider, 1e-30)), 0.5)
+    growth = float(_quantiles(radii / ops.at_least(wider, 1e-30), 0.5))
     return radii, near, max(growth, 1 / _RANK_RATIO) ** math.log(near / rank, _RANK_RATIO)
 
 
@@ -71,7 +84,7 @@ class Forecast:
         self.squares = probe_squares(xp.astype(centred, xp.float64))
         self.share = self.squares.shape[1] / n_rows
         self.radii, self.rank, self.shrink = _radii_at(self.squares, self.k * self.share)
-        self.length = math.sqrt(_quantile(xp.sort(xp.vecdot(centred, centred)), 0.75))
+        self.length = math.sqrt(float(_quantiles(xp.vecdot(centred, centred), 0.75)))
 
     def _count_within(self, squares: Array, radii: Array) -> float:
         return int(self.xp.count_nonzero(squares <= (radii * radii)[:, None])) / _PROBES
@@ -88,6 +101,16 @@ class Forecast:
         # Among more rows the neighbours lie further out in the tail, where slack costs more.
         tail = 1 + 0.07 * max(0.0, math.log(self.rank / (self.k * self.share)))
         return min(self.n_rows, self.k * max(1.0, ratio) ** tail)
+
+    def passing(self, stage_squares: Array, slack: float) -> list[float]:
+        """The share of all pairs that are within their limit after each stage but the last."""
+        xp, radii = self.xp, self.radii * self.shrink + slack
+        so_far, limits = 0.0, xp.astype(radii * radii, stage_squares.dtype)[:, None]
+        shares: list[float] = []
+        for stage in range(stage_squares.shape[0] - 1):
+            so_far = so_far + stage_squares[stage, ...]
+            shares.append(int(xp.count_nonzero(so_far <= limits)) / math.prod(so_far.shape))
+        return shares
 
     def visited(self, lead_squares: Array, leaf_rows: int) -> float:
         """The share of the rows that lie in leaves whose boxes a query reaches."""

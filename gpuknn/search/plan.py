@@ -4,15 +4,16 @@ Times are nanoseconds on one core. They need only be right to within a factor of
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..backend.place import Array, namespace, place_of
+from ..backend import ops
+from ..backend.place import Array, namespace, place_of, to_numpy
 from .axes import contracting, evened_out, principal_axes
-from .bound import product_error, usable_levels
+from .bound import LONGEST_DISTANCE, product_error, usable_levels
 from .engine import Encoding, Engine, Plan
-from .forecast import Extent, Forecast, effective_rank, extent, probe_squares
+from .forecast import Extent, Forecast, effective_rank, extent, in_stages, probe_squares
 from .frame import Frame, fit_frame
 from .metrics import Metric
 
@@ -20,6 +21,12 @@ from .metrics import Metric
 _NARROW = 12
 _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512)
 _MIN_SAMPLE, _MAX_SAMPLE = 128, 2048
+_EXTENT_SAMPLE = 512
+# Principal axes are screened in short stages, since the first few rule out most rows.
+_AXES_IN_A_STAGE = 32
+_MAX_DOUBLINGS = 3
+# The pairs that go through a stage together, less those that are too alike to count twice.
+_PAIRS_IN_A_TILE = 40
 
 _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
 _PACK_NS = 1.2  # a column of a point
@@ -46,8 +53,11 @@ class _Screen(NamedTuple):
     encoding: Encoding
     width: int
     axes: Array | None
-    steps: float
     candidates: float
+    steps: float = 1.0
+    stage_width: int = 0
+    doublings: tuple[int, ...] = ()
+    passing: Sequence[float] = ()  # the share of pairs that each later stage is needed for
 
 
 def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
@@ -67,8 +77,8 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
     return _Planner(job, frame, engine, least_ns / job.threads).best()
 
 
-def _plan(frame: Frame, encoding: Encoding, steps: float = 1.0, leaf_rows: int = 0) -> Plan:
-    return Plan(replace(frame, precise=encoding.name == "float64"), encoding, steps, leaf_rows)
+def _plan(frame: Frame, encoding: Encoding) -> Plan:
+    return Plan(replace(frame, precise=encoding.name == "float64"), encoding)
 
 
 def _tree_ns(job: Job, leaf_rows: int) -> float:
@@ -107,12 +117,19 @@ class _Planner:
             pruned = [(self._time(screen, visited, leaf_rows), screen, leads) for screen in screens]
             options = pruned if job.prune else options + pruned
         _, screen, lead_axes = min(options, key=lambda option: option[0])
+        axes = None if screen.axes is None else evened_out(screen.axes, screen.stage_width)
         frame = replace(
             self.frame,
-            axes=None if screen.axes is None else contracting(evened_out(screen.axes)),
+            axes=None if axes is None else contracting(axes),
             lead_axes=None if lead_axes is None else contracting(lead_axes),
         )
-        return _plan(frame, screen.encoding, screen.steps, 0 if lead_axes is None else leaf_rows)
+        return replace(
+            _plan(frame, screen.encoding),
+            steps=screen.steps,
+            leaf_rows=0 if lead_axes is None else leaf_rows,
+            stage_width=screen.stage_width,
+            doublings=screen.doublings,
+        )
 
     def _axes(self) -> Array | None:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
@@ -143,7 +160,7 @@ class _Planner:
         rotated, best_ns = self.sample @ axes, math.inf
         for width in reversed(_WIDTHS):
             if width <= min(axes.shape[1], self.job.n_columns / 2):
-                points = evened_out(rotated[:, :width])
+                points = rotated[:, :width]
                 screens = list(self._screens(points, probe_squares(points), axes[:, :width]))
                 if (time := min(map(self._time, screens))) > best_ns:
                     return
@@ -153,29 +170,51 @@ class _Planner:
     def _screens(self, points: Array, squares: Array, axes: Array | None) -> Iterator[_Screen]:
         """A screen in each encoding, up to the first that is nearly as tight as any can be."""
         forecast, width = self.forecast, points.shape[1]
-        tightest, sizes = forecast.candidates(squares, 0.0, 0.0), None
+        tightest = forecast.candidates(squares, 0.0, 0.0)
         for encoding in self.engine.encodings(self.frame.metric):
-            steps, candidates = 1.0, tightest
+            screen = _Screen(encoding, width, axes, tightest)
             if encoding.levels:
-                sizes = sizes or extent(points, squares)
-                steps, clipped = _fit_integers(encoding, sizes, width)
-                # Rounding moves each point about sqrt(width / 12) steps; a row's bound is the most.
-                slack = (2 * math.sqrt(width / 12) + 0.6) / steps
-                candidates = (
-                    forecast.candidates(squares, slack, 0.0) + clipped * forecast.n_rows / 8
-                )
+                screen = self._in_integers(screen, points, squares)
             elif encoding.roundoff:
                 error = product_error(0.0, forecast.length, width, encoding.roundoff)
-                candidates = forecast.candidates(squares, 0.0, error)
-            yield _Screen(encoding, width, axes, steps, candidates)
-            if candidates < 1.2 * tightest:
+                screen = screen._replace(candidates=forecast.candidates(squares, 0.0, error))
+            yield screen
+            if screen.candidates < 1.2 * tightest:
                 return
+
+    def _in_integers(self, screen: _Screen, points: Array, squares: Array) -> _Screen:
+        """`screen` cut into stages, each in the finest steps that its integers can cover."""
+        xp, forecast, encoding, width = self.xp, self.forecast, screen.encoding, screen.width
+        stage_width, points = (
+            _stage_width(screen),
+            points[: min(_EXTENT_SAMPLE, points.shape[0]), :],
+        )
+        if screen.axes is not None:
+            points = evened_out(points, stage_width)
+        stages = in_stages(points, stage_width or width)
+        stage_squares = probe_squares(stages)
+        sizes = extent(stages, stage_squares)
+        levels = usable_levels(encoding.levels, stage_width or width)
+        steps, gains = _fit_integers(sizes, levels, encoding.longest)
+        is_moved_far = xp.any(sizes.peaks * gains[:, None] > 2 * levels / steps, axis=0)
+        clipped = int(xp.count_nonzero(is_moved_far)) / points.shape[0]
+        # Rounding moves each point about sqrt(width / 12) steps; a row's bound is the most.
+        slack = (2 * math.sqrt(width / 12 * float(xp.mean(gains**-2.0))) + 0.6) / steps
+        return screen._replace(
+            candidates=forecast.candidates(squares, slack, 0.0) + clipped * forecast.n_rows / 8,
+            steps=steps,
+            stage_width=stage_width,
+            doublings=tuple(round(math.log2(gain)) for gain in to_numpy(gains)),
+            passing=forecast.passing(stage_squares, slack),
+        )
 
     def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
         job, engine = self.job, self.engine
         projected = (0 if screen.axes is None else screen.width) + (16 if leaf_rows else 0)
         each_point = screen.width * _PACK_NS + projected * job.n_columns * _PRODUCT_NS
-        pair = screen.width * screen.encoding.column_ns + engine.pair_ns * (1.5 if leaf_rows else 1)
+        stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
+        n_stages = 1 + sum(min(1.0, _PAIRS_IN_A_TILE * share / visited) for share in screen.passing)
+        pair = n_stages * stage + (engine.pair_ns / 2 if leaf_rows else 0)
         # Rows refined while the limit is still falling: few if the search starts near home.
         early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
         refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
@@ -186,14 +225,25 @@ class _Planner:
         )
 
 
-def _fit_integers(encoding: Encoding, sizes: Extent, width: int) -> tuple[float, float]:
-    """The steps to a unit, and the share of points that clipping would then move far."""
-    levels, n_points = usable_levels(encoding.levels, width), sizes.peaks.shape[0]
+def _stage_width(screen: _Screen) -> int:
+    """The columns in each of the fewest equal stages that the screen allows; 0 for one stage."""
+    most = screen.encoding.stage_width
+    if screen.axes is not None:
+        most = min(most, _AXES_IN_A_STAGE)
+    if not 0 < most < screen.width:
+        return 0
+    return 16 * math.ceil(screen.width / math.ceil(screen.width / most) / 16)
+
+
+def _fit_integers(sizes: Extent, levels: int, longest: float) -> tuple[float, Array]:
+    """The steps to a unit, and the power of two by which each stage can multiply them."""
+    xp = namespace(sizes.peaks)
     # Wide integers can afford room for the rare large point.
-    room = min(max(1.0, levels / 1024), 1.5 * float(sizes.peaks[-1]) / max(sizes.usual_peak, 1e-9))
-    steps = min(
-        levels / max(room * sizes.usual_peak, 1e-9), encoding.longest / max(sizes.diameter, 1e-9)
-    )
-    return steps, int(
-        namespace(sizes.peaks).count_nonzero(sizes.peaks > 2 * levels / steps)
-    ) / n_points
+    roomy = sizes.usual_peaks * max(1.0, levels / 1024)
+    covered = xp.minimum(roomy, 1.5 * xp.max(sizes.peaks, axis=1))
+    step_sizes = ops.at_least(xp.maximum(covered / levels, sizes.diameters / longest), 1e-12)
+    diameter = math.sqrt(float(xp.sum(sizes.diameters**2)))
+    step = max(float(xp.max(step_sizes)), diameter / LONGEST_DISTANCE)
+    doublings = xp.clip(xp.floor(xp.log2(step / step_sizes)), 0.0, float(_MAX_DOUBLINGS))
+    doublings[0] = 0
+    return 1 / step, 2.0**doublings

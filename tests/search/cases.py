@@ -52,14 +52,18 @@ def random_plan(rng):
         frame = fit_frame(job.sample(int(rng.integers(1, 64))), metric)
         encodings = engine.encodings(metric)
         encoding = encodings[rng.integers(len(encodings))]
+        stage_width = min(encoding.stage_width, 16 * int(rng.integers(3)))
         if metric.screen_norm == 2 and rng.random() < 0.6:
             sample = frame.centred(job.sample(200))
             axes = principal_axes(sample, int(rng.integers(1, sample.shape[1] + 1)))
             leads = axes[:, : int(rng.integers(1, axes.shape[1] + 1))]
-            frame = replace(frame, axes=contracting(evened_out(axes)), lead_axes=contracting(leads))
+            axes = evened_out(axes, stage_width)
+            frame = replace(frame, axes=contracting(axes), lead_axes=contracting(leads))
         frame = replace(frame, precise=encoding.name == "float64")
         steps = float(max(1, min(encoding.levels, 4000)) * 2 ** rng.uniform(-4, 3))
-        return Plan(frame, encoding, steps, engine.leaf_rows(frame.width) * int(rng.integers(2)))
+        leaf_rows = engine.leaf_rows(frame.width) * int(rng.integers(2))
+        doublings = rng.integers(4, size=(frame.width - 1) // stage_width if stage_width else 0)
+        return Plan(frame, encoding, steps, leaf_rows, stage_width, (0, *doublings.tolist()))
 
     return choose
 
@@ -68,7 +72,7 @@ def check_case(seed, convert=np.asarray, most_rows=1200):
     """Raise unless case `seed` gives the answer of direct float64, bit for bit."""
     rng = np.random.default_rng(seed)
     n_rows, n_queries = int(2 * (most_rows / 2) ** rng.random() ** 0.4), int(rng.integers(1, 20))
-    rows = awkward_rows(rng, n_rows + n_queries, int(70 ** rng.random() + 0.5))
+    rows = awkward_rows(rng, n_rows + n_queries, int(100 ** rng.random() ** 0.7 + 0.5))
     dtype = rng.choice([np.float64, np.float64, np.float32, np.float32, np.uint8])
     rows = np.clip(np.abs(rows), 0, 255) if dtype is np.uint8 else np.clip(rows, -1e37, 1e37)
     X, queries = rows[:n_rows].astype(dtype), rows[n_rows:].astype(rng.choice([dtype, np.float64]))

@@ -69,11 +69,12 @@ def test_a_generic_cpu(tmp_path):
 
 @pytest.mark.skipif("AVX" not in ISA.name, reason="needs AVX2")
 def test_avx2(tmp_path):
-    assert run(SEARCH, tmp_path, CPU_NAME="haswell", CPU_FEATURES=AVX2) == "['int8 pairs', 'int16']"
+    expected = "['int8 pairs', 'int8 maxima', 'int16']"
+    assert run(SEARCH, tmp_path, CPU_NAME="haswell", CPU_FEATURES=AVX2) == expected
 
 
 def test_the_logic_of_vnni(tmp_path):
-    assert run(EMULATE_VNNI + SEARCH, tmp_path) == "['int8']"
+    assert run(EMULATE_VNNI + SEARCH, tmp_path) == "['int8', 'int8 maxima']"
 
 
 @on_x86

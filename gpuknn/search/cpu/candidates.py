@@ -53,8 +53,8 @@ def narrow_to(piece_address: int, state_address: int, radius: float) -> None:
         state.limit = float_bits(state.box_limit)
     else:
         radius = radius * piece.steps + state.residual
-        limit = radius * radius / 2 - state.base
-        state.limit = math.floor(limit) + 1 if limit < _HIGHEST - 1 else _HIGHEST
+        limit = (radius * radius if piece.box_kind == SQUARES else radius) / 2 + piece.n_stages
+        state.limit = math.floor(min(limit + piece.lowest_score, _HIGHEST))
 
 
 @helper

@@ -76,6 +76,33 @@ def loop(builder: Any, count: Any, values: list[Any], step: Callable[..., list[A
     return [builder.load(slot) for slot in slots]
 
 
+def when(builder: Any, condition: Any, values: list[Any], step: Callable[..., Any]) -> list[Any]:
+    """`if condition: values = step(values)`."""
+    before = builder.block
+    with builder.if_then(condition):
+        updated, after = step(values), builder.block
+    merged = [builder.phi(value.type) for value in values]
+    for phi, old, new in zip(merged, values, updated, strict=True):
+        phi.add_incoming(old, before)
+        phi.add_incoming(new, after)
+    return merged
+
+
+def repeat(builder: Any, values: list[Any], step: Callable[..., Any]) -> list[Any]:
+    """`values, again = step(values)`, once and then for as long as `again` holds."""
+    before, body, end = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    current = [builder.phi(value.type) for value in values]
+    updated, again = step(current)
+    for phi, first, later in zip(current, values, updated, strict=True):
+        phi.add_incoming(first, before)
+        phi.add_incoming(later, builder.block)
+    builder.cbranch(again, body, end)
+    builder.position_at_end(end)
+    return updated
+
+
 def over_row(
     builder: Any, vector: Any, row: Any, n_columns: Any, state: list[Any], step: Callable[..., Any]
 ) -> list[Any]:
@@ -88,7 +115,7 @@ def over_row(
         values = load(builder, offset(builder, row, builder.mul(first, item_bytes)), vector)
         return step(first, values, state)
 
-    def last(_number: Any, state: list[Any]) -> list[Any]:
+    def last(state: list[Any]) -> list[Any]:
         first, numbers = builder.sub(n_columns, rest), ir.VectorType(I32, lanes)(list(range(lanes)))
         mask = builder.icmp_signed("<", numbers, splat(builder, builder.trunc(rest, I32), lanes))
         start = offset(builder, row, builder.mul(first, item_bytes))
@@ -98,8 +125,8 @@ def over_row(
         )
         return step(first, values, state)
 
-    has_rest = builder.zext(builder.icmp_unsigned("!=", rest, I64(0)), I64)
-    return loop(builder, has_rest, loop(builder, n_whole, state, whole), last)
+    has_rest = builder.icmp_unsigned("!=", rest, I64(0))
+    return when(builder, has_rest, loop(builder, n_whole, state, whole), last)
 
 
 def switch(builder: Any, key: Any, cases: Mapping[int, Callable[[], Any]]) -> Any:

@@ -28,7 +28,7 @@ class CpuEngine:
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
         if metric.screen_norm is None or recipe_for(metric) is None:
             return ()
-        return (*INTEGERS, FLOAT32) if metric.screen_norm == 2 else (FLOAT32,)
+        return (*(each for each in INTEGERS if INTEGERS[each][0] == metric.screen_norm), FLOAT32)
 
     def leaf_rows(self, width: int) -> int:
         return 64 if width <= 12 else 128

@@ -1,17 +1,18 @@
 """Training rows in the kernel's layout: packed in panels and, to prune, sorted into a tree."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ...backend import ops
 from ...backend.blocks import block_rows, fill_blocks, run_tasks, spans
 from ...backend.place import HOST, Array
-from ..bound import residual_margin, usable_levels
 from ..engine import Encoding, Plan
 from ..tree import tree_depth
 from . import records
 from .candidates import SETTLE
+from .coding import Coding
 from .isa import ISA
 from .pack import STRIDE, pack_rows
 from .pointers import address
@@ -22,16 +23,19 @@ from .tiles import SCREEN_LEAF
 _WORD_NS = 0.2 / ISA.lanes
 FLOAT32 = Encoding("float32", _WORD_NS)
 
-#: The integer encodings that this CPU has, with the kernel's kind and the columns in a word.
+#: The integer encodings that this CPU has, with the norm that each screens and the kernel's kind.
 INTEGERS: dict[Encoding, tuple[int, int]] = {}
+_BYTES = Encoding("int8", _WORD_NS / 4, levels=127, stage_width=128)
 if ISA.int8_quads:
-    INTEGERS[Encoding("int8", _WORD_NS / 4, levels=127)] = (records.INT8, 4)
+    INTEGERS[_BYTES] = (2, records.INT8)
 if ISA.int8_pairs:
-    # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a score holds up to 2^16,
+    # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a share holds up to 2^16,
     # which is a distance of 512 if the halves are equal, and they seldom are.
-    INTEGERS[Encoding("int8 pairs", _WORD_NS / 4, levels=90, longest=440)] = (records.INT8_PAIRS, 4)
+    INTEGERS[replace(_BYTES, name="int8 pairs", levels=90, longest=440)] = (2, records.INT8)
+if ISA.int8_quads or ISA.int8_pairs:
+    INTEGERS[replace(_BYTES, name="int8 maxima", column_ns=_WORD_NS / 3)] = (1, records.INT8_MAXIMA)
 if ISA.int16_pairs:
-    INTEGERS[Encoding("int16", _WORD_NS / 2, levels=2**14)] = (records.INT16, 2)
+    INTEGERS[Encoding("int16", _WORD_NS / 2, levels=2**14, stage_width=256)] = (2, records.INT16)
 
 _DIFFERENCES = {2: records.SQUARES, 1: records.ABSOLUTES, math.inf: records.LARGEST}
 
@@ -41,8 +45,8 @@ _SHORT_ROW_BYTES = 128
 _LEAF_BYTES = 200_000
 
 
-def _aligned_zeros(n_bytes: int) -> np.ndarray:
-    space = np.zeros(n_bytes + 64, np.uint8)
+def _aligned(n_bytes: int) -> np.ndarray:
+    space = np.empty(n_bytes + 64, np.uint8)
     start = -address(space) % 64
     return space[start : start + n_bytes]
 
@@ -54,8 +58,8 @@ class PackedRows:
         self.plan, self.rows, frame = plan, rows, plan.frame
         n_rows, n_columns = rows.shape
         self.box_kind = _DIFFERENCES[frame.metric.screen_norm or 2]
-        self.kind, self.per_word = INTEGERS.get(plan.encoding, (self.box_kind, 1))
-        self.n_words = math.ceil(frame.width / self.per_word)
+        self.coding = Coding(plan, INTEGERS.get(plan.encoding, (0, self.box_kind))[1])
+        self.kind, self.n_words = self.coding.kind, self.coding.n_words
         in_cache = _LEAF_BYTES // (4 * self.n_words) // 32 * 32
         self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), 256)
         self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
@@ -69,7 +73,7 @@ class PackedRows:
                 kept = [leads]
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
                 self.rows = rows.take(self.tree.order, axis=0)
-        self.panels = _aligned_zeros(4 * (self.n_words + 1) * (n_rows + ISA.panel_rows))
+        self.panels = _aligned(4 * self.n_words * (n_rows + ISA.panel_rows))
         self.zeros = np.zeros(frame.width + STRIDE, np.float32)
         self.record = self._record(rows_by_slot=self.rows is not rows)
         self.address = address(self.record)
@@ -78,8 +82,9 @@ class PackedRows:
             chosen = kept[0] if kept else rows
             chosen = chosen.take(self.tree.order[block], axis=0) if self.depth else chosen[block]
             points, origin, scale = (chosen, self.zeros, 1.0) if kept else self._points(chosen)
-            spare = np.empty(frame.width + STRIDE, np.int16)
-            given = address(points), address(origin), scale
+            spare = np.empty((ISA.panel_rows, self.n_words + STRIDE), np.int32)
+            steps = self.coding.stage_steps(scale)
+            given = address(points), address(origin), address(steps)
             return pack_rows(self.address, *given, block.start, len(points), address(spare))
 
         self.record["residual"] += math.sqrt(max(run_tasks(pack, blocks, threads)))
@@ -96,7 +101,7 @@ class PackedRows:
     def _points(self, rows: Array) -> tuple[Array, Array, float]:
         """Points to pack, with the origin and scale that packing has yet to apply."""
         frame = self.plan.frame
-        if self.per_word > 1 and frame.axes is None and frame.centre.dtype == np.float32:
+        if self.kind >= records.INT16 and frame.axes is None and frame.centre.dtype == np.float32:
             # Packing centres float32 values at no cost, which saves three passes over them.
             embedded = frame.metric.embed(rows)
             if embedded.dtype != np.float64:
@@ -105,11 +110,10 @@ class PackedRows:
         return frame.points(frame.centred(rows)), self.zeros, 1.0
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
-        plan, frame, rows, tree = self.plan, self.plan.frame, self.rows, self.tree
+        frame, rows, tree = self.plan.frame, self.rows, self.tree
         recipe = recipe_for(frame.metric)
         assert recipe is not None
         sum_kind, self.parameters = recipe
-        levels = usable_levels(plan.encoding.levels, frame.width)
         n_leaves = math.ceil(len(rows) / self.leaf_rows)
         return records.filled(
             records.PIECE,
@@ -117,13 +121,10 @@ class PackedRows:
             n_rows=len(rows), n_columns=rows.shape[1],
             exact_sum=EXACT_SUM.address, sum_kind=sum_kind, parameters=address(self.parameters),
             screen_leaf=SCREEN_LEAF.address, settle=SETTLE.address,
-            panels=address(self.panels), kind=self.kind, width=frame.width, n_words=self.n_words,
-            query_offset=levels if self.per_word == 4 and ISA.unsigned_queries else 0,
-            zeros=address(self.zeros),
+            panels=address(self.panels), zeros=address(self.zeros), **self.coding.fields(),
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
             depth=self.depth, n_leads=self.n_leads,
-            box_kind=self.box_kind, **frame.bound._asdict(), steps=plan.steps, levels=levels,
-            residual=2 * residual_margin(frame.width, levels),
+            box_kind=self.box_kind, **frame.bound._asdict(),
         )  # fmt: skip

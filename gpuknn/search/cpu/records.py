@@ -6,7 +6,8 @@ from .pointers import record_at
 
 # How a score is made. Every kind reads 32-bit words, and gives an int32 that grows with distance.
 SQUARES, ABSOLUTES, LARGEST = 0, 1, 2  # of float32 differences; the bits order as integers do
-INT16, INT8, INT8_PAIRS = 3, 4, 5  # products: |x|^2 / 2 - q.x
+INT16, INT8 = 3, 4  # half the squared distance, from products
+INT8_MAXIMA = 5  # half the Manhattan distance
 
 # The dtypes of stored rows, by their size.
 UINT8, FLOAT32, FLOAT64 = 1, 4, 8
@@ -27,12 +28,13 @@ def _record(integers: str, reals: str) -> np.dtype:
 PIECE = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
-        exact_sum sum_kind parameters screen_leaf settle
+        exact_sum sum_kind parameters screen_leaf settle write_point
         panels kind width n_words query_offset zeros
+        n_stages stage_width stage_words shifts query_steps residual_weights lowest_score
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth n_leads box_kind
     """,
-    reals="gain floor root steps levels residual",
+    reals="gain floor root steps levels residual residual_gain",
 )
 
 #: One call: the queries, the limits on their answers, and the answers.
@@ -62,13 +64,12 @@ SCRATCH_BYTES = 192
 STATE = np.dtype(
     [
         ("limit", np.int32),  # the largest score that can matter
-        ("constant", np.int32),  # added to the two halves of an INT8_PAIRS score
         ("box_limit", np.float32),  # the largest box gap that can matter
         ("home", np.int32),
         *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),
         *((name, np.int64) for name in ("lowest", "n_found", "n_refined")),
         ("radius", np.float64),  # in the frame: what the two limits stand for
-        *((name, np.float64) for name in ("ceiling", "margin", "allowance", "residual", "base")),
+        *((name, np.float64) for name in ("ceiling", "margin", "allowance", "residual")),
     ],
     align=True,
 )

@@ -1,24 +1,28 @@
 """The screen's inner loops, in vector instructions.
 
-Rows are packed in panels: a word of constants for each row, then their first words, their second
-words, and so on. A tile keeps the scores of five queries and one panel in registers, and writes
-them to memory only if one is within its query's limit.
+Rows are packed in panels: their first words, their second words, and so on. A tile keeps the
+scores of five queries and one panel in registers, and writes them to memory only if one is within
+its query's limit.
+
+Integer points come in stages, each a word of constants and then the words of some columns. A stage
+adds its share of the distance to the score, and the tile ends once every score is past its limit.
 """
 
+from collections.abc import Iterator
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
 
 from . import emit, jit, records
-from .emit import F32, I8, I16, I32, I64, load, offset, splat, store, vector_call
+from .emit import F32, I8, I16, I32, I64, call, load, offset, splat, store, vector_call
 from .isa import ISA
 from .jit import emitted
 from .records import (
     ABSOLUTES,
     INT8,
-    INT8_PAIRS,
+    INT8_MAXIMA,
     INT16,
     LARGEST,
     MAX_LEAF_ROWS,
@@ -30,16 +34,15 @@ _WORDS = ir.VectorType(I32, ISA.lanes)
 _FLOATS = ir.VectorType(F32, ISA.lanes)
 _HALVES = ir.VectorType(I16, 2 * ISA.lanes)
 _BYTES = ir.VectorType(I8, 4 * ISA.lanes)
+_LOWEST = I32(-(2**31))
 _VECTOR_BYTES = 4 * ISA.lanes
 _PANEL_WORD_BYTES = 4 * ISA.panel_rows
 
 _ACCUMULATORS = dict.fromkeys((SQUARES, ABSOLUTES, LARGEST), _FLOATS)
 if ISA.int16_pairs:
     _ACCUMULATORS[INT16] = _WORDS
-if ISA.int8_quads:
-    _ACCUMULATORS[INT8] = _WORDS
-if ISA.int8_pairs:
-    _ACCUMULATORS[INT8_PAIRS] = _HALVES
+if ISA.int8_quads or ISA.int8_pairs:
+    _ACCUMULATORS[INT8] = _ACCUMULATORS[INT8_MAXIMA] = _HALVES if ISA.int8_pairs else _WORDS
 
 
 def add_gap(builder: Any, kind: int, total: Any, gap: Any) -> Any:
@@ -53,106 +56,167 @@ def add_quads(builder: Any, total: Any, query: Any, rows: Any) -> Any:
     # LLVM reads x86's operands as words: from version 22 it upgrades them to bytes itself.
     operand = _WORDS if ISA.unsigned_queries else _BYTES
     operands = (builder.bitcast(value, operand) for value in (query, rows))
-    return emit.call(builder, ISA.int8_quads, _WORDS, total, *operands)
+    return call(builder, ISA.int8_quads, _WORDS, total, *operands)
 
 
 def _add_word(builder: Any, kind: int, total: Any, query: Any, rows: Any) -> Any:
-    if kind == INT8:
-        return add_quads(builder, total, query, rows)
-    operand = {INT16: _HALVES, INT8_PAIRS: _BYTES}.get(kind, _FLOATS)
+    operand = _FLOATS if kind < INT16 else _HALVES if kind == INT16 else _BYTES
     query, rows = builder.bitcast(query, operand), builder.bitcast(rows, operand)
-    if operand is _FLOATS:
+    if kind < INT16:
         return add_gap(builder, kind, total, builder.fsub(query, rows))
+    if kind == INT8_MAXIMA:
+        query, rows = _BYTES([1] * _BYTES.count), vector_call(builder, "smax", query, rows)
+    if kind != INT16 and ISA.int8_quads:
+        return add_quads(builder, total, query, rows)
     name = ISA.int16_pairs if kind == INT16 else ISA.int8_pairs
-    return builder.add(total, emit.call(builder, name, total.type, query, rows))
+    return builder.add(total, call(builder, name, total.type, query, rows))
+
+
+def _field(builder: Any, record: Any, address: Any, name: str, value_type: Any) -> Any:
+    return load(builder, offset(builder, address, record.fields[name][1]), value_type)
 
 
 def state_field(builder: Any, state: Any, name: str, value_type: Any) -> Any:
-    return load(builder, offset(builder, state, records.STATE.fields[name][1]), value_type)  # type: ignore[index]
+    return _field(builder, records.STATE, state, name, value_type)
 
 
-def _score(builder: Any, kind: int, total: Any, state: Any) -> Any:
-    if kind != INT8_PAIRS:
-        return builder.bitcast(total, _WORDS)
-    # Each half now holds its columns' share of the squared distance, modulo 2^16. Wrapping
-    # around can only lower it, which lets a far row through but never stops a near one.
-    constant = splat(builder, state_field(builder, state, "constant", I32), ISA.lanes)
-    halves = builder.add(total, builder.bitcast(constant, _HALVES))
-    return emit.call(builder, ISA.int16_pairs, _WORDS, halves, _HALVES([1] * _HALVES.count))
+class _Tile(NamedTuple):
+    """Some queries and one panel. Their vectors are listed query by query."""
 
+    builder: Any
+    kind: int
+    states: list[Any]
+    words: Any  # how far into a state its words start
+    panel: Any
+    slot: Any  # of the panel's first row, within the leaf
 
-def _emit_tile(
-    builder: Any, kind: int, states: list[Any], words: Any, panel: Any, n_words: Any
-) -> list[list[Any]]:
-    """The scores of a panel: for each query, its vectors."""
+    def operands(self, word: Any) -> Iterator[tuple[Any, Any]]:
+        """For each vector of scores, a word of the query and of the rows."""
+        builder = self.builder
+        start = offset(builder, self.panel, builder.mul(word, I64(_PANEL_WORD_BYTES)))
+        rows = [
+            load(builder, offset(builder, start, _VECTOR_BYTES * v), _WORDS)
+            for v in range(ISA.vectors)
+        ]
+        # The mask changes nothing, but keeps LLVM from advancing a pointer for each query.
+        within = builder.and_(builder.add(self.words, builder.mul(word, I64(4))), I64(2**31 - 1))
+        for state in self.states:
+            query = splat(builder, load(builder, offset(builder, state, within), I32), ISA.lanes)
+            yield from ((query, vector) for vector in rows)
 
-    def vectors_at(pointer: Any, vector: Any) -> list[Any]:
+    def shares(self, first: Any, end: Any) -> list[Any]:
+        """The scores that the words from `first` to before `end` give."""
+        builder, kind, accumulator = self.builder, self.kind, _ACCUMULATORS[self.kind]
+        totals = [accumulator(None)] * (len(self.states) * ISA.vectors)
+        if kind >= INT16:
+            totals = [
+                builder.add(*(builder.bitcast(constant, accumulator) for constant in constants))
+                for constants in self.operands(first)
+            ]
+            first = builder.add(first, I64(1))
+
+        def add_next(values: list[Any]) -> tuple[list[Any], Any]:
+            word, following = values[0], builder.add(values[0], I64(1))
+            pairs = zip(values[1:], self.operands(word), strict=True)
+            totals = [_add_word(builder, kind, total, *operands) for total, operands in pairs]
+            return [following, *totals], builder.icmp_signed("!=", following, end)
+
+        totals = emit.repeat(builder, [first, *totals], add_next)[1:]
+        if accumulator is _HALVES:
+            ones = _HALVES([1] * _HALVES.count)
+            return [call(builder, ISA.int16_pairs, _WORDS, total, ones) for total in totals]
+        return [builder.bitcast(total, _WORDS) for total in totals]
+
+    def places(self, scores: Any) -> list[Any]:
+        """Where each vector of scores is kept."""
+        start = offset(self.builder, scores, self.builder.mul(self.slot, I64(4)))
         return [
-            load(builder, offset(builder, pointer, _VECTOR_BYTES * v), vector)
+            offset(self.builder, start, 4 * MAX_LEAF_ROWS * q + _VECTOR_BYTES * v)
+            for q in range(len(self.states))
             for v in range(ISA.vectors)
         ]
 
-    def add_next(word: Any, totals: list[Any]) -> list[Any]:
-        start = builder.mul(builder.add(word, I64(1)), I64(_PANEL_WORD_BYTES))
-        rows = vectors_at(offset(builder, panel, start), _WORDS)
-        updated: list[Any] = []
-        # The mask changes nothing, but keeps LLVM from advancing a pointer for each query.
-        within_state = builder.and_(builder.add(words, builder.mul(word, I64(4))), I64(2**31 - 1))
-        for state in states:
-            query = splat(
-                builder, load(builder, offset(builder, state, within_state), I32), ISA.lanes
-            )
-            for vector in rows:
-                updated.append(_add_word(builder, kind, totals[len(updated)], query, vector))
-        return updated
+    def by_query(self, vectors: list[Any]) -> Iterator[tuple[list[Any], Any]]:
+        """Each query's vectors, and its limit."""
+        for q, state in enumerate(self.states):
+            limit = splat(self.builder, state_field(self.builder, state, "limit", I32), ISA.lanes)
+            yield vectors[q * ISA.vectors : (q + 1) * ISA.vectors], limit
 
-    totals = emit.loop(
-        builder, n_words, vectors_at(panel, _ACCUMULATORS[kind]) * len(states), add_next
-    )
-    return [
-        [_score(builder, kind, totals[q * ISA.vectors + v], state) for v in range(ISA.vectors)]
-        for q, state in enumerate(states)
-    ]
+    def has_hit(self, scores: list[Any]) -> Any:
+        builder, lane_bits = self.builder, ir.IntType(ISA.lanes)
+        beyond = (
+            builder.icmp_signed(">", reduce(partial(vector_call, builder, "smin"), vectors), limit)
+            for vectors, limit in self.by_query(scores)
+        )
+        all_beyond = builder.bitcast(reduce(builder.and_, beyond), lane_bits)
+        return builder.icmp_unsigned("!=", all_beyond, lane_bits(-1))
+
+    def mark_hits(self, scores: list[Any], masks: Any, queries_hit: Any) -> Any:
+        """Set the bits of the rows within their limits, and of the queries that have any."""
+        builder, lane_bits = self.builder, ir.IntType(ISA.lanes)
+        panel_bits = ir.IntType(ISA.panel_rows)
+        start = offset(builder, masks, builder.lshr(self.slot, I64(3)))
+        for q, (vectors, limit) in enumerate(self.by_query(scores)):
+            mask = panel_bits(0)
+            for v, vector in enumerate(vectors):
+                bits = builder.bitcast(builder.icmp_signed("<=", vector, limit), lane_bits)
+                shifted = builder.shl(builder.zext(bits, panel_bits), panel_bits(v * ISA.lanes))
+                mask = builder.or_(mask, shifted)
+            # The lowest limit marks a query that wants nothing, not even the lowest score.
+            is_idle = builder.icmp_signed("==", builder.extract_element(limit, I32(0)), _LOWEST)
+            mask = builder.select(is_idle, panel_bits(0), mask)
+            store(builder, mask, offset(builder, start, q * MAX_LEAF_ROWS // 8))
+            has_hit = builder.zext(builder.icmp_unsigned("!=", mask, panel_bits(0)), I64)
+            queries_hit = builder.or_(queries_hit, builder.shl(has_hit, I64(q)))
+        return queries_hit
 
 
 def _emit_leaf(
-    builder: Any, kind: int, height: int, active: Any, words: Any, panels: Any, n_panels: Any,
-    n_words: Any, scores: Any, masks: Any,
+    builder: Any, kind: int, height: int, piece: Any, active: Any, words: Any, panels: Any,
+    n_panels: Any, scores: Any, masks: Any,
 ) -> Any:  # fmt: skip
     states = [load(builder, offset(builder, active, 8 * q), I64) for q in range(height)]
-    panel_bytes = builder.mul(builder.add(n_words, I64(1)), I64(_PANEL_WORD_BYTES))
-    lane_bits, panel_bits = ir.IntType(ISA.lanes), ir.IntType(ISA.panel_rows)
+    n_words, stage_words, shifts, lowest = (
+        _field(builder, records.PIECE, piece, name, I64)
+        for name in ("n_words", "stage_words", "shifts", "lowest_score")
+    )
+    panel_bytes = builder.mul(n_words, I64(_PANEL_WORD_BYTES))
 
-    def screen_panel(number: Any, hit: list[Any]) -> list[Any]:
+    def screen_panel(number: Any, queries_hit: list[Any]) -> list[Any]:
         panel = offset(builder, panels, builder.mul(number, panel_bytes))
-        tile = _emit_tile(builder, kind, states, words, panel, n_words)
-        limits = [
-            splat(builder, state_field(builder, state, "limit", I32), ISA.lanes) for state in states
-        ]
-        beyond = (
-            builder.icmp_signed(">", reduce(partial(vector_call, builder, "smin"), vectors), limit)
-            for vectors, limit in zip(tile, limits, strict=True)
-        )
-        all_beyond = builder.bitcast(reduce(builder.and_, beyond), lane_bits)
-        before, queries_hit = builder.block, hit[0]
-        with builder.if_then(builder.icmp_unsigned("!=", all_beyond, lane_bits(-1)), likely=False):
-            for q, (vectors, limit) in enumerate(zip(tile, limits, strict=True)):
-                slot = builder.add(builder.mul(number, I64(ISA.panel_rows)), I64(q * MAX_LEAF_ROWS))
-                mask = panel_bits(0)
-                for v, vector in enumerate(vectors):
-                    at = offset(builder, builder.mul(slot, I64(4)), _VECTOR_BYTES * v)
-                    store(builder, vector, offset(builder, scores, at))
-                    bits = builder.bitcast(builder.icmp_signed("<=", vector, limit), lane_bits)
-                    shifted = builder.shl(builder.zext(bits, panel_bits), panel_bits(v * ISA.lanes))
-                    mask = builder.or_(mask, shifted)
-                store(builder, mask, offset(builder, masks, builder.lshr(slot, I64(3))))
-                has_hit = builder.zext(builder.icmp_unsigned("!=", mask, panel_bits(0)), I64)
-                queries_hit = builder.or_(queries_hit, builder.shl(has_hit, I64(q)))
-            after = builder.block
-        merged = builder.phi(I64)
-        merged.add_incoming(hit[0], before)
-        merged.add_incoming(queries_hit, after)
-        return [merged]
+        tile = _Tile(builder, kind, states, words, panel, builder.mul(number, I64(ISA.panel_rows)))
+
+        def screen_stage(values: list[Any]) -> tuple[list[Any], Any]:
+            first, shift, queries_hit = values
+
+            def add_earlier(shares: list[Any]) -> list[Any]:
+                zero, bits = builder.trunc(lowest, I32), load(builder, shift, I32)
+                zero, bits = splat(builder, zero, ISA.lanes), splat(builder, bits, ISA.lanes)
+                scaled = (builder.lshr(builder.sub(share, zero), bits) for share in shares)
+                pairs = zip(tile.places(scores), scaled, strict=True)
+                return [builder.add(load(builder, at, _WORDS), share) for at, share in pairs]
+
+            def keep(queries_hit: list[Any]) -> list[Any]:
+                for total, at in zip(totals, tile.places(scores), strict=True):
+                    store(builder, total, at)
+                return emit.when(
+                    builder, is_last, queries_hit, lambda hit: [tile.mark_hits(totals, masks, *hit)]
+                )
+
+            end = n_words
+            if kind >= INT16:
+                end = call(builder, "llvm.smin.i64", I64, builder.add(first, stage_words), n_words)
+            totals, is_last = tile.shares(first, end), builder.icmp_signed("==", end, n_words)
+            if kind >= INT16:
+                totals = emit.when(
+                    builder, builder.icmp_signed(">", first, I64(0)), totals, add_earlier
+                )
+            has_hit = tile.has_hit(totals)
+            (queries_hit,) = emit.when(builder, has_hit, [queries_hit], keep)
+            goes_on = builder.and_(has_hit, builder.not_(is_last))
+            return [end, offset(builder, shift, 4), queries_hit], goes_on
+
+        return emit.repeat(builder, [I64(0), shifts, *queries_hit], screen_stage)[2:]
 
     return emit.loop(builder, n_panels, [I64(0)], screen_panel)[0]
 
@@ -168,7 +232,7 @@ def _emit_screen(builder: Any, kind: Any, height: Any, *operands: Any) -> Any:
 
 
 def _screen_leaf(
-    kind: int, height: int, active: int, words: int, panels: int, n_panels: int, n_words: int,
+    kind: int, height: int, piece: int, active: int, words: int, panels: int, n_panels: int,
     scores: int, masks: int,
 ) -> int:  # fmt: skip
     """Screen a leaf for `height` queries, one or a whole tile; returns a bit for each with a hit.
@@ -176,7 +240,7 @@ def _screen_leaf(
     `active` lists the queries' states, whose words start `words` bytes in. `scores` and `masks`
     hold a score and a bit for each query and each of MAX_LEAF_ROWS rows; the bits start clear.
     """
-    return _emit_screen(kind, height, active, words, panels, n_panels, n_words, scores, masks)
+    return _emit_screen(kind, height, piece, active, words, panels, n_panels, scores, masks)
 
 
 SCREEN_LEAF = jit.Routine(_screen_leaf, types.int64)

@@ -7,11 +7,10 @@ import numpy as np
 from .candidates import finish, guess_radius, narrow_to, proven_radius, settle
 from .fans import FAN, FAN_BYTES, FAN_LEVELS, next_lane, open_fan
 from .jit import helper, kernel
-from .pack import PANEL_ROWS, write_words
+from .pack import PANEL_ROWS, write_point
 from .pointers import f32s, f64s, i32s, i64s, lowest_bit, prefetch
 from .ranking import FEW, NO_SCORE, clear_lowest, note_lowest
 from .records import (
-    INT8_PAIRS,
     INT16,
     MAX_LEAF_ROWS,
     N_STRIDES,
@@ -67,15 +66,10 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
         for column in range(piece.width):
             f32s(words)[column] = f32s(point)[column]
     else:
-        _, low, _, high, residual = write_words(
-            piece.kind, point, piece.zeros, piece.width, piece.steps, piece.levels, -1,
-            piece.query_offset, words,
-        )  # fmt: skip
-        state.residual, state.base = math.sqrt(residual) + piece.residual, (low + high) / 2
-        if piece.kind == INT8_PAIRS:
-            # Rounded up, so that no half is negative; then moved to the signed range.
-            low, high = (low + 1 >> 1) - 2**15, (high + 1 >> 1) - 2**15
-            state.constant, state.base = (low & 0xFFFF) | high << 16, 2**16 - 1
+        residual = write_point(
+            piece.write_point, piece_address, point, piece.zeros, piece.query_steps, 1, words
+        )
+        state.residual = (math.sqrt(residual) + piece.residual) * piece.residual_gain
     if call.guesses:
         clear_lowest(state.lowest)
         state.allowance = 3 * proven_radius(piece_address, address, np.float64(0))
@@ -128,7 +122,7 @@ def _visit(
     """Screen a leaf for the `count` queries listed at `active`."""
     piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
     first_slot, states = leaf * piece.leaf_rows, i64s(active)
-    panels = piece.panels + 4 * first_slot * (piece.n_words + 1)
+    panels = piece.panels + 4 * first_slot * piece.n_words
     n_panels = (min(piece.leaf_rows, piece.n_rows - first_slot) + PANEL_ROWS - 1) // PANEL_ROWS
     for spare in range(count, count + TILE_QUERIES - 1):
         states[spare] = scratch.idle
@@ -136,9 +130,8 @@ def _visit(
     while done < count:
         height = TILE_QUERIES if count - done > TILE_QUERIES // 2 else 1
         queries_hit = screen_leaf(
-            piece.screen_leaf, piece.kind, height, active + 8 * done,
-            STATE_BYTES + 4 * piece.n_leads, panels, n_panels,
-            piece.n_words, scratch.scores, scratch.masks,
+            piece.screen_leaf, piece.kind, height, piece_address, active + 8 * done,
+            STATE_BYTES + 4 * piece.n_leads, panels, n_panels, scratch.scores, scratch.masks,
         )  # fmt: skip
         while queries_hit:
             query = lowest_bit(queries_hit)
@@ -219,7 +212,7 @@ def _set_up(layout: int, space: int, stop: int) -> int:
     scratch.stop = stop
     for word in range((scratch.scores - scratch.idle) >> 3):
         i64s(scratch.idle)[word] = 0
-    # The idle state fills up a tile. No score is as low as its limit.
+    # The idle state fills up a tile. The tiles give it no hits.
     state_at(scratch.idle).limit = -(2**31)
     return address
 
