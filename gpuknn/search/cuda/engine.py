@@ -64,8 +64,8 @@ def choose_tiling(architecture: int, width: int) -> Tiling:
     is_hopper = architecture == 90
     if width <= 128:
         # Two such programs fit a processor: one compares while the other multiplies.
-        return Tiling(128, width, 4, 2) if is_hopper else Tiling(128, width, 8, 2)
-    return Tiling(256 if is_hopper else 128, 64, 8, 3)
+        return Tiling(128, width, 4, 3) if is_hopper else Tiling(128, width, 8, 2)
+    return Tiling(256, 64, 8, 4) if is_hopper else Tiling(128, 64, 8, 3)
 
 
 def _padded(n_columns: int) -> int:
@@ -236,6 +236,7 @@ class _BlockSearch:
             self.points, self.squares, self.margins, batch.ceilings, piece.bound,
             piece.points, piece.offsets, self.words, self.summaries, n_queries, *tiles,
             WIDTH=piece.points.shape[1], DEPTH=tiling.depth, HEIGHT=tiling.height,
+            WARPS=tiling.warps,
             warps=tiling.warps, stages=tiling.stages,
         )  # fmt: skip
         # Knowing that rows are whole vectors, the compiler loads four values at a time.

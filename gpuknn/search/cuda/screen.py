@@ -65,14 +65,34 @@ def slots_of(tiles: Block, places: Block, bits: Block) -> Block:
 
 
 @triton.jit
-def _to_words(hits: Block, HEIGHT: tl.constexpr) -> Block:
-    """(queries, 128) booleans as (queries, 4) words: the inverse of `slots_of`.
+def _pushed(words: Block, values: Block) -> Block:
+    """`words` with the sign bits of (queries, 4, n) `values` shifted in, the last value first."""
+    if values.shape[2] == 1:
+        return words << 1 | tl.reshape(values, words.shape) >> 31
+    else:
+        halves = tl.reshape(values, (words.shape[0], TILE_WORDS, 2, values.shape[2] // 2))
+        first, second = tl.split(tl.permute(halves, (0, 1, 3, 2)))
+        return _pushed(_pushed(words, second), first)
 
-    A thread holds two adjacent scores of every eight, so it makes its word with no exchange.
+
+@triton.jit
+def _to_words(leeways: Block) -> Block:
+    """Which of (queries, 128) floats have no minus sign, as (queries, 4) words: see `slots_of`.
+
+    A thread holds two adjacent scores of every eight, so it makes its word with no exchange, and
+    with one shift for each bit.
     """
-    bits = 2 * tl.arange(0, 16)[None, :, None, None] + tl.arange(0, 2)[None, None, None, :]
-    values = tl.where(tl.reshape(hits, (HEIGHT, 16, TILE_WORDS, 2)), 1 << bits, 0)
-    return tl.sum(tl.sum(values, 3), 1)
+    HEIGHT: tl.constexpr = leeways.shape[0]
+    values = tl.reshape(leeways.to(tl.uint32, bitcast=True), (HEIGHT, 16, TILE_WORDS, 2))
+    values = tl.reshape(tl.permute(values, (0, 2, 1, 3)), (HEIGHT, TILE_WORDS, WORD_BITS))
+    return ~_pushed(tl.zeros((HEIGHT, TILE_WORDS), tl.uint32), values).to(tl.int32, bitcast=True)
+
+
+@triton.jit
+def _by_thread(table: Block, WARPS: tl.constexpr) -> Block:
+    """A (queries, 4) table as a vector, in which each word falls to the thread that made it."""
+    parts = tl.reshape(table, (table.shape[0] // (16 * WARPS), WARPS, 2, 32))
+    return tl.reshape(tl.permute(parts, (0, 2, 1, 3)), (table.numel,))
 
 
 @triton.jit
@@ -80,43 +100,45 @@ def screen(
     queries: Pointer, squares: Pointer, margins: Pointer, ceilings: Pointer, bound: Pointer,
     points: Pointer, offsets: Pointer, words: Pointer, summaries: Pointer,
     n_queries: int, first_tile: int, n_tiles: int, run_tiles: int,
-    WIDTH: tl.constexpr, DEPTH: tl.constexpr, HEIGHT: tl.constexpr,
+    WIDTH: tl.constexpr, DEPTH: tl.constexpr, HEIGHT: tl.constexpr, WARPS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Mark the slots of one run that may lie within the ceilings of `HEIGHT` queries.
 
     `offsets` has |x|^2 / 2 for each slot, and infinity for those that fill up the last tile.
     """
     ids = tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT)
-    is_real = ids < n_queries
     # The places past the last query repeat it, under a limit that nothing reaches.
-    ids = tl.minimum(ids, n_queries - 1)
+    real = tl.minimum(ids, n_queries - 1)
     limits = lowest_scores(
-        tl.load(ceilings + ids), tl.load(margins + ids), tl.load(squares + ids), bound
+        tl.load(ceilings + real), tl.load(margins + real), tl.load(squares + real), bound
     )
-    limits = tl.where(is_real, limits, float("inf"))
+    limits = tl.where(ids < n_queries, limits, float("inf"))
 
-    run, slots, places = tl.program_id(1), tl.arange(0, TILE_ROWS), tl.arange(0, TILE_WORDS)
+    run, slots, columns = tl.program_id(1), tl.arange(0, TILE_ROWS), tl.arange(0, DEPTH)
     start = run * run_tiles
-    columns = tl.arange(0, DEPTH)
-    queries += ids[:, None] * WIDTH + columns[None, :]
+    cells = _by_thread(ids[:, None] * TILE_WORDS + tl.arange(0, TILE_WORDS)[None, :], WARPS)
+    owners, places = cells // TILE_WORDS, cells % TILE_WORDS
+    queries += real[:, None] * WIDTH + columns[None, :]
     points += (first_tile + start).to(tl.int64) * (TILE_ROWS * WIDTH)
     offsets += (first_tile + start) * TILE_ROWS
-    words += (ids[:, None] * n_tiles + start) * TILE_WORDS + places[None, :]
+    words += (owners * n_tiles + start) * TILE_WORDS + places
     if WIDTH == DEPTH:
-        held = tl.load(queries)
-    summary = tl.zeros((HEIGHT, TILE_WORDS), tl.int32)
-    for tile in range(tl.minimum(run_tiles, n_tiles - start)):
-        # Asked for first, so that they arrive during the product.
-        shifts = tl.load(offsets + tile * TILE_ROWS + slots)
-        rows = points + (tile * TILE_ROWS + slots[None, :]) * WIDTH + columns[:, None]
+        # The result of a product stays in registers, which leaves shared memory to the tiles.
+        identity = (columns[:, None] == columns[None, :]).to(tl.float16)
+        held = tl.dot(tl.load(queries), identity).to(tl.float16)
+    summary = tl.zeros(cells.shape, tl.int32)
+    for tile in tl.range(tl.minimum(run_tiles, n_tiles - start), flatten=WIDTH != DEPTH):
+        rows = points + tile * (TILE_ROWS * WIDTH) + (slots[None, :] * WIDTH + columns[:, None])
         if WIDTH == DEPTH:
+            shifts = tl.load(offsets + tile * TILE_ROWS + slots)  # They arrive meanwhile.
             products = tl.dot(held, tl.load(rows))
         else:
             products = tl.zeros((HEIGHT, TILE_ROWS), tl.float32)
             for column in range(0, WIDTH, DEPTH):
                 products = tl.dot(tl.load(queries + column), tl.load(rows + column), products)
-        word = _to_words(products - shifts[None, :] >= limits[:, None], HEIGHT)
+            shifts = tl.load(offsets + tile * TILE_ROWS + slots)
+        word = _by_thread(_to_words(products - shifts[None, :] - limits[:, None]), WARPS)
         tl.store(words + tile * TILE_WORDS, word, word != 0)
         summary |= (word != 0).to(tl.int32) << tile
-    summaries += (ids[:, None] * tl.num_programs(1) + run) * TILE_WORDS + places[None, :]
-    tl.store(summaries, summary, is_real[:, None])
+    summaries += (owners * tl.num_programs(1) + run) * TILE_WORDS + places
+    tl.store(summaries, summary, owners < n_queries)
