@@ -24,14 +24,14 @@ N_ROWS, N_QUERIES, N_CHECKED = 1_000_000, 10_000, 100
 # Scores in one of torch's blocks: 4 GB, four times what gpuknn allows itself.
 TORCH_SCORES = 10**9
 
-Maker = Callable[[int, int, int], Split]
+Maker = Callable[..., Split]
 
 
 @lru_cache(maxsize=1)
 def data(make: Maker, n_rows: int, n_columns: int) -> tuple[Split, Split]:
     """The set on the host, and on the GPU."""
-    host = make(n_rows, n_columns, N_QUERIES)
-    return host, Split(*map(cuda_place().put, host))
+    split = make(n_rows, n_columns, N_QUERIES, import_module("cupy"))
+    return Split(*map(to_numpy, split)), split
 
 
 def on_gpu(work: Callable[[], Any]) -> tuple[float, Any]:

@@ -17,24 +17,24 @@ class Split(NamedTuple):
     truth: np.ndarray
 
 
-def gaussian(n_rows: int, n_columns: int, n_queries: int) -> Split:
-    rng = np.random.default_rng(0)
+def gaussian(n_rows: int, n_columns: int, n_queries: int, xp: Any = np) -> Split:
+    rng = xp.random.default_rng(0)
     rows = rng.standard_normal((n_rows + n_queries, n_columns), np.float32)
     y = rng.integers(0, 10, len(rows))
     return Split(rows[:n_rows], y[:n_rows], rows[n_rows:], y[n_rows:])
 
 
-def embeddings(n_rows: int, n_columns: int, n_queries: int) -> Split:
+def embeddings(n_rows: int, n_columns: int, n_queries: int, xp: Any = np) -> Split:
     """Unit-length rows in 1,000 clusters, whose variance falls as 1 / i along random axes."""
-    rng = np.random.default_rng(0)
-    axes = np.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
-    mixing = (axes / np.sqrt(np.arange(1, n_columns + 1))[:, None]).astype(np.float32)
+    rng = xp.random.default_rng(0)
+    axes = xp.linalg.qr(rng.standard_normal((n_columns, n_columns)))[0]
+    mixing = (axes / xp.sqrt(xp.arange(1, n_columns + 1))[:, None]).astype(np.float32)
     clusters = rng.integers(0, 1000, n_rows + n_queries)
     rows = rng.standard_normal((len(clusters), n_columns), np.float32)
     rows *= 0.6
     rows += rng.standard_normal((1000, n_columns), np.float32)[clusters]
     rows = rows @ mixing
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    rows /= xp.linalg.norm(rows, axis=1, keepdims=True)
     return Split(rows[:n_rows], clusters[:n_rows] % 10, rows[n_rows:], clusters[n_rows:] % 10)
 
 

@@ -33,6 +33,11 @@ class Library:
             xp = pytest.importorskip("array_api_strict")
             device = xp.Device("device1" if self.name == "strict_device1" else "CPU_DEVICE")
             return xp.asarray(array, device=device)
+        elif self.name == "torch_cuda":
+            torch = pytest.importorskip("torch")
+            if not torch.cuda.is_available():
+                pytest.skip("this build of torch has no CUDA")
+            return torch.asarray(array, device="cuda")
         elif self.name != "numpy":
             return pytest.importorskip(self.name).asarray(array)
         return array
@@ -52,7 +57,11 @@ LIBRARIES = [
     Library("torch", "tuned"),
 ]
 if cuda_status()[0]:
-    LIBRARIES += [Library("cupy", "portable"), Library("cupy", "tuned")]
+    LIBRARIES += [
+        Library("cupy", "portable"),
+        Library("cupy", "tuned"),
+        Library("torch_cuda", "auto"),
+    ]
 
 
 @pytest.fixture(params=LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}")

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 import array_api_compat as compat
 
 from .config import check_device, setting
-from .place import HOST, Array, Place, place_of
+from .place import HOST, Array, Place, cupy_place, place_of
 
 # Starting CUDA takes a second or two. With fewer values than this, a CPU answers thousands of
 # queries in that time; with fewer columns, its tree skips nearly every row.
@@ -58,8 +58,7 @@ def cuda_place(ordinal: int | None = None) -> Place:
         raise RuntimeError(f"device='cuda' was asked for, but {problem}; or use device='cpu'.")
     if ordinal is not None and ordinal >= count:
         raise RuntimeError(f"There is no device 'cuda:{ordinal}': CUDA sees {count} GPU(s).")
-    xp = import_module("array_api_compat.cupy")
-    return Place(xp, xp.cuda.Device(ordinal))
+    return cupy_place(import_module("cupy").cuda.Device(ordinal).id)
 
 
 def _gains_from_gpu(data: Array) -> bool:

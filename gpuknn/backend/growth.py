@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from . import ops
 from .place import Array, namespace
 
 
@@ -25,7 +26,8 @@ def appended(array: Array, more: Array) -> Array:
     xp = namespace(array)
     dtype = max(array.dtype, more.dtype, key=lambda each: _bits(xp, each))
     if xp is not np:
-        return xp.concat([xp.astype(part, dtype, copy=False) for part in (array, more)])
+        parts = map(ops.unflushed, (array, more)) if dtype == xp.float64 else (array, more)
+        return xp.concat([xp.astype(part, dtype, copy=False) for part in parts])
     n_old, n_all = len(array), len(array) + len(more)
     store = _store_ending_with(array)
     if store is None or len(store) < n_all or store.dtype != dtype:

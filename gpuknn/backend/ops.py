@@ -2,11 +2,14 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib import import_module
 
 import numpy as np
 
-from .place import HOST, Array, Place, namespace, place_of, to_numpy
+from .blocks import spans
+from .place import HOST, Array, Namespace, Place, namespace, place_of, to_numpy
 
 
 def take(array: Array, ids: Array) -> Array:
@@ -14,7 +17,10 @@ def take(array: Array, ids: Array) -> Array:
     if isinstance(array, np.ndarray):
         # np.take would first copy the whole of a strided array.
         return array.take(ids, axis=0) if array.flags.c_contiguous else array[ids]
-    xp = namespace(array)
+    place = place_of(array)
+    if place.is_cupy:
+        return array.take(ids, axis=0)
+    xp = place.xp
     taken = xp.take(array, xp.reshape(ids, (-1,)), axis=0)
     return xp.reshape(taken, (*ids.shape, *array.shape[1:]))
 
@@ -49,6 +55,21 @@ def flatnonzero(mask: Array) -> Array:
     """Positions of the true entries of the flattened `mask`."""
     xp = namespace(mask)
     return xp.nonzero(xp.reshape(mask, (-1,)))[0]
+
+
+def rare_positions(mask: Array, most: int) -> Iterator[Array]:
+    """`flatnonzero` in parts of at most `most`, for a contiguous mask whose size 8 divides."""
+    place = place_of(mask)
+    if not place.is_cupy:
+        found = flatnonzero(mask)
+        yield from (found[part] for part in spans(found.shape[0], most))
+        return
+    # CuPy's `nonzero` is slow for each entry, so it looks at eight flags as one number first.
+    words = mask.reshape(-1).view(np.int64)
+    busy = flatnonzero(words)
+    for some in (busy[part] for part in spans(busy.shape[0], most // 8)):
+        cells = some[:, None] * 8 + place.arange(8)
+        yield cells[take(words, some).view(np.bool).reshape(-1, 8)]
 
 
 def run_numbers(is_first: Array) -> Array:
@@ -118,6 +139,24 @@ def lexsort(keys: Sequence[Array]) -> Array:
     for key in reversed(keys[:-1]):
         order = take(order, xp.argsort(take(key, order), stable=True))
     return order
+
+
+@cache
+def _exact_widening(cupy: Namespace) -> Callable[[Array, Array], Array]:
+    def widen(values: Array, bits: Array) -> Array:
+        wide = values.astype(np.float64)
+        subnormal = (bits & np.int32(2**23 - 1)).astype(np.float64) * np.float64(2.0**-149)
+        return cupy.where(wide == np.float64(0), cupy.copysign(subnormal, wide), wide)
+
+    return cupy.fuse(widen)
+
+
+def unflushed(array: Array) -> Array:
+    """`array`, widened if its library would read its smallest values as 0, as CuPy's float32."""
+    place = place_of(array)
+    if not (place.is_cupy and array.dtype == np.float32):
+        return array
+    return _exact_widening(import_module("cupy"))(array, array.view(np.int32))
 
 
 def sqrt(array: Array) -> Array:

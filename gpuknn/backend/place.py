@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -151,12 +151,25 @@ def is_foreign_array(data: object) -> bool:
 
 def namespace(array: Array) -> Namespace:
     """The Array API namespace of `array`."""
-    return np if isinstance(array, np.ndarray | np.generic) else compat.array_namespace(array)
+    return np if isinstance(array, np.ndarray | np.generic) else place_of(array).xp
+
+
+@cache
+def cupy_place(ordinal: int) -> Place:
+    """CuPy on one GPU. Making a new `Place` would take as long as launching a kernel."""
+    xp = import_module("array_api_compat.cupy")
+    return Place(xp, xp.cuda.Device(ordinal))
 
 
 def place_of(data: object) -> Place:
     """Where `data` lives. Lists, data frames and the like count as NumPy."""
-    return Place(namespace(data), compat.device(data)) if is_foreign_array(data) else HOST
+    if isinstance(data, np.ndarray):
+        return HOST
+    if compat.is_cupy_array(data):
+        return cupy_place(compat.device(data).id)
+    if not is_foreign_array(data):
+        return HOST
+    return Place(compat.array_namespace(data), compat.device(data))
 
 
 def _plain_tensor(tensor: Array) -> Array:

@@ -21,8 +21,8 @@ class RangeScaling:
         place, xp = index.place, index.place.xp
         highs = place.full(index.n_columns, -xp.inf, xp.float64)
         lows = -highs
-        for block in spans(index.n_rows, block_rows(place, 8 * index.n_columns)):
-            rows = stored(index.rows[block, :], place)
+        for block in spans(index.n_rows, block_rows(place, 16 * index.n_columns)):
+            rows = ops.unflushed(stored(index.rows[block, :], place))
             lows = xp.minimum(lows, xp.astype(xp.min(rows, axis=0), xp.float64))
             highs = xp.maximum(highs, xp.astype(xp.max(rows, axis=0), xp.float64))
         return cls(lows, xp.where(highs > lows, highs - lows, 1.0))
@@ -33,7 +33,7 @@ class RangeScaling:
         xp, limit = place.xp, index.metric.largest_value(n_columns)
 
         def scale(block: slice) -> Array:
-            rows = xp.astype(stored(matrix[block, :], place), xp.float64)
+            rows = xp.astype(ops.unflushed(stored(matrix[block, :], place)), xp.float64)
             with np.errstate(over="ignore"):
                 rows -= self.lows
                 rows /= self.ranges

@@ -52,7 +52,7 @@ def runs_of_copies(rows: Array, threads: int = 1) -> tuple[Array, Array]:
 
     def differs(block: slice) -> Array:
         ids = chain[block.start : block.stop + 1]
-        taken = ops.take(rows, ids)
+        taken = ops.unflushed(ops.take(rows, ids))
         unequal = xp.astype(taken[1:, :] != taken[:-1, :], xp.float32)
         return (unequal @ ones > 0) | (ids[1:] < ids[:-1])
 

@@ -1,12 +1,12 @@
 """The map from rows to the short, well-scaled points that are pruned and screened."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from ..backend import ops
-from ..backend.place import Array, namespace
+from ..backend.place import Array, Place, namespace
 from .bound import Bound, accumulated, query_margins
 from .metrics import Metric
 
@@ -65,12 +65,19 @@ class Frame:
         stretch = (1 + self.error * to_euclidean) * self._summing
         return Bound(self.scale * reach.gain * stretch, reach.floor, reach.root)
 
+    def moved_to(self, place: Place) -> "Frame":
+        arrays = {name: getattr(self, name) for name in ("centre", "axes", "lead_axes")}
+        return replace(self, **{name: place.put(a) for name, a in arrays.items() if a is not None})
+
     def centred(self, rows: Array) -> Array:
         """The rows before any projection."""
         xp, embedded = namespace(rows), self.metric.embed(rows)
         narrow = not self.precise and xp.float64 not in (embedded.dtype, self.centre.dtype)
         dtype = xp.float32 if narrow else xp.float64
-        moved = xp.astype(embedded, dtype, copy=False) - self.centre
+        moved = (
+            xp.astype(embedded if narrow else ops.unflushed(embedded), dtype, copy=False)
+            - self.centre
+        )
         ops.clip_in_place(moved, LARGEST_COORDINATE / self.scale)
         moved *= self.scale
         return xp.astype(moved, self.dtype, copy=False)
@@ -98,7 +105,7 @@ def fit_frame(sample: Array, metric: Metric) -> Frame:
     """A frame without axes in which most of `sample` lies about 1 from the origin."""
     xp = namespace(sample)
     embedded = metric.embed(sample[: min(sample.shape[0], _CENTRING_ROWS), :])
-    values = xp.astype(embedded, xp.float64)
+    values = xp.astype(ops.unflushed(embedded), xp.float64)
     n_rows = values.shape[0]
     # A trimmed mean and a median, so that wild rows do not cost the others their precision.
     trim = n_rows // 16

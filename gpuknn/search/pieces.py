@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar
 
 from ..backend import ops
 from ..backend.blocks import memory_share, single_threaded_blas, spans
 from ..backend.config import setting
-from ..backend.place import Array, Place, place_of
+from ..backend.place import HOST, Array, Place, place_of
 from .direct import DirectPiece
 from .duplicates import ThinnedPiece, typical_copies
 from .engine import Engine, Piece, Plan
@@ -23,6 +23,8 @@ _DIRECT_TERMS = 100_000
 # Pieces number their rows in 32 bits.
 _MAX_PIECE_ROWS = 2**30
 _COPIES_SAMPLE = 512
+# The planner's unit is one core's time. An H100 makes float32 products this many times as fast.
+_CORES_IN_A_GPU = 500
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,9 @@ class Workload:
         )
 
     def sample(self, count: int) -> Array:
+        """Rows on the host, where the planner's many small steps need not wait for a device."""
         ids = ops.scattered_order(place_of(self.rows), self.rows.shape[0], count)
-        return stored(ops.take(self.rows, ids), self.place)
+        return stored(ops.take(self.rows, ids), HOST)
 
     def has_many_copies(self) -> bool:
         """Whether refining the copies of each query's neighbours costs more than finding them."""
@@ -121,10 +124,12 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
     # Scratch space for each row while a piece is prepared; a streamed piece is all scratch.
     row_bytes = 16 * n_columns if job.streamed else 0
     if job.metric.screen_norm is not None and not is_tiny:
-        planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, job.threads)
+        cores = _CORES_IN_A_GPU if job.place.is_cuda else job.threads
+        planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, cores)
         with single_threaded_blas():
             plan = choose_plan(planned, job.metric, engine)
             thins = job.has_many_copies()
+        plan = replace(plan, frame=plan.frame.moved_to(job.place))
         if plan.leaf_rows:
             # An engine may hold on to projected or short points while it builds the tree.
             held = plan.frame.width if plan.frame.axes is not None else min(plan.frame.width, 32)

@@ -31,8 +31,8 @@ _HOST_TILE = (256, 2048)
 _DEVICE_QUERIES = 4096
 # A tile's scores, and its hits while they are sorted, if every pair is a hit.
 _BYTES_PER_PAIR = 160
-# A pair's score, its flag, and its place among the hits.
-_BYTES_PER_SCORE = 20
+# What CuPy needs beside a pair's score: its flag, and its share of a list of the hits.
+_BYTES_BESIDE_SCORE = 3
 # The score of the rows that fill up the last leaf, and the largest limit: above any real score.
 _FILLER, _LARGEST_LIMIT = 2.0**120, 2.0**110
 
@@ -163,10 +163,11 @@ class BlockSearch:
         if not self.place.is_cuda:
             tile_rows = min(tile_rows, math.prod(_HOST_TILE) // self.n_queries)
         self.tile_leaves = self.scan_leaves = max(1, tile_rows // piece.leaf_rows)
-        if self.place.is_cuda and piece.norm == 2:
+        if self.place.is_cupy and piece.norm == 2:
             # Each tile ends in a wait for the GPU, so most of the space goes to the scores.
             self.max_pairs //= 4
-            row_bytes = _BYTES_PER_SCORE * self.n_queries + 8 * frame.width
+            pair_bytes = _BYTES_BESIDE_SCORE + (8 if frame.precise else 4)
+            row_bytes = pair_bytes * self.n_queries + 8 * frame.width + 16
             self.scan_leaves = max(1, 3 * scratch_bytes() // (4 * row_bytes * piece.leaf_rows))
 
     def run(self) -> Matches:
@@ -228,10 +229,10 @@ class BlockSearch:
             total = combine(total, xp.abs(gaps), piece.norm)
         return total
 
-    def _rows_at(self, leaves: Array, positions: Array) -> Array:
-        size = self.piece.leaf_rows
-        slots = ops.take(leaves, positions // size) * size + positions % size
-        return ops.take(self.piece.order, slots)
+    def slot_rows(self, leaves: Array) -> Array:
+        """The row in each slot of `leaves`."""
+        by_leaf = self.xp.reshape(self.piece.order, (-1, self.piece.leaf_rows))
+        return self.xp.reshape(ops.take(by_leaf, leaves), (-1,))
 
     def _is_left_out(self, queries: Array, rows: Array) -> Array:
         return ops.take(self.groups, rows) == ops.take(self.batch.groups, queries)
@@ -242,11 +243,11 @@ class BlockSearch:
         queries = self.place.arange(self.n_queries)
         if scores.shape[1] <= self.k:
             return
+        rows = self.slot_rows(leaves)
         if self.groups is not None:
-            rows = self._rows_at(leaves, self.place.arange(scores.shape[1]))
             scores = xp.where(self._is_left_out(queries[:, None], rows), _FILLER, scores)
         chosen = ops.argpartition(scores, self.k)[:, : self.k]
-        rows = self._rows_at(leaves, xp.reshape(chosen, (-1,)))
+        rows = ops.take(rows, xp.reshape(chosen, (-1,)))
         sums = self.sums(self.place.arange(rows.shape[0]) // self.k, rows)
         worst = xp.max(xp.reshape(sums, (-1, self.k)), axis=1)
         are_real = xp.max(ops.take_in_rows(scores, chosen), axis=1) < _LARGEST_LIMIT
@@ -256,12 +257,13 @@ class BlockSearch:
         """(queries, rows, scores) of the pairs within `limits`, at most `max_pairs` at a time."""
         for span in spans(leaves.shape[0], self.scan_leaves):
             raise_if_stopped()
-            scores = self.scores(leaves[span])
-            passed, width = ops.flatnonzero(scores <= limits[:, None]), scores.shape[1]
-            for some in spans(passed.shape[0], self.max_pairs):
-                found = passed[some]
-                rows = self._rows_at(leaves[span], found % width)
-                yield found // width, rows, ops.take(self.xp.reshape(scores, (-1,)), found)
+            yield from self._tile_hits(leaves[span], limits)
+
+    def _tile_hits(self, leaves: Array, limits: Array) -> Iterator[tuple[Array, Array, Array]]:
+        scores, rows = self.scores(leaves), self.slot_rows(leaves)
+        width, flat = rows.shape[0], self.xp.reshape(scores, (-1,))
+        for found in ops.rare_positions(scores <= limits[:, None], self.max_pairs):
+            yield found // width, ops.take(rows, found % width), ops.take(flat, found)
 
     def sums(self, queries: Array, rows: Array) -> Array:
         piece = self.piece

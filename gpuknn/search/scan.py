@@ -225,10 +225,8 @@ class ScreenedScan(BlockSearch):
 
     def _rows_in(self, leaves: Array) -> Array:
         """The rows of ascending `leaves`, without those that fill up the last leaf."""
-        piece, xp = self.piece, self.xp
-        by_leaf = xp.reshape(piece.order, (-1, piece.leaf_rows))
-        rows = xp.reshape(ops.take(by_leaf, leaves), (-1,))
-        if leaves.shape[0] and leaves[-1] == by_leaf.shape[0] - 1:
+        piece, rows = self.piece, self.slot_rows(leaves)
+        if leaves.shape[0] and leaves[-1] == piece.leaves.shape[0] - 1:
             return rows[: rows.shape[0] - (piece.order.shape[0] - piece.rows.shape[0])]
         return rows
 

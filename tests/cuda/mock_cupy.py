@@ -17,6 +17,19 @@ MEMORY = 2**36
 # Their results have shapes that depend on the data, so CuPy must wait for them.
 WAITING_CALLS = {"nonzero", "flatnonzero", "unique", "bincount", "repeat"}
 
+# They only move bits. All others read float32's subnormal numbers as zero.
+MOVING_CALLS = {
+    "getitem",
+    "setitem",
+    "take",
+    "view",
+    "reshape",
+    "copy",
+    "ascontiguousarray",
+    "concat",
+    "concatenate",
+}
+
 counts = Counter()
 log = []
 _current = threading.local()
@@ -141,11 +154,22 @@ def _on_device(value):
     return ndarray(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
+def _flushed(value):
+    if isinstance(value, np.ndarray) and value.dtype == np.float32:
+        is_subnormal = (value != 0) & (abs(value) < np.finfo(np.float32).smallest_normal)
+        return np.where(is_subnormal, value * 0, value) if is_subnormal.any() else value
+    return value
+
+
 def _call(function, name, *args, **kwargs):
     counts["calls"] += 1
     counts["waits"] += name in WAITING_CALLS
     with np.errstate(all="ignore"):
-        result = function(*_on_host(args), **{key: _on_host(v) for key, v in kwargs.items()})
+        on_host = _on_host(args)
+        is_copy = name == "astype" and args[0].dtype == kwargs.get("dtype", args[-1])
+        if not (is_copy or name in MOVING_CALLS):
+            on_host = map(_flushed, on_host)
+        result = function(*on_host, **{key: _on_host(v) for key, v in kwargs.items()})
     if name == "empty":
         result.reshape(-1).view(np.uint8)[...] = 0x55
     is_same = args and isinstance(args[0], ndarray) and result is args[0].host
@@ -205,6 +229,7 @@ cupy = _module(
     "cupy",
     np,
     **{name: globals()[name] for name in ("ndarray", "array", "asarray", "cuda", "linalg", "fft")},
+    fuse=lambda function: function,
     asnumpy=lambda data: data.get(),
     get_default_memory_pool=lambda: pool,
 )

@@ -18,7 +18,7 @@ from gpuknn.search.engines import describe_engines
 from gpuknn.search.index import Index
 from gpuknn.search.metrics import make_metric
 from tests import reference
-from tests.cuda import mock_cupy
+from tests.cuda import hazards, mock_cupy
 
 
 def unbacked(n_rows, n_columns, dtype=np.float32):
@@ -218,3 +218,9 @@ def test_a_model_saved_on_a_gpu_loads_on_any_device(cupy, rng, tmp_path):
         loaded = gpuknn.load(tmp_path / "model.npz", device=device)
         assert loaded.device_ == device
         np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("metric", hazards.METRICS)
+def test_subnormal_float32_values_count(cupy, rng, metric):
+    with gpuknn.config_context(engine="portable"):
+        hazards.check_subnormal_values(rng, metric)

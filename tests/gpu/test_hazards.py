@@ -1,15 +1,20 @@
 """What only a GPU can get wrong: streams, memory, precision switches, and other libraries."""
 
 import os
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
+from gpuknn.search import index
+from tests.cuda import hazards
 
 
 @pytest.fixture
@@ -160,3 +165,56 @@ def test_a_small_job_starts_no_gpu():
         assert not {"cupy", "triton"} & sys.modules.keys()
     """
     run_python(code, GPUKNN_DEVICE="auto")
+
+
+def test_torch_computes_for_itself_without_cupy(torch):
+    code = """if True:
+        import sys, numpy as np, torch
+        sys.modules["cupy"] = None
+        import gpuknn
+        X = np.random.default_rng(0).normal(size=(20_000, 16)).round(1)
+        rows, y = torch.asarray(X, device="cuda"), np.arange(20_000) % 7
+        model = gpuknn.KNeighborsClassifier().fit(rows, y)
+        on_cpu = gpuknn.KNeighborsClassifier(device="cpu").fit(X, y)
+        assert (model.device_, model.engine_) == ("cuda:0", "portable")
+        assert (model.predict(rows[:99]).cpu().numpy() == on_cpu.predict(X[:99])).all()
+        assert (model.kneighbors(X[:99])[0] == on_cpu.kneighbors(X[:99])[0]).all()
+    """
+    run_python(code)
+
+
+def test_ctrl_c_stops_a_long_search(cupy, engine, monkeypatch):
+    rows = cupy.random.default_rng(0).standard_normal((4_000_000, 128), np.float32)
+    model = gpuknn.NearestNeighbors().fit(rows)
+    model._index.prepare(len(rows), 5)
+    before = model.kneighbors(rows[:3])
+    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    answered = []
+    monkeypatch.setattr(index, "progress", lambda *_: nullcontext(answered.append))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        model.kneighbors()
+    assert sum(answered) < len(rows) / 4
+    assert all(map(cupy.array_equal, model.kneighbors(rows[:3]), before))
+
+
+def test_a_forked_child_uses_the_cpu():
+    code = """if True:
+        import os, numpy as np, gpuknn
+        from gpuknn.backend import devices
+        devices.MIN_VALUES_FOR_GPU = 1
+        X = np.eye(100, 32)
+        model = gpuknn.NearestNeighbors().fit(X)
+        expected = model.kneighbors(X)[1]
+        assert model.device_ == "cuda:0"
+        if not (child := os.fork()):
+            model = gpuknn.NearestNeighbors().fit(X)
+            os._exit(int(model.device_ != "cpu" or (model.kneighbors(X)[1] != expected).any()))
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    run_python(code, GPUKNN_DEVICE="auto")
+
+
+@pytest.mark.parametrize("metric", hazards.METRICS)
+def test_subnormal_float32_values_count(engine, rng, metric):
+    hazards.check_subnormal_values(rng, metric)

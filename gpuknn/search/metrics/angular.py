@@ -47,7 +47,7 @@ class Cosine(Metric):
                 squares = xp.vecdot(rows, rows)
             if 1e-25 < float(xp.min(squares)) <= float(xp.max(squares)) < 1e25:
                 return rows * (1.0 / xp.sqrt(squares))[:, None]
-        units = xp.astype(rows, xp.float64)
+        units = xp.astype(ops.unflushed(rows), xp.float64)
         units *= 1.0 / xp.sqrt(ops.at_least(xp.vecdot(units, units), SMALLEST_SUM))[:, None]
         return units
 

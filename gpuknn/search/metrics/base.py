@@ -36,7 +36,7 @@ def widened(rows: Array) -> Array:
     if hasattr(rows, "toarray"):
         rows = rows.toarray()
     xp = namespace(rows)
-    return xp.astype(rows, xp.float64, copy=False)
+    return xp.astype(ops.unflushed(rows), xp.float64, copy=False)
 
 
 @dataclass(frozen=True)

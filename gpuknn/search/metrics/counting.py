@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...backend import ops
 from ...backend.place import Array, namespace
 from .base import Metric, widened
 
@@ -53,7 +54,7 @@ class Boolean(Metric):
 
     def table(self, a: Array, b: Array) -> Array:
         # Counts are exact in any order, so a matrix product may add them.
-        a, b = widened(a != 0), widened(b != 0)
+        a, b = (widened(ops.unflushed(rows) != 0) for rows in (a, b))
         return self._from_flags(a[:, None, :], b[None, :, :], a @ b.T)
 
     def pair_bytes(self, n_columns: int) -> float:
