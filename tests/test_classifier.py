@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn import KNeighborsClassifier
+from gpuknn.voting import vote
 from tests import reference
 
 WEIGHTINGS = {
@@ -218,3 +219,11 @@ def test_no_queries_give_empty_answers():
     model = KNeighborsClassifier(2).fit(**GOOD)
     assert model.predict(np.empty((0, 1))).shape == (0,)
     assert model.predict_proba(np.empty((0, 1))).shape == (0, 2)
+
+
+@pytest.mark.parametrize("tie_break", ["nearest", "label"])
+@pytest.mark.parametrize(("k", "n_classes"), [(2, 2), (7, 127), (20, 3), (6, 128), (4, 70_000)])
+def test_many_queries_vote_as_each_does_alone(lib, rng, k, n_classes, tie_break):
+    codes = rng.choice([0, 1, n_classes // 2, n_classes - 1], (600, k))
+    expected = [reference.vote(row, tie_break=tie_break) for row in codes.tolist()]
+    assert lib.back(vote.winners(lib(codes), None, n_classes, tie_break)).tolist() == expected

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend.blocks import block_rows, fill_blocks, run_tasks, spans
 from ..backend.place import Array, namespace, place_of
 from .engine import Batch, Piece
 from .matches import Matches, renumber
 
 _MANY_QUERIES = 1000
+_MIN_SHARE_ROWS = 2**15
 
 
 def _fingerprints(rows: Array, threads: int = 1) -> Array:
@@ -38,33 +39,54 @@ def typical_copies(sample: Array, n_rows: int) -> float:
     return n_rows * max(0, int(xp.sum(counts * (counts - 1))) - 4) / size**2
 
 
-def runs_of_copies(rows: Array, threads: int = 1) -> tuple[Array, Array]:
-    """An order in which copies follow each other, ascending, and a mask of where runs start."""
+def _runs_among(rows: Array, keys: Array) -> tuple[Array, Array]:
+    """`runs_of_copies` for some rows, whose keys hold their fingerprints and then their numbers."""
     place = place_of(rows)
-    xp, n_rows = place.xp, rows.shape[0]
     # Sorting keys that end in the row is several times faster than a stable argsort.
-    order = xp.sort(_fingerprints(rows, threads) << 32 | place.arange(n_rows), stable=False) & (
-        2**32 - 1
-    )
+    xp, order = place.xp, place.xp.sort(keys, stable=False)
+    order &= 2**32 - 1
     ones = place.full(rows.shape[1], 1.0, xp.float32)
-    # Each row comes after the one before it, and the first after itself.
-    chain = xp.concat([order[:1], order])
 
     def differs(block: slice) -> Array:
-        ids = chain[block.start : block.stop + 1]
+        ids = order[block.start : block.stop + 1]
         taken = ops.unflushed(ops.take(rows, ids))
         unequal = xp.astype(taken[1:, :] != taken[:-1, :], xp.float32)
         return (unequal @ ones > 0) | (ids[1:] < ids[:-1])
 
-    blocks = spans(n_rows, block_rows(place, 24 * rows.shape[1], threads))
-    is_first = fill_blocks(differs, blocks, threads)
-    is_first[0] = True
-    return order, is_first
+    blocks = spans(order.shape[0] - 1, block_rows(place, 24 * rows.shape[1]))
+    return order, xp.concat([place.full(1, True, xp.bool), fill_blocks(differs, blocks)])
 
 
-def _ranks_in_runs(is_first: Array) -> Array:
-    starts = ops.take(ops.flatnonzero(is_first), ops.run_numbers(is_first))
-    return place_of(is_first).arange(is_first.shape[0]) - starts
+def _map_runs(rows: Array, threads: int, use: Callable[[Array, Array], Any]) -> list[Any]:
+    """`use(*runs_of_copies)` for each thread's share of the rows. Copies fall in one share."""
+    place, prints = place_of(rows), _fingerprints(rows, threads)
+    xp, n_shares = place.xp, min(threads, 1 + rows.shape[0] // _MIN_SHARE_ROWS, 127)
+    if n_shares == 1:
+        return [use(*_runs_among(rows, prints << 32 | place.arange(rows.shape[0])))]
+    blocks = spans(rows.shape[0], block_rows(place, 24, threads))
+    shares = fill_blocks(lambda b: xp.astype(prints[b] * n_shares >> 31, xp.int8), blocks, threads)
+
+    def use_share(share: int) -> Any:
+        ids = ops.flatnonzero(shares == share)
+        return use(*_runs_among(rows, ops.take(prints, ids) << 32 | ids)) if ids.shape[0] else None
+
+    return [each for each in run_tasks(use_share, range(n_shares), threads) if each is not None]
+
+
+def runs_of_copies(rows: Array, threads: int = 1) -> tuple[Array, Array]:
+    """An order in which copies follow each other, ascending, and a mask of where runs start."""
+    orders, masks = zip(*_map_runs(rows, threads, lambda *runs: runs), strict=True)
+    return namespace(rows).concat(orders), namespace(rows).concat(masks)
+
+
+def _are_leading(is_first: Array, count: int) -> Array:
+    """A mask of the first `count` entries of each run."""
+    is_leading, covered = namespace(is_first).asarray(is_first, copy=True), 1
+    while covered < min(count, is_first.shape[0]):
+        step = min(covered, count - covered)
+        is_leading[step:] = is_leading[step:] | is_leading[:-step]
+        covered += step
+    return is_leading
 
 
 def _are_early(keys: list[Array], limit: int) -> Array:
@@ -74,19 +96,27 @@ def _are_early(keys: list[Array], limit: int) -> Array:
     is_first[0] = True
     for key in (ops.take(key, order) for key in keys):
         is_first[1:] |= key[1:] != key[:-1]
-    ops.put(is_early, order, _ranks_in_runs(is_first) < limit)
+    ops.put(is_early, order, _are_leading(is_first, limit))
     return is_early
 
 
 def first_copies(rows: Array, k: int, groups: Array | None, threads: int) -> Array:
     """The ascending rows that can be among a query's k nearest, whichever group is left out."""
-    xp, (order, is_first) = namespace(rows), runs_of_copies(rows, threads)
-    if groups is None:
-        return xp.sort(order[_ranks_in_runs(is_first) < k], stable=False)
-    # With at most k from each group, the first 2k leave k whichever group goes.
-    runs = ops.run_numbers(is_first)
-    is_early = _are_early([runs, ops.take(groups, order)], k)
-    return xp.sort(order[is_early][_are_early([runs[is_early]], 2 * k)], stable=False)
+    place = place_of(rows)
+    is_kept = place.zeros(rows.shape[0], place.xp.bool)
+
+    def keep(order: Array, is_first: Array) -> None:
+        if groups is None:
+            kept = ops.take(order, ops.flatnonzero(_are_leading(is_first, k)))
+        else:
+            # With at most k from each group, the first 2k leave k whichever group goes.
+            runs = ops.run_numbers(is_first)
+            is_early = _are_early([runs, ops.take(groups, order)], k)
+            kept = order[is_early][_are_early([runs[is_early]], 2 * k)]
+        ops.put(is_kept, kept, place.full(kept.shape[0], True, place.xp.bool))
+
+    _map_runs(rows, threads, keep)
+    return ops.flatnonzero(is_kept)
 
 
 class _Thinned(NamedTuple):
@@ -134,8 +164,14 @@ class ThinnedPiece:
         order, is_first = runs_of_copies(batch.rows, self.threads)
         for limits in (ops.take(each, order) for each in batch[1:] if each is not None):
             is_first[1:] |= limits[1:] != limits[:-1]
-        distinct, answers = batch.select(order[is_first]), xp.empty_like(order)
+        distinct = batch.select(ops.take(order, ops.flatnonzero(is_first)))
+        answers = xp.empty_like(order)
         ops.put(answers, order, ops.run_numbers(is_first))
         found = renumber(piece.nearest(distinct, k, groups, advance), kept)
         advance(n_queries - distinct.rows.shape[0])
-        return Matches(*(ops.take(part, answers) for part in found))
+        blocks = spans(n_queries, block_rows(place_of(kept), 16 * k, self.threads))
+
+        def repeat(block: slice) -> tuple[Array, ...]:
+            return tuple(ops.take(part, answers[block]) for part in found)
+
+        return Matches(*fill_blocks(repeat, blocks, self.threads, blas=False))

@@ -9,6 +9,7 @@ from ..backend.place import Array, namespace, place_of
 from .leaders import LARGEST_K, leading_ranks
 
 TIE_BREAKS = ("nearest", "label")
+_FEW_VOTES, _MANY_QUERIES = 20, 512
 
 
 def check_tie_break(tie_break: object) -> None:
@@ -35,6 +36,22 @@ def _slots(codes: Array, n_classes: int) -> tuple[Array, int]:
     return (codes, n_classes) if n_classes <= 8 * k else (first_ranks(codes), k)
 
 
+def _winners_of_few(codes: Array, n_classes: int, tie_break: str) -> Array:
+    """`winners` without weights, by comparing all pairs: in bytes, along the queries."""
+    place, (n_queries, k) = place_of(codes), codes.shape
+    xp = place.xp
+    by_rank = place.empty((k, n_queries), xp.int8 if n_classes < 2**7 else xp.int32)
+    by_rank[...] = xp.astype(codes, by_rank.dtype).T
+    agree = xp.astype(by_rank[:, None, :] == by_rank, xp.int8)  # (k, k, queries)
+    counts = xp.sum(agree, axis=0, dtype=xp.int8)
+    is_top = xp.astype(counts == xp.max(counts, axis=0), by_rank.dtype)
+    if tie_break == "label":
+        return n_classes - xp.astype(xp.max(is_top * (n_classes - by_rank), axis=0), codes.dtype)
+    earliness = xp.astype(k - place.arange(k), by_rank.dtype)[:, None]
+    ranks = k - xp.astype(xp.max(is_top * earliness, axis=0), xp.int64)
+    return ops.take_in_rows(codes, ranks[:, None])[:, 0]
+
+
 def winners(
     codes: Array, weights: Array | None, n_classes: int, tie_break: str = "nearest"
 ) -> Array:
@@ -42,6 +59,8 @@ def winners(
     xp = namespace(codes)
     if codes.shape[1] == 1:
         return codes[:, 0]
+    if weights is None and codes.shape[1] <= _FEW_VOTES and codes.shape[0] >= _MANY_QUERIES:
+        return _winners_of_few(codes, n_classes, tie_break)
     slots, width = _slots(codes, n_classes)
     scores = ops.take_in_rows(ops.tally(slots, weights, width), slots)
     if tie_break == "label":

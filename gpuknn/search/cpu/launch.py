@@ -22,6 +22,7 @@ from .ranking import FEW
 from .records import MAX_LEAF_ROWS, TILE_QUERIES
 
 _BLOCK_QUERIES = 76 * TILE_QUERIES
+_SECTION_QUERIES = 4096
 # Below this much work in a call, waking another thread costs more than it saves.
 _MIN_THREAD_NS = 200_000
 # A block that should take this long may, if it refines most rows, take a second.
@@ -75,6 +76,17 @@ def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
     return *described, leads, homes
 
 
+def _by_home(homes: Array, depth: int, threads: int) -> Array:
+    """An order for the queries: sections of them, each sorted by home.
+
+    A section is long enough for its queries to share their visits, and no longer, so that their
+    rows and answers stay in cache.
+    """
+    size = min(max(_SECTION_QUERIES, 32 << depth), math.ceil(len(homes) / math.ceil(threads / 8)))
+    sections = spans(len(homes), size)
+    return fill_blocks(lambda s: np.argsort(homes[s]) + s.start, sections, threads, blas=False)
+
+
 def _is_faithful(packed: PackedRows) -> bool:
     """Whether scores order the rows as their sums do, but for rounding."""
     frame, root = packed.plan.frame, 0.5 if packed.box_kind == records.SQUARES else 1
@@ -103,7 +115,7 @@ def launch(
     power, narrow, are_bytes = byte_power(plan.frame.metric, packed.rows), None, None
     if power:
         narrow, are_bytes = fill_blocks(lambda b: as_bytes(queries[b]), blocks, threads, blas=False)
-    sequence = None if homes is None or n_queries == 1 else np.argsort(homes)
+    sequence = None if homes is None or n_queries == 1 else _by_home(homes, packed.depth, threads)
     ceilings, query_groups = np.ascontiguousarray(batch.ceilings, np.float64), None
     if groups is not None:
         groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))

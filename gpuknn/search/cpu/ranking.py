@@ -1,6 +1,6 @@
 """Selecting and sorting, with few branches that depend on the data: those would be mispredicted."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,18 @@ _LANE_NUMBERS = _SCORES(list(range(FEW)))
 NO_SCORE = 2**31 - 1
 _HIGHEST = _SCORES([NO_SCORE] * FEW)
 _PAIRS_AT_ONCE = 12
+
+
+def _ranks(builder: Any, scores: Any, n_lanes: Any, copy: Any) -> Any:
+    """For each score, how many of the first `n_lanes` are lower. They are stored at `copy`."""
+    emit.store(builder, scores, copy)
+
+    def compare(lane: Any, ranks: list[Any]) -> list[Any]:
+        other = emit.load(builder, builder.add(copy, builder.mul(lane, I64(4))), I32)
+        is_above = builder.icmp_signed(">", scores, emit.splat(builder, other, scores.type.count))
+        return [builder.sub(ranks[0], builder.sext(is_above, scores.type))]
+
+    return emit.loop(builder, n_lanes, [scores.type(None)], compare)[0]
 
 
 @emitted(types.void, *[types.int64] * 3)
@@ -44,15 +56,7 @@ def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
     turns = builder.udiv(builder.add(count, I64(FEW - 1)), I64(FEW))
     lowest = emit.loop(builder, turns, [_HIGHEST], deal)[0]
     lowest = builder.or_(builder.and_(lowest, _SCORES([-FEW] * FEW)), _LANE_NUMBERS)
-    emit.store(builder, lowest, out)
-
-    def compare(lane: Any, ranks: list[Any]) -> list[Any]:
-        other = emit.load(builder, builder.add(out, builder.mul(lane, I64(4))), I32)
-        is_above = builder.icmp_signed(">", lowest, emit.splat(builder, other, FEW))
-        return [builder.sub(ranks[0], builder.sext(is_above, _SCORES))]
-
-    n_lanes = emit.call(builder, "llvm.smin.i64", I64, count, I64(FEW))
-    ranks = emit.loop(builder, n_lanes, [_SCORES(None)], compare)[0]
+    ranks = _ranks(builder, lowest, emit.call(builder, "llvm.smin.i64", I64, count, I64(FEW)), out)
     emit.store(builder, ranks, emit.offset(builder, out, 4 * FEW))
 
 
@@ -92,6 +96,34 @@ def note_lowest(builder: Any, lowest: Any, keys: Any, count: Any, k: Any) -> Any
     start = builder.add(lowest, builder.mul(builder.and_(rank, I64(3)), I64(FEW)))
     kth = emit.load(builder, builder.add(start, builder.and_(rank, I64(-4))), I32)
     return builder.sext(kth, I64)
+
+
+def _emit_bounding(builder: Any, lanes: int, scores: Any, k: Any, spare: Any) -> Any:
+    vector = ir.VectorType(I32, lanes)
+    starts = (emit.offset(builder, scores, 4 * first) for first in range(0, 64, lanes))
+    parts = [emit.load(builder, start, vector) for start in starts]
+    lowest = reduce(partial(emit.vector_call, builder, "smin"), parts)
+    ranks = _ranks(builder, lowest, I64(lanes), spare)
+    is_early = builder.icmp_signed("<", ranks, emit.splat(builder, builder.trunc(k, I32), lanes))
+    early = builder.select(is_early, lowest, vector([-NO_SCORE] * lanes))
+    return builder.sext(emit.call(builder, f"llvm.vector.reduce.smax.v{lanes}i32", I32, early), I64)
+
+
+@emitted(types.int64, *[types.int64] * 3)
+def bound_on_kth(builder: Any, scores: Any, k: Any, spare: Any) -> Any:
+    """A score that at least k, and not many more, of 64 are within. k is at most `FEW`.
+
+    The scores are dealt into lanes, and k lanes hold one up to the k-th lowest lane's.
+    """
+    cases = {n: partial(_emit_bounding, builder, 16 << n, scores, k, spare) for n in (0, 1)}
+    return emit.switch(builder, builder.zext(builder.icmp_signed(">", k, I64(12)), I64), cases)
+
+
+@emitted(types.int64, types.int64, types.int32)
+def within_limit(builder: Any, address: Any, limit: Any) -> Any:
+    """A bit for each of 64 scores that is at most `limit`."""
+    scores = emit.load(builder, address, ir.VectorType(I32, 64))
+    return builder.bitcast(builder.icmp_signed("<=", scores, emit.splat(builder, limit, 64)), I64)
 
 
 @emitted(types.void, *[types.int64] * 3)

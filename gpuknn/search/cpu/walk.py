@@ -9,7 +9,7 @@ from .fans import FAN, FAN_BYTES, FAN_LEVELS, next_lane, open_fan
 from .jit import helper, kernel
 from .pack import PANEL_ROWS, write_point
 from .pointers import f32s, f64s, i32s, i64s, lowest_bit, prefetch
-from .ranking import FEW, NO_SCORE, clear_lowest, note_lowest
+from .ranking import FEW, NO_SCORE, bound_on_kth, clear_lowest, note_lowest, within_limit
 from .records import (
     INT16,
     MAX_LEAF_ROWS,
@@ -96,6 +96,11 @@ def _collect(
     for part in range((piece.leaf_rows + 63) >> 6):
         bits = i64s(masks)[part]
         i64s(masks)[part] = 0
+        if bits == -1 and state.lowest and not groups and first_slot + 64 * part + 64 <= n_rows:
+            # With no limit yet, most hits can be dropped all at once.
+            score = bound_on_kth(scores + 256 * part, call.k, state.candidates + 8 * n_waiting)
+            narrow_to(piece_address, address, guess_radius(piece_address, address, score))
+            bits = within_limit(scores + 256 * part, state.limit)
         while bits:
             within = 64 * part + lowest_bit(bits)
             bits &= bits - 1
