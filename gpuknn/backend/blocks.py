@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
+from itertools import chain
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -140,6 +141,18 @@ def single_threaded_blas() -> Iterator[None]:
                 _workers.blas_limit.restore_original_limits()
 
 
+def _runs(n_tasks: int, threads: int) -> list[range]:
+    """Consecutive tasks for a thread to claim at once, ever fewer so that all finish together.
+
+    Threads that filled neighbouring blocks of a new array would each clear the same huge page.
+    """
+    runs, start = [], 0
+    while start < n_tasks:
+        runs.append(range(start, start + max(1, (n_tasks - start) // (3 * threads))))
+        start = runs[-1].stop
+    return runs
+
+
 def run_tasks(
     work: Callable[[Task], Result],
     tasks: Sequence[Task],
@@ -161,14 +174,14 @@ def run_tasks(
             return [work(task) for task in tasks]
     threads = min(threads, len(tasks))
     results: list[Any] = [None] * len(tasks)
-    numbers = iter(range(len(tasks)))
+    runs = iter(_runs(len(tasks), threads))
     stop = np.zeros(1, np.int64)
 
     def drain() -> None:
         _stop_flag.set(stop)
         try:
             with memory_share(1 / threads):
-                for number in numbers:
+                for number in chain.from_iterable(runs):
                     raise_if_stopped()
                     results[number] = work(tasks[number])
         except InterruptedError:

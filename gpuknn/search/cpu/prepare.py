@@ -61,7 +61,7 @@ class PackedRows:
         self.coding = Coding(plan, INTEGERS.get(plan.encoding, (0, self.box_kind))[1])
         self.kind, self.n_words = self.coding.kind, self.coding.n_words
         in_cache = _LEAF_BYTES // (4 * self.n_words) // 32 * 32
-        self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), 256)
+        self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), records.MAX_LEAF_ROWS)
         self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
         self.n_leads = frame.n_leads if self.depth else 0
         self.tree, kept = Tree(None, None, None, None), []

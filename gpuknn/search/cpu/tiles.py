@@ -86,46 +86,46 @@ class _Tile(NamedTuple):
     builder: Any
     kind: int
     states: list[Any]
-    words: Any  # how far into a state its words start
-    panel: Any
     slot: Any  # of the panel's first row, within the leaf
 
-    def operands(self, word: Any) -> Iterator[tuple[Any, Any]]:
-        """For each vector of scores, a word of the query and of the rows."""
+    def operands(self, at: Any, within: Any) -> Iterator[tuple[Any, Any]]:
+        """For each vector of scores: the word `within` the query's state, and the rows' `at`."""
         builder = self.builder
-        start = offset(builder, self.panel, builder.mul(word, I64(_PANEL_WORD_BYTES)))
         rows = [
-            load(builder, offset(builder, start, _VECTOR_BYTES * v), _WORDS)
+            load(builder, offset(builder, at, _VECTOR_BYTES * v), _WORDS)
             for v in range(ISA.vectors)
         ]
-        # The mask changes nothing, but keeps LLVM from advancing a pointer for each query.
-        within = builder.and_(builder.add(self.words, builder.mul(word, I64(4))), I64(2**31 - 1))
         for state in self.states:
             query = splat(builder, load(builder, offset(builder, state, within), I32), ISA.lanes)
             yield from ((query, vector) for vector in rows)
 
-    def shares(self, first: Any, end: Any) -> list[Any]:
-        """The scores that the words from `first` to before `end` give."""
+    def shares(self, end: Any, at: Any, within: Any) -> list[Any]:
+        """Where the next stage starts, and the scores that the panel from `at` to `end` gives."""
         builder, kind, accumulator = self.builder, self.kind, _ACCUMULATORS[self.kind]
+
+        def following(at: Any, within: Any) -> list[Any]:
+            # The mask changes nothing, but keeps LLVM from advancing a pointer for each query.
+            masked = builder.and_(offset(builder, within, 4), I64(2**32 - 1))
+            return [offset(builder, at, _PANEL_WORD_BYTES), masked]
+
+        def add_next(values: list[Any]) -> tuple[list[Any], Any]:
+            pairs = zip(values[2:], self.operands(*values[:2]), strict=True)
+            totals = [_add_word(builder, kind, total, *operands) for total, operands in pairs]
+            at, within = following(*values[:2])
+            return [at, within, *totals], builder.icmp_unsigned("!=", at, end)
+
         totals = [accumulator(None)] * (len(self.states) * ISA.vectors)
         if kind >= INT16:
             totals = [
                 builder.add(*(builder.bitcast(constant, accumulator) for constant in constants))
-                for constants in self.operands(first)
+                for constants in self.operands(at, within)
             ]
-            first = builder.add(first, I64(1))
-
-        def add_next(values: list[Any]) -> tuple[list[Any], Any]:
-            word, following = values[0], builder.add(values[0], I64(1))
-            pairs = zip(values[1:], self.operands(word), strict=True)
-            totals = [_add_word(builder, kind, total, *operands) for total, operands in pairs]
-            return [following, *totals], builder.icmp_signed("!=", following, end)
-
-        totals = emit.repeat(builder, [first, *totals], add_next)[1:]
+            at, within = following(at, within)
+        at, within, *totals = emit.repeat(builder, [at, within, *totals], add_next)
         if accumulator is _HALVES:
             ones = _HALVES([1] * _HALVES.count)
-            return [call(builder, ISA.int16_pairs, _WORDS, total, ones) for total in totals]
-        return [builder.bitcast(total, _WORDS) for total in totals]
+            totals = [call(builder, ISA.int16_pairs, _WORDS, total, ones) for total in totals]
+        return [at, within, *(builder.bitcast(total, _WORDS) for total in totals)]
 
     def places(self, scores: Any) -> list[Any]:
         """Where each vector of scores is kept."""
@@ -176,22 +176,28 @@ def _emit_leaf(
     n_panels: Any, scores: Any, masks: Any,
 ) -> Any:  # fmt: skip
     states = [load(builder, offset(builder, active, 8 * q), I64) for q in range(height)]
-    n_words, stage_words, shifts, lowest = (
-        _field(builder, records.PIECE, piece, name, I64)
-        for name in ("n_words", "stage_words", "shifts", "lowest_score")
-    )
-    panel_bytes = builder.mul(n_words, I64(_PANEL_WORD_BYTES))
 
-    def screen_panel(number: Any, queries_hit: list[Any]) -> list[Any]:
-        panel = offset(builder, panels, builder.mul(number, panel_bytes))
-        tile = _Tile(builder, kind, states, words, panel, builder.mul(number, I64(ISA.panel_rows)))
+    def field(name: str) -> Any:
+        # Read where it is used, so that it takes no register.
+        return _field(builder, records.PIECE, piece, name, I64)
+
+    def after(start: Any, words: str) -> Any:
+        return offset(builder, start, builder.mul(field(words), I64(_PANEL_WORD_BYTES)))
+
+    def screen_panel(number: Any, values: list[Any]) -> list[Any]:
+        tile = _Tile(builder, kind, states, builder.mul(number, I64(ISA.panel_rows)))
+        panel, queries_hit = values
+        panel_end = after(panel, "n_words")
 
         def screen_stage(values: list[Any]) -> tuple[list[Any], Any]:
-            first, shift, queries_hit = values
+            queries_hit, stage, *start = values
 
             def add_earlier(shares: list[Any]) -> list[Any]:
-                zero, bits = builder.trunc(lowest, I32), load(builder, shift, I32)
-                zero, bits = splat(builder, zero, ISA.lanes), splat(builder, bits, ISA.lanes)
+                bits = load(
+                    builder, offset(builder, field("shifts"), builder.mul(stage, I64(4))), I32
+                )
+                bits = splat(builder, bits, ISA.lanes)
+                zero = splat(builder, builder.trunc(field("lowest_score"), I32), ISA.lanes)
                 scaled = (builder.lshr(builder.sub(share, zero), bits) for share in shares)
                 pairs = zip(tile.places(scores), scaled, strict=True)
                 return [builder.add(load(builder, at, _WORDS), share) for at, share in pairs]
@@ -203,22 +209,24 @@ def _emit_leaf(
                     builder, is_last, queries_hit, lambda hit: [tile.mark_hits(totals, masks, *hit)]
                 )
 
-            end = n_words
+            end = panel_end
             if kind >= INT16:
-                end = call(builder, "llvm.smin.i64", I64, builder.add(first, stage_words), n_words)
-            totals, is_last = tile.shares(first, end), builder.icmp_signed("==", end, n_words)
+                end = call(builder, "llvm.umin.i64", I64, after(start[0], "stage_words"), end)
+            at, within, *totals = tile.shares(end, *start)
             if kind >= INT16:
-                totals = emit.when(
-                    builder, builder.icmp_signed(">", first, I64(0)), totals, add_earlier
-                )
-            has_hit = tile.has_hit(totals)
+                is_later = builder.icmp_signed(">", stage, I64(0))
+                totals = emit.when(builder, is_later, totals, add_earlier)
+            has_hit, is_last = tile.has_hit(totals), builder.icmp_unsigned("==", end, panel_end)
             (queries_hit,) = emit.when(builder, has_hit, [queries_hit], keep)
             goes_on = builder.and_(has_hit, builder.not_(is_last))
-            return [end, offset(builder, shift, 4), queries_hit], goes_on
+            return [queries_hit, offset(builder, stage, 1), at, within], goes_on
 
-        return emit.repeat(builder, [I64(0), shifts, *queries_hit], screen_stage)[2:]
+        return [
+            panel_end,
+            emit.repeat(builder, [queries_hit, I64(0), panel, words], screen_stage)[0],
+        ]
 
-    return emit.loop(builder, n_panels, [I64(0)], screen_panel)[0]
+    return emit.loop(builder, n_panels, [panels, I64(0)], screen_panel)[1]
 
 
 @emitted(types.int64, *[types.int64] * 9)
