@@ -1,33 +1,47 @@
 """Principal axes from a sample, as matrices that provably lengthen no vector."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import spans
+from ..backend.blocks import run_tasks, spans
 from ..backend.place import Array, namespace, place_of
 
+# The multiplications that pay for waking a thread.
+_THREAD_PRODUCTS = 10**7
 
-def principal_axes(sample: Array, count: int) -> Array:
+
+def principal_axes(sample: Array, count: int, threads: int = 1) -> Array:
     """About the `count` directions in which `sample` varies most, first to last: (columns, count).
 
     Poor axes would only loosen a bound, so one step of subspace iteration is enough.
     """
-    xp, n_columns = namespace(sample), sample.shape[1]
+    xp, (n_rows, n_columns) = namespace(sample), sample.shape
     sample = xp.astype(sample, xp.float32)
     # A few wild rows must not claim the axes.
     lengths = xp.sqrt(xp.vecdot(sample, sample))
-    usual = float(xp.sort(lengths)[sample.shape[0] * 9 // 10]) or 1.0
+    usual = float(xp.sort(lengths)[n_rows * 9 // 10]) or 1.0
     sample *= (1.0 / ops.at_least(lengths, usual))[:, None]
-    basis = None
-    if count < 0.7 * n_columns:
-        basis = xp.linalg.qr(sample.T @ (sample @ sample[: min(count + 8, sample.shape[0]), :].T)).Q
-        sample = sample @ basis
-    axes = xp.flip(xp.linalg.eigh(sample.T @ sample).eigenvectors, axis=1)
-    axes = axes[:, : min(count, axes.shape[1])]
-    return axes if basis is None else basis @ axes
+    threads = min(threads, 1 + math.prod(sample.shape) * count // _THREAD_PRODUCTS)
+    parts = [sample[span, :] for span in spans(n_rows, math.ceil(n_rows / threads))]
+
+    def added_up(product: Callable[[Array], Array]) -> Array:
+        return sum(run_tasks(product, parts, threads))
+
+    def scatter(points: Array) -> Array:
+        return points.T @ points
+
+    def leading(gram: Array) -> Array:
+        return xp.flip(xp.linalg.eigh(gram).eigenvectors, axis=1)[:, : min(count, gram.shape[0])]
+
+    if count >= 0.7 * n_columns:
+        return leading(added_up(scatter))
+    seeds = sample[: min(count + 8, n_rows), :].T
+    basis = xp.linalg.qr(added_up(lambda part: part.T @ (part @ seeds))).Q
+    return basis @ leading(added_up(lambda part: scatter(part @ basis)))
 
 
 @lru_cache(16)

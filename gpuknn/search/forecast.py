@@ -1,6 +1,7 @@
 """What a sample says about a search: how many rows a screen or a tree would let through."""
 
 import math
+from statistics import NormalDist
 from typing import NamedTuple
 
 from ..backend import ops
@@ -75,6 +76,11 @@ def _radii_at(squares: Array, rank: float) -> tuple[Array, int, float]:
     return radii, near, max(growth, 1 / _RANK_RATIO) ** math.log(near / rank, _RANK_RATIO)
 
 
+def _deviations(share: float) -> float:
+    """The value of a standard normal variable that has this `share` below it."""
+    return NormalDist().inv_cdf(min(max(share, 1e-12), 1 - 1e-6))
+
+
 class Forecast:
     """A few sampled rows, taken as queries among the rest of the sample."""
 
@@ -83,7 +89,8 @@ class Forecast:
         self.n_rows, self.k = n_rows, min(k, n_rows)
         self.squares = probe_squares(xp.astype(centred, xp.float64))
         self.share = self.squares.shape[1] / n_rows
-        self.radii, self.rank, self.shrink = _radii_at(self.squares, self.k * self.share)
+        self.radii, rank, self.shrink = _radii_at(self.squares, self.k * self.share)
+        self.n_within_radii = max(self._count_within(self.squares, self.radii * 1.0001), rank)
         self.length = math.sqrt(float(_quantiles(xp.vecdot(centred, centred), 0.75)))
 
     def _count_within(self, squares: Array, radii: Array) -> float:
@@ -93,14 +100,16 @@ class Forecast:
         """Rows a query must refine, if a screen sees `squares` and allows for these errors."""
         radii = self.radii * self.shrink + slack
         radii = self.xp.sqrt(radii * radii + square_slack) / self.shrink
-        exactly = max(self._count_within(self.squares, self.radii * 1.0001), self.rank)
-        ratio = self._count_within(squares, radii * 1.0001) / exactly
-        if ratio * exactly > squares.shape[1] / 8:
-            # A screen this loose passes a share of all rows, however many there are.
-            return ratio * exactly / self.share
+        exactly, n_others = self.n_within_radii, squares.shape[1]
+        passed = self._count_within(squares, radii * 1.0001)
+        if passed > n_others / 8:
+            is_blurred = float(self.xp.sum(radii)) > 1.1 * float(self.xp.sum(self.radii))
+            if is_blurred or self._count_within(squares, self.radii * 1.0001) > 2 * exactly:
+                # A screen this loose passes a share of all rows, however many there are.
+                return passed / self.share
         # Among more rows the neighbours lie further out in the tail, where slack costs more.
-        tail = 1 + 0.07 * max(0.0, math.log(self.rank / (self.k * self.share)))
-        return min(self.n_rows, self.k * max(1.0, ratio) ** tail)
+        shift = max(0.0, _deviations(passed / n_others) - _deviations(exactly / n_others))
+        return self.n_rows * NormalDist().cdf(_deviations(self.k / self.n_rows) + shift)
 
     def passing(self, stage_squares: Array, slack: float) -> list[float]:
         """The share of all pairs that are within their limit after each stage but the last."""

@@ -22,7 +22,7 @@ from .rows import stored
 _DIRECT_TERMS = 100_000
 # Pieces number their rows in 32 bits.
 _MAX_PIECE_ROWS = 2**30
-_COPIES_SAMPLE = 512
+_COPIES_SAMPLE, _COPIES_COLUMNS = 512, 32
 # The planner's unit is one core's time. An H100 makes float32 products this many times as fast.
 _CORES_IN_A_GPU = 500
 
@@ -57,11 +57,13 @@ class Workload:
 
     def has_many_copies(self) -> bool:
         """Whether refining the copies of each query's neighbours costs more than finding them."""
-        n_rows = self.rows.shape[0]
+        n_rows, n_columns = self.rows.shape
         if n_rows < 4 * _COPIES_SAMPLE:
             return False
-        surplus = typical_copies(self.sample(_COPIES_SAMPLE), n_rows) - 4 * self.k
-        return surplus * self.n_queries > 3 * n_rows
+        sample, bearable = self.sample(_COPIES_SAMPLE), 4 * self.k + 3 * n_rows / self.n_queries
+        # Rows that differ in a few of their columns are no copies, and that is quicker to see.
+        strides = sorted({math.ceil(n_columns / _COPIES_COLUMNS), 1}, reverse=True)
+        return all(typical_copies(sample[:, ::each], n_rows) > bearable for each in strides)
 
 
 @dataclass
@@ -125,7 +127,9 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
     row_bytes = 16 * n_columns if job.streamed else 0
     if job.metric.screen_norm is not None and not is_tiny:
         cores = _CORES_IN_A_GPU if job.place.is_cuda else job.threads
-        planned = Job(job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, cores)
+        planned = Job(
+            job.sample, n_rows, n_columns, job.n_queries, job.k, job.prune, cores, job.threads
+        )
         with single_threaded_blas():
             plan = choose_plan(planned, job.metric, engine)
             thins = job.has_many_copies()
@@ -133,7 +137,9 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
         if plan.leaf_rows:
             # An engine may hold on to projected or short points while it builds the tree.
             held = plan.frame.width if plan.frame.axes is not None else min(plan.frame.width, 32)
-            row_bytes += 4 * held + 16 * plan.frame.n_leads + 64
+            levels = plan.encoding.levels
+            column_bytes = 4 if not levels else 1.25 if levels < 128 else 2.25
+            row_bytes += int(column_bytes * held) + 16 * plan.frame.n_leads + 64
         if thins:
             row_bytes += 64
     piece_rows = min(_MAX_PIECE_ROWS, int(0.6 * setting("max_memory")) // (row_bytes + 8))

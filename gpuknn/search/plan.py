@@ -20,7 +20,8 @@ from .metrics import Metric
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
 _NARROW = 12
 _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512)
-_MIN_SAMPLE, _MAX_SAMPLE = 128, 2048
+_MIN_ROWS = 128
+_MIN_SAMPLE, _MAX_SAMPLE = 64, 2048
 _EXTENT_SAMPLE = 512
 # Principal axes are screened in short stages, since the first few rule out most rows.
 _AXES_IN_A_STAGE = 32
@@ -44,7 +45,8 @@ class Job:
     n_queries: int
     k: int
     prune: bool | None
-    threads: int
+    threads: int  # how many cores the search is worth
+    planning_threads: int = 1
 
 
 class _Screen(NamedTuple):
@@ -72,7 +74,7 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
             least_ns > _tree_ns(job, leaf_rows) if job.prune is None else job.prune
         )
         return replace(plain, leaf_rows=leaf_rows if pays else 0)
-    if job.n_rows < _MIN_SAMPLE or (least_ns < 2e6 and not job.prune):
+    if job.n_rows < _MIN_ROWS or (least_ns < 2e6 and not job.prune):
         return plain
     return _Planner(job, frame, engine, least_ns / job.threads).best()
 
@@ -134,19 +136,22 @@ class _Planner:
     def _axes(self) -> Array | None:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
         job, n_columns = self.job, self.job.n_columns
-        rank = effective_rank(self.sample)
-        if rank > 0.8 * n_columns and not job.prune:
+
+        def n_sampled(count: int) -> int:
+            return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
+
+        def is_worth_finding(count: int) -> bool:
+            cost = n_columns * (n_sampled(count) * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
+            can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
+            return can_help and cost < _AXES_SHARE * self.least_ns
+
+        count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
+        if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):
             return None
-        for count in (*reversed(_WIDTHS), 8):
-            n_sampled = min(max(8 * count, 2 * _MIN_SAMPLE), job.n_rows)
-            cost = n_columns * (n_sampled * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
-            can_help = count <= max(min(n_columns / 2, n_sampled / 2), 16)
-            if can_help and (cost < _AXES_SHARE * self.least_ns or (job.prune and count == 8)):
-                # Other rows than the forecast's, which would flatter axes that were fitted to them.
-                rows = job.sample(n_sampled + self.sample.shape[0])[-n_sampled:, :]
-                axes = principal_axes(self.frame.centred(rows), min(count, n_columns))
-                return self.xp.astype(axes, self.sample.dtype)
-        return None
+        # Other rows than the forecast's, which would flatter axes that were fitted to them.
+        rows = job.sample(n_sampled(count) + self.sample.shape[0])[-n_sampled(count) :, :]
+        axes = principal_axes(self.frame.centred(rows), min(count, n_columns), job.planning_threads)
+        return self.xp.astype(axes, self.sample.dtype)
 
     def _widest_columns(self, count: int) -> Array:
         """Axes that pick columns: rotations would lengthen vectors in other norms."""
@@ -159,7 +164,7 @@ class _Planner:
         """Screens on ever fewer of the leading axes, until they have grown too loose."""
         rotated, best_ns = self.sample @ axes, math.inf
         for width in reversed(_WIDTHS):
-            if width <= min(axes.shape[1], self.job.n_columns / 2):
+            if width <= axes.shape[1]:
                 points = rotated[:, :width]
                 screens = list(self._screens(points, probe_squares(points), axes[:, :width]))
                 if (time := min(map(self._time, screens))) > best_ns:

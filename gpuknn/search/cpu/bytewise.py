@@ -10,11 +10,11 @@ from numba import types
 from ...backend.place import Array
 from ..metrics import Metric, Minkowski
 from . import emit
-from .emit import I8, I16, I32
+from .emit import I8, I16, I32, I64
 from .jit import emitted
 
 _STRIDE = 32
-_BYTES, _SHORTS = ir.VectorType(I8, _STRIDE), ir.VectorType(I16, _STRIDE)
+_BYTES, _SHORTS = ir.VectorType(I8, _STRIDE), ir.VectorType(I16, _STRIDE // 2)
 # Shorter rows gain nothing, and the squares of longer ones could overflow 32 bits.
 _FEWEST_COLUMNS, _MOST_COLUMNS = 64, 2**15
 
@@ -26,30 +26,48 @@ def byte_power(metric: Metric, rows: Array) -> int:
 
 
 def as_bytes(queries: Array) -> tuple[Array, Array]:
-    """The queries as bytes, padded with zeros, and a mask of those that this leaves unchanged."""
-    n_queries, n_columns = queries.shape
-    narrow = np.zeros((n_queries, n_columns + -n_columns % _STRIDE), np.uint8)
+    """The queries as bytes, and a mask of those that this leaves unchanged."""
     with np.errstate(invalid="ignore"):
-        narrow[:, :n_columns] = queries
-    return narrow, (narrow[:, :n_columns] == queries).all(axis=1)
+        narrow = queries.astype(np.uint8)
+    return narrow, (narrow == queries).all(axis=1)
+
+
+def _shorts(value: int) -> Any:
+    return _SHORTS([value] * _SHORTS.count)
 
 
 def _emit_sum(builder: Any, power: int, query: Any, row: Any, n_columns: Any) -> Any:
-    wide = ir.VectorType(I32, _STRIDE)
+    wide = ir.VectorType(I32, _SHORTS.count)
 
-    def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        own = emit.load(builder, emit.offset(builder, query, first), _BYTES)
-        gaps = builder.sub(builder.zext(own, _SHORTS), builder.zext(values, _SHORTS))
-        signs = builder.or_(builder.ashr(gaps, _SHORTS([15] * _STRIDE)), _SHORTS([1] * _STRIDE))
-        terms = builder.mul(
-            builder.sext(gaps, wide), builder.sext(gaps if power == 2 else signs, wide)
+    def gaps_from(first: Any) -> Any:
+        pair = [emit.load(builder, emit.offset(builder, at, first), _BYTES) for at in (query, row)]
+        return builder.sub(*(emit.vector_call(builder, end, *pair) for end in ("umax", "umin")))
+
+    def added(totals: Any, gaps: Any) -> Any:
+        both = builder.bitcast(gaps, _SHORTS)
+        halves = builder.and_(both, _shorts(255)), builder.lshr(both, _shorts(8))
+        factors = (
+            [(each, each) for each in halves]
+            if power == 2
+            else [(builder.add(*halves), _shorts(1))]
         )
-        # LLVM knows this pattern of neighbouring products as one instruction.
-        pairs = (emit.shuffled(builder, terms, range(at, _STRIDE, 2)) for at in (0, 1))
-        return [builder.add(totals[0], builder.add(*pairs))]
+        for pair in factors:
+            terms = builder.mul(*(builder.sext(factor, wide) for factor in pair))
+            # LLVM knows this pattern of neighbouring products as one instruction.
+            sides = (emit.shuffled(builder, terms, range(at, wide.count, 2)) for at in (0, 1))
+            totals = builder.add(totals, builder.add(*sides))
+        return totals
 
-    zeros = [ir.VectorType(I32, _STRIDE // 2)(None)]
-    (totals,) = emit.over_row(builder, _BYTES, row, n_columns, zeros, add_terms)
+    def add_next(number: Any, totals: list[Any]) -> list[Any]:
+        return [added(totals[0], gaps_from(builder.mul(number, I64(_STRIDE))))]
+
+    n_whole, rest = builder.udiv(n_columns, I64(_STRIDE)), builder.urem(n_columns, I64(_STRIDE))
+    (totals,) = emit.loop(builder, n_whole, [ir.VectorType(I32, wide.count // 2)(None)], add_next)
+    # The last columns come with some that were added already: few CPUs have masked loads of bytes.
+    n_left = emit.splat(builder, builder.trunc(rest, I8), _STRIDE)
+    is_new = builder.icmp_signed("<", _BYTES(list(reversed(range(_STRIDE)))), n_left)
+    last = gaps_from(builder.sub(n_columns, I64(_STRIDE)))
+    totals = added(totals, builder.select(is_new, last, _BYTES(None)))
     return builder.sitofp(emit.fold(builder, totals, builder.add), emit.F64)
 
 

@@ -12,7 +12,7 @@ from .emit import F32, I8, I16, I32, I64, offset, splat
 from .isa import ISA
 from .jit import Routine, emitted, kernel
 from .pointers import f32s, i32s
-from .records import INT8, INT8_MAXIMA, INT16, piece_at
+from .records import INT8, INT8_MAXIMA, INT16, coding_at
 
 PANEL_ROWS = ISA.panel_rows
 _HAS_HALVES = bool(ISA.int8_pairs)
@@ -73,7 +73,7 @@ def _write_words(builder: Any, is_wide: Any, *operands: Any) -> Any:
 
 
 def _write_point(
-    piece_address: int, point: int, origin: int, steps: int, is_query: int, out: int
+    coding_address: int, point: int, origin: int, steps: int, is_query: int, out: int
 ) -> float:
     """Write a float32 point's integer words, and return the squared length of its residual.
 
@@ -83,17 +83,17 @@ def _write_point(
 
     For products, a query's words hold `query_offset - q`, and a row's constant undoes that offset.
     """
-    piece, residual = piece_at(piece_address), 0.0
-    kind, stage, first = piece.kind, 0, 0
-    squared, linear, shift, sign = -1, -2 * piece.query_offset, 0, 1
+    coding, residual = coding_at(coding_address), 0.0
+    kind, stage, first = coding.kind, 0, 0
+    squared, linear, shift, sign = -1, -2 * coding.query_offset, 0, 1
     if kind == INT8_MAXIMA:
         squared, linear = 0, -1
     elif is_query:
-        linear, shift, sign = 0, piece.query_offset, -1
-    while first < piece.width:
+        linear, shift, sign = 0, coding.query_offset, -1
+    while first < coding.width:
         low, high, rest = _write_words(
             kind == INT16, point + 4 * first, origin + 4 * first,
-            min(piece.stage_width, piece.width - first), sign * f32s(steps)[stage], piece.levels,
+            min(coding.stage_width, coding.width - first), sign * f32s(steps)[stage], coding.levels,
             shift, squared, linear, out + 4,
         )  # fmt: skip
         low, high = low + is_query >> 1, high + is_query >> 1
@@ -102,8 +102,8 @@ def _write_point(
             i32s(out)[0] = (low + (is_query << 15) & 0xFFFF) | high + (is_query << 15) << 16
         else:
             i32s(out)[0] = low + high + (is_query << 31)
-        residual += rest * f32s(piece.residual_weights)[stage]
-        stage, first, out = stage + 1, first + piece.stage_width, out + 4 * piece.stage_words
+        residual += rest * f32s(coding.residual_weights)[stage]
+        stage, first, out = stage + 1, first + coding.stage_width, out + 4 * coding.stage_words
     return residual
 
 
@@ -111,19 +111,41 @@ WRITE_POINT = Routine(_write_point, types.float64)
 write_point = WRITE_POINT.call
 
 
-@emitted(types.void, *[types.int64] * 5)
-def _interleave(
-    builder: Any, rows: Any, stride: Any, n_rows: Any, n_words: Any, panel: Any
+@kernel
+def write_points(
+    coding_address: int, points: int, origin: int, steps: int, count: int, out: int
+) -> float:
+    """Write the words of `count` training points, and return their largest squared residual."""
+    coding, largest = coding_at(coding_address), 0.0
+    for row in range(count):
+        point, words = points + 4 * row * coding.width, out + 4 * row * coding.n_words
+        residual = write_point(coding.write_point, coding_address, point, origin, steps, 0, words)
+        largest = max(largest, residual)
+    return largest
+
+
+@emitted(types.void, *[types.int64] * 6)
+def _fill_panel(
+    builder: Any, words: Any, n_words: Any, order: Any, first: Any, last: Any, panel: Any
 ) -> None:
-    """Turn rows that lie `stride` words apart into a panel, filled up with the last of them."""
-    last, words = builder.sub(n_rows, I64(1)), ir.VectorType(I32, PANEL_ROWS)
-    lanes = (emit.call(builder, "llvm.smin.i64", I64, I64(n), last) for n in range(PANEL_ROWS))
-    starts = [builder.mul(lane, stride) for lane in lanes]
+    """Interleave the rows from `first` on, and repeat row `last` if they do not fill the panel."""
+
+    def start_of(lane: int) -> Any:
+        slot = emit.call(builder, "llvm.smin.i64", I64, offset(builder, first, lane), last)
+
+        def listed(_: list[Any]) -> list[Any]:
+            row = emit.load(builder, offset(builder, order, builder.mul(slot, I64(4))), I32)
+            return [builder.zext(row, I64)]
+
+        (row,) = emit.when(builder, builder.icmp_unsigned("!=", order, I64(0)), [slot], listed)
+        return builder.mul(row, n_words)
+
+    starts = [start_of(lane) for lane in range(PANEL_ROWS)]
 
     def write(word: Any, _: list[Any]) -> list[Any]:
-        vector = words(None)
+        vector = ir.VectorType(I32, PANEL_ROWS)(None)
         for lane, start in enumerate(starts):
-            at = offset(builder, rows, builder.mul(builder.add(start, word), I64(4)))
+            at = offset(builder, words, builder.mul(builder.add(start, word), I64(4)))
             vector = builder.insert_element(vector, emit.load(builder, at, I32), I32(lane))
         emit.store(builder, vector, offset(builder, panel, builder.mul(word, I64(4 * PANEL_ROWS))))
         return []
@@ -132,26 +154,7 @@ def _interleave(
 
 
 @kernel
-def pack_rows(
-    piece_address: int, points: int, origin: int, steps: int, first: int, count: int, spare: int
-) -> float:
-    """Write `count` float32 points to the panels, from slot `first` on, where a panel starts.
-
-    For integers, they are first moved to `origin` and multiplied by `steps`. `spare` has room for
-    a panel of rows that are STRIDE words longer. Returns the largest squared residual.
-    """
-    piece, largest = piece_at(piece_address), 0.0
-    n_words, width = piece.n_words, piece.width
-    for start in range(0, count, PANEL_ROWS):
-        n_lanes, words, stride = min(PANEL_ROWS, count - start), points + 4 * start * width, width
-        if piece.kind >= INT16:
-            stride = n_words + STRIDE
-            for lane in range(n_lanes):
-                residual = write_point(
-                    piece.write_point, piece_address, words + 4 * lane * width, origin, steps, 0,
-                    spare + 4 * lane * stride,
-                )  # fmt: skip
-                largest = max(largest, residual)
-            words = spare
-        _interleave(words, stride, n_lanes, n_words, piece.panels + 4 * (first + start) * n_words)
-    return largest
+def fill_panels(words: int, n_words: int, order: int, count: int, panels: int) -> None:
+    """Write `count` rows of `words` as panels: the first ones, or those that `order` lists."""
+    for first in range(0, count, PANEL_ROWS):
+        _fill_panel(words, n_words, order, first, count - 1, panels + 4 * first * n_words)

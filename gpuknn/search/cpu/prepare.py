@@ -14,7 +14,7 @@ from . import records
 from .candidates import SETTLE
 from .coding import Coding
 from .isa import ISA
-from .pack import STRIDE, pack_rows
+from .pack import fill_panels
 from .pointers import address
 from .refine import EXACT_SUM, recipe_for
 from .splits import Tree, build_tree
@@ -66,48 +66,40 @@ class PackedRows:
         self.n_leads = frame.n_leads if self.depth else 0
         self.tree, kept = Tree(None, None, None, None), []
         blocks = spans(n_rows, max(1, block_rows(HOST, 8 * n_columns + 32, threads) // 32) * 32)
+        is_plain = frame.axes is None and frame.lead_axes is None
+        self._leads_are_words = is_plain and self.kind < records.INT16
         if self.depth:
             leads, *kept = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
             self.tree = build_tree(leads, self.leaf_rows, threads)
-            if frame.axes is None and frame.lead_axes is None:
+            if self._leads_are_words:
                 kept = [leads]
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
                 self.rows = rows.take(self.tree.order, axis=0)
         self.panels = _aligned(4 * self.n_words * (n_rows + ISA.panel_rows))
-        self.zeros = np.zeros(frame.width + STRIDE, np.float32)
+
+        def pack(block: slice) -> None:
+            order = self.tree.order[block] if self.depth else None
+            if kept:
+                words = kept[0]
+            else:
+                chosen = rows[block] if order is None else rows.take(order, axis=0)
+                words, order = self.coding.of_rows(chosen), None
+            panels = address(self.panels) + 4 * self.n_words * block.start
+            count = block.stop - block.start
+            fill_panels(address(words), self.n_words, address(order), count, panels)
+
+        run_tasks(pack, blocks, threads)
         self.record = self._record(rows_by_slot=self.rows is not rows)
         self.address = address(self.record)
 
-        def pack(block: slice) -> float:
-            chosen = kept[0] if kept else rows
-            chosen = chosen.take(self.tree.order[block], axis=0) if self.depth else chosen[block]
-            points, origin, scale = (chosen, self.zeros, 1.0) if kept else self._points(chosen)
-            spare = np.empty((ISA.panel_rows, self.n_words + STRIDE), np.int32)
-            steps = self.coding.stage_steps(scale)
-            given = address(points), address(origin), address(steps)
-            return pack_rows(self.address, *given, block.start, len(points), address(spare))
-
-        self.record["residual"] += math.sqrt(max(run_tasks(pack, blocks, threads)))
-
     def _project(self, rows: Array) -> tuple[Array, ...]:
-        """The rows' leads and, if making them again would be slow, their points."""
+        """The rows' leads and, if making them again would be slow, their words."""
         frame = self.plan.frame
         leads = frame.leads(centred := frame.centred(rows))
-        if frame.axes is None and frame.lead_axes is None:
+        if self._leads_are_words:
             return (leads,)
         is_short = frame.axes is not None or 4 * frame.width <= _SHORT_ROW_BYTES
-        return (leads, frame.points(centred)) if is_short else (leads,)
-
-    def _points(self, rows: Array) -> tuple[Array, Array, float]:
-        """Points to pack, with the origin and scale that packing has yet to apply."""
-        frame = self.plan.frame
-        if self.kind >= records.INT16 and frame.axes is None and frame.centre.dtype == np.float32:
-            # Packing centres float32 values at no cost, which saves three passes over them.
-            embedded = frame.metric.embed(rows)
-            if embedded.dtype != np.float64:
-                origin = np.concatenate([frame.centre, self.zeros[:STRIDE]])
-                return np.ascontiguousarray(embedded, np.float32), origin, frame.scale
-        return frame.points(frame.centred(rows)), self.zeros, 1.0
+        return (leads, self.coding.of_points(frame.points(centred))) if is_short else (leads,)
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
         frame, rows, tree = self.plan.frame, self.rows, self.tree
@@ -121,7 +113,7 @@ class PackedRows:
             n_rows=len(rows), n_columns=rows.shape[1],
             exact_sum=EXACT_SUM.address, sum_kind=sum_kind, parameters=address(self.parameters),
             screen_leaf=SCREEN_LEAF.address, settle=SETTLE.address,
-            panels=address(self.panels), zeros=address(self.zeros), **self.coding.fields(),
+            panels=address(self.panels), **self.coding.fields(),
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),

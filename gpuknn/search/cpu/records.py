@@ -28,14 +28,24 @@ def _record(integers: str, reals: str) -> np.dtype:
 PIECE = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
-        exact_sum sum_kind parameters screen_leaf settle write_point
-        panels kind width n_words query_offset zeros
-        n_stages stage_width stage_words shifts query_steps residual_weights lowest_score
+        exact_sum sum_kind parameters screen_leaf settle
+        panels kind width n_words coding
+        n_stages stage_words shifts lowest_score
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth n_leads box_kind
     """,
-    reals="gain floor root steps levels residual residual_gain",
+    reals="gain floor root steps residual residual_gain",
 )
+
+#: How a piece's points are rounded to integers.
+CODING = _record(
+    integers="""
+        write_point kind width n_words stage_width stage_words
+        query_offset query_steps zeros residual_weights
+    """,
+    reals="levels",
+)
+coding_at = record_at(CODING)
 
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(

@@ -19,6 +19,7 @@ from .records import (
     STEP_BYTES,
     TILE_QUERIES,
     call_at,
+    coding_at,
     piece_at,
     scratch_at,
     state_at,
@@ -66,8 +67,9 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
         for column in range(piece.width):
             f32s(words)[column] = f32s(point)[column]
     else:
+        coding = coding_at(piece.coding)
         residual = write_point(
-            piece.write_point, piece_address, point, piece.zeros, piece.query_steps, 1, words
+            coding.write_point, piece.coding, point, coding.zeros, coding.query_steps, 1, words
         )
         state.residual = (math.sqrt(residual) + piece.residual) * piece.residual_gain
     if call.guesses:
