@@ -9,7 +9,7 @@ from importlib import import_module
 import numpy as np
 
 from .blocks import spans
-from .place import HOST, Array, Namespace, Place, namespace, place_of, to_numpy
+from .place import Array, Namespace, Place, namespace, place_of, to_numpy
 
 
 def take(array: Array, ids: Array) -> Array:
@@ -33,9 +33,10 @@ def _cells(place: Place, columns: Array, width: int) -> Array:
 
 def take_in_rows(matrix: Array, columns: Array) -> Array:
     """`matrix[i, columns[i, j]]`, for `columns` of shape (rows, any)."""
-    if isinstance(matrix, np.ndarray):
-        return matrix.take(_cells(HOST, columns, matrix.shape[1]))
-    return namespace(matrix).take_along_axis(matrix, columns, axis=1)
+    place = place_of(matrix)
+    if place.is_numpy or place.is_cupy:
+        return matrix.take(_cells(place, columns, matrix.shape[1]))
+    return place.xp.take_along_axis(matrix, columns, axis=1)
 
 
 def put(array: Array, ids: Array, values: Array) -> None:
@@ -84,6 +85,11 @@ def bincount(codes: Array, length: int, repeats: Array | None = None) -> Array:
     if place.is_numpy:
         return np.bincount(codes, repeats, length).astype(np.int64, copy=False)
     xp = place.xp
+    if place.is_cupy:
+        # CuPy's `bincount` waits twice, and its `add.at` takes no signed 64-bit integers.
+        counts = place.zeros(length, xp.uint64)
+        xp.add.at(counts, codes, 1 if repeats is None else xp.astype(repeats, xp.uint64))
+        return counts.view(xp.int64)
     order = xp.argsort(codes)
     edges = xp.searchsorted(xp.astype(take(codes, order), xp.int64), place.arange(length + 1))
     if repeats is not None:

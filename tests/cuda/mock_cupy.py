@@ -233,6 +233,7 @@ cupy = _module(
     asnumpy=lambda data: data.get(),
     get_default_memory_pool=lambda: pool,
 )
+cupy.add.at = _forward(np.add.at, "add.at")
 MODULES = {
     module.__name__: module
     for module in (cupy, cuda, linalg, fft, _module("cupy.cuda.device", Device=Device))

@@ -1,7 +1,8 @@
 """The host side of the CUDA engine: the bound for float16, the buffers, and the launches.
 
 A round is two launches, and ceilings stay on the device between rounds, so the host never waits
-for one. It waits once in all if it has guessed at ceilings, which it does only for k above 16.
+for one. It waits before a long block, and once in all if it has guessed at ceilings, which it does
+only for k above 16.
 
 The steps of `bound` hold for the frame's points. For their float16 forms:
 
@@ -48,6 +49,8 @@ _MOST_QUERIES = 2**14
 _MOST_WORDS, _LONGEST_ROUND = 2**28, 2**20
 # Enough programs to fill the largest GPU several times over.
 _AMPLE_PROGRAMS = 1024
+# Multiplications that take several milliseconds.
+_LONG_SEARCH = 2e12
 
 
 class Tiling(NamedTuple):
@@ -171,6 +174,9 @@ class CudaPiece:
         for block in spans(n_queries, cdiv(n_queries, cdiv(n_queries, max(1, most)))):
             part = batch._replace(ceilings=ceilings).select(block)
             search = _BlockSearch(self, part, groups, Matches(*(a[block] for a in best)), pool)
+            if search.points.shape[0] * self.points.size > _LONG_SEARCH:
+                # Ctrl-C and the progress bar would otherwise run far ahead of the GPU.
+                self.place.wait()
             for round_ in plan_rounds(self.n_tiles, search.longest_round, k, guess):
                 raise_if_stopped()
                 search.scan(round_)
