@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from ..backend import ops
 from ..backend.place import Array
 from ..reduction.groups import least_of_groups
-from ..reduction.prototypes import Prototypes, class_prototypes
+from ..reduction.prototypes import Prototypes, k_means
 from ..search.index import Index
 from .base import check_count
 from .labels import Labels
@@ -93,8 +95,10 @@ class MinimumDistanceClassifier(PrototypeVoter):
         """Find the prototypes of each class in the rows `X`."""
         count, rng = check_count(self.n_prototypes, "n_prototypes"), make_rng(self.random_state)
         index, labels = self._index_and_labels(X, y, copy=False)
-        counts = [count] * labels.n_classes
+        classes, counts = classes_of(labels), np.full(labels.n_classes, min(count, index.n_rows))
         with index.place.active():
-            found = class_prototypes(index, classes_of(labels), counts, rng, real_rows=self.medoid)
+            clusters = k_means(index, classes, index.place.arange(index.n_rows), counts, rng)
+            has_means = index.metric.has_means and not self.medoid
+            found = clusters.means(index) if has_means else clusters.medoids(index, classes)
         self._adopt_prototypes(X, index, labels, found)
         return self

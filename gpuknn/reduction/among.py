@@ -6,44 +6,37 @@ from ..backend import ops
 from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array
 from ..search.index import Index
-from ..search.matches import Matches, renumber
+from ..search.matches import Matches
+from ..search.subsets import nearest_in_rows, rows_in_copy
 
 # For fewer queries than this, masking rows that are already prepared beats preparing a subset.
 _FEW_QUERIES = 256
+# So it does when the subset would have to be copied in more parts than this.
+_MOST_COPIES = 2
 
 
-def _in_blocks(
-    index: Index, rows: Array, k: int, search: Callable[[Array, slice], Matches]
-) -> Matches:
+def _in_blocks(index: Index, rows: Array, k: int, search: Callable[[Array], Matches]) -> Matches:
     def ask(block: slice) -> Matches:
         with memory_share(0.7):
-            return search(index.take(rows[block]), block)
+            return search(index.take(rows[block]))
 
     size = scratch_bytes() // (4 * (8 * index.n_columns + 16 * k))
     return Matches(*fill_blocks(ask, spans(rows.shape[0], size), blas=False))
 
 
-def nearest_in(
-    target: Index, index: Index, rows: Array, k: int = 1, ceilings: Array | None = None
-) -> Matches:
+def nearest_in(target: Index, index: Index, rows: Array, k: int) -> Matches:
     """The k nearest rows of `target` for the given `rows` of `index`."""
-
-    def search(queries: Array, block: slice) -> Matches:
-        return target.nearest(queries, k, ceilings=None if ceilings is None else ceilings[block])
-
-    return _in_blocks(index, rows, k, search)
+    return _in_blocks(index, rows, k, lambda queries: target.nearest(queries, k))
 
 
 def nearest_among(index: Index, rows: Array, is_candidate: Array, k: int = 1) -> Matches:
     """The k nearest rows in the mask `is_candidate` for each of `rows`, which may be in it too."""
     place, candidates = index.place, ops.flatnonzero(is_candidate)
-    can_copy = 16 * candidates.shape[0] * index.n_columns <= scratch_bytes()
-    if rows.shape[0] > _FEW_QUERIES and can_copy:
-        with memory_share(0.5):
-            return renumber(nearest_in(index.subset(candidates), index, rows, k), candidates)
+    if rows.shape[0] > _FEW_QUERIES and candidates.shape[0] <= _MOST_COPIES * rows_in_copy(index):
+        return nearest_in_rows(index, candidates, index.rows, rows, k)
     groups = place.xp.astype(is_candidate, place.xp.int64)
 
-    def search(queries: Array, _block: slice) -> Matches:
+    def search(queries: Array) -> Matches:
         left_out = place.zeros(queries.shape[0], place.xp.int64)
         return index.nearest(queries, k, groups=groups, query_groups=left_out)
 

@@ -9,10 +9,10 @@ from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array
 from ..search.building import blind_to_others
 from ..search.index import Index
-from ..search.rows import row_length
 from ..voting import vote
 from ..voting.weights import Weighting
-from .classes import Classes
+from .among import nearest_among
+from .classes import Classes, mask_of
 from .sampling import sample
 from .templates import chain_ratios
 
@@ -40,10 +40,10 @@ def choose_alpha(
     xp, truth = index.place.xp, ops.take(classes.codes, held)
 
     def n_right(voters: Array) -> int:
-        predicted = _predict(index, held, voters, classes.take(voters), k, weighting)
+        predicted = _predict(index, held, voters, classes, k, weighting)
         return int(xp.count_nonzero(predicted == truth))
 
-    ratios = chain_ratios(index.subset(rest), classes.take(rest), multiclass, ALPHAS[0])
+    ratios = chain_ratios(index, classes, multiclass, ALPHAS[0], rest)
     enough, n_tried = n_right(rest) - allowed_errors, 0
     for alpha in ALPHAS:
         kept = rest[ratios <= alpha]
@@ -56,14 +56,14 @@ def choose_alpha(
 def _predict(
     index: Index, rows: Array, voters: Array, classes: Classes, k: int, weighting: Weighting
 ) -> Array:
-    """The class that the rows `voters`, whose `classes` are given, elect for each of `rows`."""
-    part, k = index.subset(voters), min(k, voters.shape[0])
+    """The class that the rows `voters` elect for each of `rows`."""
+    k, is_voter = min(k, voters.shape[0]), mask_of(index, voters)
 
     def elect(block: slice) -> Array:
         with memory_share(0.5):
-            sums, nearest = part.nearest(index.take(rows[block]), k)
+            sums, nearest = nearest_among(index, rows[block], is_voter, k)
         weights = weighting(index.metric.to_distances(sums))
         return vote.winners(ops.take(classes.codes, nearest), weights, classes.n_classes)
 
-    size = scratch_bytes() // (32 * row_length(index.rows) + 512 * k)
+    size = scratch_bytes() // (256 * k)
     return fill_blocks(elect, spans(rows.shape[0], size), blas=False)

@@ -13,6 +13,7 @@ from ..backend.place import Array, namespace, place_of
 from ..search.by_class import Requests, Roster, nearest_of_each
 from ..search.index import MAX_RESULTS, Index
 from ..search.matches import NO_ROW, Matches, no_matches
+from ..search.subsets import nearest_in_rows
 from .classes import Classes
 
 
@@ -32,10 +33,13 @@ class Chains(NamedTuple):
 
 
 class Linker:
-    """Finds the first two steps of chains."""
+    """Finds the first two steps of chains, among the ascending `rows` or among all."""
 
-    def __init__(self, index: Index, classes: Classes) -> None:
-        self.index, self.classes, self.roster = index, classes, Roster.of(*classes)
+    def __init__(self, index: Index, classes: Classes, rows: Array | None = None) -> None:
+        self.index, self.classes = index, classes
+        self.rows = index.place.arange(index.n_rows) if rows is None else rows
+        self.roster = Roster.of(*classes, rows)
+        self.present = ops.flatnonzero(self.roster.sizes > 0)  # A class without rows is no rival.
 
     def against(self, rows: Array, rivals: Array) -> Links:
         """The links of each of `rows` against the class given for it, which is not its own."""
@@ -43,13 +47,15 @@ class Linker:
 
     def against_rest(self) -> Links:
         """The links of every row against all other classes together."""
-        index, (codes, n_classes) = self.index, self.classes
-        rows = index.place.arange(index.n_rows)
-        if n_classes == 1:
-            return Links(*(no_matches(index.place, index.n_rows, 1) for _ in Links._fields))
-        if n_classes == 2:
-            return self.against(rows, 1 - codes)  # This compares no row with its own class.
-        return self._there_and_back(rows, index.nearest(None, 1, groups=codes))
+        index, rows, codes, present = self.index, self.rows, self.classes.codes, self.present
+        if present.shape[0] == 1:
+            return Links(*(no_matches(index.place, rows.shape[0], 1) for _ in Links._fields))
+        if present.shape[0] == 2:  # This compares no row with its own class.
+            return self.against(rows, present[0] + present[1] - ops.take(codes, rows))
+        if rows.shape[0] == index.n_rows:
+            return self._there_and_back(rows, index.nearest(None, 1, groups=codes))
+        out = nearest_in_rows(index, rows, index.rows, rows, 1, groups=codes)
+        return self._there_and_back(rows, out)
 
     def against_one(self, rival: int) -> Links:
         """The links of every row against one class, whose own rows get none."""

@@ -26,10 +26,12 @@ def mask_of(index: Index, rows: Array) -> Array:
     return ops.bincount(rows, index.n_rows) > 0
 
 
-def kept_rows(index: Index, classes: Classes, keep: Array) -> Array:
-    """The ascending rows of the mask `keep`, and the central row of each class that it omits."""
-    xp, kept = index.place.xp, ops.flatnonzero(keep)
-    orphans = ops.flatnonzero(ops.take(classes.take(kept).sizes() == 0, classes.codes))
+def kept_rows(index: Index, classes: Classes, keep: Array, rows: Array | None = None) -> Array:
+    """The ascending `rows` (or all) that `keep` marks, and each omitted class's central row."""
+    rows = index.place.arange(index.n_rows) if rows is None else rows
+    kept, codes = rows[keep], classes.take(rows).codes
+    orphans = rows[ops.take(classes.take(kept).sizes() == 0, codes)]
     if not orphans.shape[0]:
         return kept
+    xp = index.place.xp
     return xp.sort(xp.concat([kept, central_rows(index, orphans, *classes.take(orphans))]))

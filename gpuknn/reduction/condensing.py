@@ -8,12 +8,13 @@ from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
 from ..backend.place import Array, namespace
 from ..backend.progress import progress
+from ..search.copies import kinds_of_rows
 from ..search.index import Index
-from ..search.matches import NO_ROW, renumber
+from ..search.matches import NO_ROW
 from ..search.metrics import widened
-from .among import nearest_in
+from ..search.subsets import nearest_in_rows
 from .classes import Classes
-from .groups import central_rows, ranks_in_groups
+from .groups import central_rows, least_of_groups, ranks_in_groups
 
 # A block is searched a few times, against its own additions; larger ones would repeat too much.
 _BLOCK_ROWS = 4096
@@ -32,22 +33,39 @@ class _Store:
         self.is_stored = place.zeros(index.n_rows, xp.bool)
         self.sums = place.full(index.n_rows, xp.inf, xp.float64)
         self.nearest = place.full(index.n_rows, NO_ROW, xp.int64)
+        self.kinds = kinds_of_rows(index)
+        if self.kinds is not None:
+            self.first_stored = place.full(index.n_rows, index.n_rows, xp.int64)  # of each kind
 
     def add(self, rows: Array) -> Array:
+        if not rows.shape[0]:
+            return rows
         place = self.index.place
         ops.put(self.is_stored, rows, place.full(rows.shape[0], True, place.xp.bool))
+        if self.kinds is not None:
+            leading = rows[self.can_lead(rows)]
+            firsts = ops.take(leading, least_of_groups(ops.take(self.kinds, leading), leading))
+            ops.put(self.first_stored, ops.take(self.kinds, firsts), firsts)
         self.arrivals.append(rows)
         self.size += rows.shape[0]
         self.advance(rows.shape[0])
         return rows
 
+    def can_lead(self, rows: Array) -> Array:
+        """A mask of the `rows` with no earlier copy in the store, which would win every tie."""
+        if self.kinds is None:
+            return rows >= 0
+        return rows <= ops.take(self.first_stored, ops.take(self.kinds, rows))
+
     def meet(self, rows: Array, newcomers: Array) -> None:
         """Let `rows` find a nearer stored row among `newcomers`."""
+        newcomers = newcomers[self.can_lead(newcomers)]
         if not (rows.shape[0] and newcomers.shape[0]):
             return
-        newcomers, known = self.index.place.xp.sort(newcomers), ops.take(self.sums, rows)
-        found = nearest_in(self.index.subset(newcomers), self.index, rows, ceilings=known)
-        sums, nearest = (part[:, 0] for part in renumber(found, newcomers))
+        index, known = self.index, ops.take(self.sums, rows)
+        newcomers = index.place.xp.sort(newcomers)
+        found = nearest_in_rows(index, newcomers, index.rows, rows, 1, ceilings=known)
+        sums, nearest = found.sums[:, 0], found.indices[:, 0]
         is_nearer = _precedes(sums, nearest, known, ops.take(self.nearest, rows))
         ops.put(self.sums, rows[is_nearer], sums[is_nearer])
         ops.put(self.nearest, rows[is_nearer], nearest[is_nearer])
@@ -82,12 +100,12 @@ def _visit(store: _Store, rows: Array, enough: float) -> Array:
     """
     xp, n_rows = store.index.place.xp, rows.shape[0]
     is_wrong = store.gets_wrong(rows)
-    n_wrong = int(xp.count_nonzero(is_wrong))
-    if not n_wrong:
-        return rows[:0]
+    n_suspects = int(xp.count_nonzero(is_wrong & store.can_lead(rows)))
+    if not n_suspects:
+        return store.add(rows[is_wrong])
     # Few additions to a large store seldom fall near the same row, so its list will hold them.
     is_small = n_rows <= min(_BLOCK_ROWS, scratch_bytes() // (128 * _PLACES))
-    if is_small and n_wrong <= max(_PLACES - 1, store.size // 2):
+    if is_small and n_suspects <= max(_PLACES - 1, store.size // 2):
         joins = _settle(store, rows, is_wrong)
         if joins is not None:
             return store.add(rows[joins])
@@ -106,12 +124,13 @@ def _settle(store: _Store, rows: Array, starts_wrong: Array) -> Array | None:
     index, xp = store.index, store.index.place.xp
     by_number, positions = xp.argsort(rows), index.place.arange(rows.shape[0])
     codes, sums, nearest = (ops.take(of, rows) for of in (store.codes, store.sums, store.nearest))
-    joins, is_suspect = starts_wrong, xp.zeros_like(starts_wrong)
-    while xp.any(joins & ~is_suspect):
-        is_suspect = is_suspect | joins
+    joins, is_suspect, can_lead = starts_wrong, xp.zeros_like(starts_wrong), store.can_lead(rows)
+    while xp.any(joins & can_lead & ~is_suspect):
+        is_suspect = is_suspect | (joins & can_lead)
         suspects = by_number[ops.take(is_suspect, by_number)]
-        found = nearest_in(index.subset(ops.take(rows, suspects)), index, rows, _PLACES, sums)
-        rivals = ops.take(suspects, ops.at_least(found.indices, 0))  # (rows, places) positions
+        members = ops.take(rows, suspects)
+        found = nearest_in_rows(index, members, index.rows, rows, _PLACES, ceilings=sums)
+        rivals = ops.take(suspects, xp.searchsorted(members, found.indices))  # (rows, places)
         is_nearer = _precedes(found.sums, ops.take(rows, rivals), sums[:, None], nearest[:, None])
         if xp.any(is_nearer[:, -1]):
             return None

@@ -7,7 +7,8 @@ from ..backend.blocks import fill_blocks
 from ..backend.place import Array
 from ..backend.progress import progress
 from ..search.index import Index
-from ..search.matches import Matches
+from ..search.matches import Matches, without_rows
+from ..search.subsets import nearest_in_rows
 from ..voting import vote
 from .among import nearest_among
 from .classes import Classes
@@ -26,6 +27,12 @@ def wilson(index: Index, classes: Classes, k: int) -> Array:
         return _agree(classes, classes.codes[block], matches.indices)
 
     return index.map_nearest(None, k, agree)
+
+
+def wilson_among(index: Index, classes: Classes, rows: Array, k: int) -> Array:
+    """`wilson` as if there were only the ascending `rows`: a mask of them."""
+    found = without_rows(nearest_in_rows(index, rows, index.rows, rows, k + 1), rows)
+    return _agree(classes, ops.take(classes.codes, rows), found.indices)
 
 
 def repeated_wilson(index: Index, classes: Classes, k: int) -> Array:

@@ -1,15 +1,12 @@
 """Summaries of rows by group, where a group is a class or a cluster."""
 
-import math
-
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import HOST, Array, place_of, to_numpy
+from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
+from ..backend.place import Array, place_of, to_numpy
 from ..search.direct import pair_sums
 from ..search.index import Index
-from ..search.metrics.base import widened
 from ..search.sparse import is_sparse
 
 # Trying every row of a group as its medoid would take time quadratic in its size.
@@ -40,55 +37,42 @@ def group_sums(groups: Array, values: Array, n_groups: int) -> Array:
     return place_of(groups).put(totals.astype(np.float64, copy=False))
 
 
-def group_totals(index: Index, rows: Array, groups: Array, n_groups: int, weights: Array) -> Array:
-    """The float64 weighted total of the `rows` in each group: (groups, columns)."""
-    place, n_columns = index.place, index.n_columns
-    xp, totals = place.xp, place.zeros((n_groups, n_columns), place.xp.float64)
-    if place.is_numpy:
-        from scipy.sparse import csc_array
+def group_totals(
+    index: Index, rows: Array, groups: Array, n_groups: int, weights: Array | None = None
+) -> Array:
+    """The float64 total of the `rows` in each group, times their `weights`: (groups, columns).
 
-        # A dense product would cost rows x groups, and wake BLAS's threads for little.
-        for block in spans(rows.shape[0], block_rows(place, 16 * n_columns + 32)):
-            size = block.stop - block.start
-            entries = weights[block], groups[block], np.arange(size + 1)
-            totals += csc_array(entries, (n_groups, size)) @ widened(index.take(rows[block]))
-        return totals
-    order = xp.argsort(groups, stable=True)
-    rows, groups, weights = (ops.take(array, order) for array in (rows, groups, weights))
-    # Sorted by group, a block meets few groups, and one small product adds up their rows.
-    square = min(math.isqrt(block_rows(place, 32)), block_rows(place, 32 * n_columns))
-    for block in spans(rows.shape[0], max(square, block_rows(place, 16 * (n_columns + n_groups)))):
-        met = xp.unique_values(groups[block])
-        members = xp.where(met[:, None] == groups[block], weights[block], 0.0)  # (met, block)
-        added = members @ widened(index.take(rows[block]))
-        ops.put(totals, met, ops.take(totals, met) + added)
-    return totals
+    The host adds row after row, so the bits are the same on any device and under any budget.
+    """
+    from scipy.sparse import csr_array
+
+    order, n_columns = np.argsort(to_numpy(groups), stable=True), index.n_columns
+    rows, groups = ops.take(rows, index.place.put(order)), to_numpy(groups)[order]
+    factors = np.ones(len(order)) if weights is None else to_numpy(weights)[order]
+    totals = np.zeros((n_groups, n_columns))
+
+    def add(block: slice) -> None:
+        values, met = index.take(rows[block]), groups[block]
+        terms = (values.toarray() if is_sparse(values) else to_numpy(values)) * factors[block, None]
+        terms[0] += totals[met[0]]  # This group may have begun in the block before.
+        edges = np.flatnonzero(np.diff(met, prepend=-1, append=-1))
+        # A sparse product adds its terms in order, and with ones it has nothing to fuse.
+        runs = np.ones(len(met)), np.arange(len(met)), edges
+        totals[met[edges[:-1]]] = csr_array(runs, (len(edges) - 1, len(met))) @ terms
+
+    size = min(
+        block_rows(index.place, 8 * n_columns + 32), scratch_bytes() // (32 * n_columns + 128)
+    )
+    for block in spans(len(order), size) if len(order) else ():
+        add(block)
+    return index.place.put(totals)
 
 
 def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
     """The float64 mean of the `rows` in each group, or zeros: (groups, columns)."""
-    place = index.place
-    xp, ones = place.xp, place.full(rows.shape[0], 1.0, place.xp.float64)
-    sizes = xp.astype(ops.at_least(ops.bincount(groups, n_groups), 1), xp.float64)
-    return group_totals(index, rows, groups, n_groups, ones) / sizes[:, None]
-
-
-def ordered_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
-    """`group_means` with the same bits on any device and budget: the host adds row after row."""
-    from scipy.sparse import csr_array
-
-    members, totals = to_numpy(groups), np.zeros((n_groups, index.n_columns))
-    for block in spans(rows.shape[0], block_rows(HOST, 48 * index.n_columns + 128)):
-        met, slots = np.unique(members[block], return_inverse=True)
-        # A sparse product adds its terms in order, so each total goes on from where it stood.
-        values = index.take(rows[block])
-        terms = np.concat(
-            [totals[met], values.toarray() if is_sparse(values) else to_numpy(values)]
-        )
-        cells = np.concat([np.arange(len(met)), slots]), np.arange(len(terms))
-        totals[met] = csr_array((np.ones(len(terms)), cells)) @ terms
-    totals /= np.maximum(1, np.bincount(members, minlength=n_groups))[:, None]
-    return index.place.put(totals)
+    xp, totals = index.place.xp, group_totals(index, rows, groups, n_groups)
+    totals /= xp.astype(ops.at_least(ops.bincount(groups, n_groups), 1), xp.float64)[:, None]
+    return totals
 
 
 def sums_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
@@ -109,7 +93,7 @@ def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Arr
     """
     if not index.metric.has_means:
         return _medoids(index, rows, groups, n_groups)
-    sums = sums_to_points(index, rows, ordered_means(index, rows, groups, n_groups), groups)
+    sums = sums_to_points(index, rows, group_means(index, rows, groups, n_groups), groups)
     return ops.take(rows, least_of_groups(groups, sums))
 
 

@@ -1,7 +1,5 @@
-"""A few prototypes for each class, by k-means inside the class."""
+"""A few prototypes for each class, by k-means inside the class. All classes advance together."""
 
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +7,12 @@ import numpy as np
 from ..backend import ops
 from ..backend.place import Array, to_numpy
 from ..backend.progress import progress
+from ..search.by_class import Requests, Roster, nearest_of_each
 from ..search.index import Index
+from ..search.matches import Matches
+from ..search.metrics import widened
 from .classes import Classes
-from .groups import central_rows, group_means, ordered_means
+from .groups import central_rows, group_means, ranks_in_groups
 
 MAX_ROUNDS = 100
 # Medoids come from a few tries, so their rounds need not come to rest.
@@ -31,72 +32,112 @@ class Prototypes(NamedTuple):
         return cls(index.take(rows), ops.take(classes.codes, rows), rows)
 
 
-def class_prototypes(
+class Clusters(NamedTuple):
+    """Some training rows, divided into cells of one class each."""
+
+    rows: Array  # ascending
+    cells: Array  # (rows,) numbered class by class; none is empty
+    codes: Array  # (cells,) the class of each
+
+    def means(self, index: Index) -> Prototypes:
+        return Prototypes(
+            group_means(index, self.rows, self.cells, self.codes.shape[0]), self.codes
+        )
+
+    def medoids(self, index: Index, classes: Classes) -> Prototypes:
+        """The row of each cell's class that is nearest its mean or, failing a mean, its medoid."""
+        place, n_cells = index.place, self.codes.shape[0]
+        if n_cells == classes.n_classes or not index.metric.has_means:
+            rows = central_rows(index, self.rows, self.cells, n_cells)
+        else:
+            roster, requests = (
+                Roster.of(*classes, self.rows),
+                Requests(place.arange(n_cells), self.codes),
+            )
+            found = nearest_of_each(index, roster, self.means(index).values, requests)
+            rows = place.xp.unique_values(found.indices)
+        return Prototypes.of_rows(index, classes, rows)
+
+
+def k_means(
     index: Index,
     classes: Classes,
-    counts: Sequence[int],
+    rows: Array,
+    counts: Array,
     rng: np.random.Generator,
-    *,
-    real_rows: bool,
     max_rounds: int = MAX_ROUNDS,
-) -> Prototypes:
-    """Up to `counts[c]` centres for each class c or, with `real_rows`, the rows nearest them."""
-    place, xp = index.place, index.place.xp
-    real_rows, everyone = real_rows or not index.metric.has_means, place.arange(index.n_rows)
-    if max(counts) == 1 and real_rows:
-        return Prototypes.of_rows(index, classes, central_rows(index, everyone, *classes))
-    if max(counts) == 1:
-        return Prototypes(ordered_means(index, everyone, *classes), place.arange(classes.n_classes))
-    by_class = xp.argsort(classes.codes, stable=True)
-    edges = pairwise([0, *to_numpy(classes.sizes()).cumsum().tolist()])
-    parts = []
-    with progress("Clustering", classes.n_classes, "classes") as advance:
-        for count, (start, stop) in zip(counts, edges, strict=True):
-            members = index.subset(by_class[start:stop])
-            found = k_means(members, count, rng, max_rounds)
-            if real_rows:
-                nearest = xp.unique_values(members.nearest(found, 1).indices)
-                found = ops.take(by_class[start:stop], nearest)
-            parts.append(found)
-            advance(1)
-    if real_rows:
-        return Prototypes.of_rows(index, classes, xp.concat(parts))
-    codes = np.repeat(np.arange(classes.n_classes), [part.shape[0] for part in parts])
-    return Prototypes(xp.concat(parts), place.put(codes))
+) -> Clusters:
+    """Up to `counts[c]` cells of the `rows` of each class c, by Lloyd's rounds.
 
-
-def k_means(index: Index, count: int, rng: np.random.Generator, max_rounds: int) -> Array:
-    """Up to `count` centres, by Lloyd's rounds; a centre that loses all its rows goes."""
-    xp, everyone = index.place.xp, index.place.arange(index.n_rows)
-    centers, cells = index.take(_seeds(index, count, rng)), everyone * 0 - 1
-    for _ in range(max_rounds if index.metric.has_means else _MAX_MEDOID_ROUNDS):
-        previous, cells = cells, index.over(centers).nearest(index.rows, 1).indices[:, 0]
-        if xp.all(cells == previous):
-            break
-        n_cells = centers.shape[0]
-        if index.metric.has_means:
-            centers = group_means(index, everyone, cells, n_cells)
-            centers = ops.take(centers, ops.flatnonzero(ops.bincount(cells, n_cells) > 0))
-        else:
-            centers = index.take(central_rows(index, everyone, cells, n_cells))
-    return centers
-
-
-def _seeds(index: Index, count: int, rng: np.random.Generator) -> Array:
-    """Starting rows, drawn in proportion to their sums from the earlier ones, as in k-means++.
-
-    Each draw adds a quarter to their number, so that many seeds take few searches.
+    `counts` is on the host. A centre that loses all its rows goes.
     """
-    seeds = drawn = rng.integers(index.n_rows, size=1)
-    sums = np.full(index.n_rows, np.inf)
-    while len(seeds) < count:
-        found = index.subset(index.place.put(drawn)).nearest(index.rows, 1)
-        sums = np.minimum(sums, to_numpy(found.sums)[:, 0])
-        sums[drawn] = 0
-        size = min(max(1, len(seeds) // 4), count - len(seeds), np.count_nonzero(sums))
-        if not size:
-            break
+    place, xp = index.place, index.place.xp
+    codes, n_classes = classes.take(rows)
+    if counts.max() == 1:
+        return Clusters(rows, codes, place.arange(n_classes))
+    seeds = _seeds(index, classes, rows, counts, rng)
+    centers, owners = widened(index.take(seeds)), ops.take(classes.codes, seeds)
+    cells, restless = place.full(rows.shape[0], -1, xp.int64), place.arange(rows.shape[0])
+    with progress("Clustering", None, "rounds") as advance:
+        for turn in range(max_rounds if index.metric.has_means else _MAX_MEDOID_ROUNDS):
+            if turn:
+                _recentre(index, centers, ops.take(rows, restless), ops.take(cells, restless))
+                owners = xp.where(ops.bincount(cells, owners.shape[0]) > 0, owners, n_classes)
+            asking = ops.take(rows, restless)
+            found = _nearest_of_own_class(index, classes, asking, centers, owners).indices[:, 0]
+            has_moved = found != ops.take(cells, restless)
+            ops.put(cells, restless, found)
+            # A class in which no row has moved is at rest.
+            own = ops.take(codes, restless)
+            restless = restless[ops.take(ops.bincount(own[has_moved], n_classes) > 0, own)]
+            advance(1)
+            if not restless.shape[0]:
+                break
+    is_used = ops.bincount(cells, owners.shape[0]) > 0
+    return Clusters(rows, ops.take(ops.run_numbers(is_used), cells), owners[is_used])
+
+
+def _recentre(index: Index, centers: Array, rows: Array, cells: Array) -> None:
+    """Move the centres of the `cells` that occur to the middle of their `rows`."""
+    is_met = ops.bincount(cells, centers.shape[0]) > 0
+    met = ops.flatnonzero(is_met)
+    members = index, rows, ops.take(ops.run_numbers(is_met), cells), met.shape[0]
+    middles = (
+        group_means(*members) if index.metric.has_means else index.take(central_rows(*members))
+    )
+    ops.put(centers, met, widened(middles))
+
+
+def _nearest_of_own_class(
+    index: Index, classes: Classes, rows: Array, points: Array, owners: Array
+) -> Matches:
+    """For each of `rows`, the nearest of the `points` that its class owns."""
+    roster, requests = Roster.of(owners, classes.n_classes + 1), classes.take(rows).codes
+    return nearest_of_each(index.over(points), roster, index.rows, Requests(rows, requests))
+
+
+def _seeds(
+    index: Index, classes: Classes, rows: Array, counts: Array, rng: np.random.Generator
+) -> Array:
+    """Starting rows, class by class, drawn in proportion to their sums from the earlier ones.
+
+    That is k-means++, but each draw adds a quarter to their number, so that many take few searches.
+    """
+    place, rows, codes = index.place, to_numpy(rows), to_numpy(classes.take(rows).codes)
+    sums, n_drawn = np.full(len(rows), np.inf), np.zeros_like(counts)
+    seeds: list[Array] = []
+    while len(rows):
         # The winners of a race with these rates are a weighted draw without replacement.
-        drawn = np.argsort(-sums / rng.exponential(size=len(sums)), kind="stable")[:size]
-        seeds = np.concatenate([seeds, drawn])
-    return index.place.put(seeds)
+        speeds = (sums if seeds else 1) / rng.exponential(size=len(rows))
+        sizes = np.minimum(np.maximum(1, n_drawn // 4), counts - n_drawn)
+        is_drawn = ranks_in_groups(codes, -speeds) < sizes[codes]
+        seeds.append(place.put(rows[is_drawn]))
+        n_drawn += np.bincount(codes[is_drawn], minlength=len(counts))
+        is_left = ~is_drawn & (n_drawn < counts)[codes]
+        rows, codes, sums = rows[is_left], codes[is_left], sums[is_left]
+        points, owners = index.take(seeds[-1]), classes.take(seeds[-1]).codes
+        found = _nearest_of_own_class(index, classes, place.put(rows), points, owners)
+        sums = np.minimum(sums, to_numpy(found.sums)[:, 0])
+        rows, codes, sums = rows[sums > 0], codes[sums > 0], sums[sums > 0]
+    drawn = place.xp.concat(seeds)
+    return ops.take(drawn, place.xp.argsort(classes.take(drawn).codes, stable=True))

@@ -20,29 +20,28 @@ _BYTES_PER_CHAIN = 512
 
 
 def chain_ratios(
-    index: Index, classes: Classes, multiclass: str = "pairwise", floor: float = 1.0
+    index: Index, classes: Classes, multiclass: str, floor: float = 1.0, rows: Array | None = None
 ) -> Array:
     """Each row's d_0 / d_1: any alpha keeps just the rows whose ratio is at most alpha.
 
     Under "pairwise" it is the least against any one other class. Ratios up to `floor`, the least
-    alpha of interest, are known only to be that small.
+    alpha of interest, are known only to be that small. Given ascending `rows`, only they take part.
     """
-    place = index.place
-    present, codes = place.xp.unique_inverse(classes.codes)  # A class without rows is no rival.
-    classes = Classes(codes, present.shape[0])
-    linker = Linker(index, classes)
-    if classes.n_classes == 1:
-        return place.full(index.n_rows, 1.0, place.xp.float64)
+    place, linker = index.place, Linker(index, classes, rows)
+    n_rows, n_classes = linker.rows.shape[0], linker.present.shape[0]
+    if n_classes == 1:
+        return place.full(n_rows, 1.0, place.xp.float64)
     if multiclass == "rest":
         return _ratios(index, linker.against_rest())
     # A far class spares nearly every row, so few rows need to meet every class.
-    ratios, first = place.full(index.n_rows, place.xp.inf, place.xp.float64), 0
-    with progress("Chaining", classes.n_classes, "classes") as advance:
-        while first < classes.n_classes and (rows := ops.flatnonzero(ratios > floor)).shape[0]:
-            affordable = scratch_bytes() // (_BYTES_PER_CHAIN * rows.shape[0])
-            count = max(1, min(3 * first, affordable, classes.n_classes - first))
-            least = _least_ratios(linker, rows, place.arange(first, first + count))
-            ops.put(ratios, rows, place.xp.minimum(ops.take(ratios, rows), least))
+    ratios, first = place.full(n_rows, place.xp.inf, place.xp.float64), 0
+    with progress("Chaining", n_classes, "classes") as advance:
+        while first < n_classes and (at := ops.flatnonzero(ratios > floor)).shape[0]:
+            affordable = scratch_bytes() // (_BYTES_PER_CHAIN * at.shape[0])
+            count = max(1, min(3 * first, affordable, n_classes - first))
+            rivals = linker.present[first : first + count]
+            least = _least_ratios(linker, ops.take(linker.rows, at), rivals)
+            ops.put(ratios, at, place.xp.minimum(ops.take(ratios, at), least))
             first += count
             advance(count)
     return ratios

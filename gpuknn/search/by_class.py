@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, memory_share, scratch_bytes, spans
+from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import Array, place_of, to_numpy
 from .index import Index
-from .matches import NO_ROW, Matches, merge, no_matches, renumber
+from .matches import NO_ROW, Matches, no_matches
 from .metrics import widened
-from .rows import row_length, stored, take_rows
+from .subsets import gather, nearest_in_rows
 
 # Setting up a search takes as long as this many terms of exact sums.
 _TERMS_PER_SEARCH = 200_000
@@ -33,9 +33,13 @@ class Roster:
     sizes: Array  # (classes,)
 
     @classmethod
-    def of(cls, codes: Array, n_classes: int) -> "Roster":
+    def of(cls, codes: Array, n_classes: int, among: Array | None = None) -> "Roster":
+        """Of every position, or of those `among`, which ascend."""
+        codes = codes if among is None else ops.take(codes, among)
         xp, sizes = place_of(codes).xp, ops.bincount(codes, n_classes)
-        return cls(xp.argsort(codes, stable=True), xp.cumulative_sum(sizes) - sizes, sizes)
+        order = xp.argsort(codes, stable=True)
+        order = order if among is None else ops.take(among, order)
+        return cls(order, xp.cumulative_sum(sizes) - sizes, sizes)
 
     def members(self, code: int) -> Array:
         start = int(self.starts[code])
@@ -108,37 +112,13 @@ def _answers(
     for code in to_numpy(ops.flatnonzero(is_large)).tolist():
         chosen, members = by_class.members(code), roster.members(code)
         ids = ops.take(requests.queries, chosen)
-        yield chosen, _search(index, members, queries, ids, min(k, members.shape[0]))
+        yield chosen, nearest_in_rows(index, members, queries, ids, min(k, members.shape[0]))
     # The other classes go in batches of similar size, since each is padded to the widest.
     sizes = ops.take(xp.where(is_large, 0, roster.sizes), requests.classes)
     while sizes.shape[0] and (width := int(xp.max(sizes))):
         is_chosen = 2 * sizes > width
         chosen, sizes = ops.flatnonzero(is_chosen), xp.where(is_chosen, 0, sizes)
         yield chosen, _measure(index, roster, width, queries, requests.take(chosen), min(k, width))
-
-
-def _gather(index: Index, queries: Array, ids: Array) -> Array:
-    with place_of(queries).active():
-        rows = take_rows(queries, place_of(queries).put(ids))
-    return stored(rows, index.place)
-
-
-def _search(index: Index, members: Array, queries: Array, ids: Array, k: int) -> Matches:
-    """Search the ascending rows `members`, copying a bounded number of rows at a time."""
-    size = scratch_bytes() // (64 * row_length(index.rows) + 256 * k)
-    best = no_matches(index.place, ids.shape[0], k)
-    for span in spans(members.shape[0], size):
-        part = index.subset(members[span])
-        for block in spans(ids.shape[0], size):
-            known = Matches(best.sums[block, :], best.indices[block, :])
-            with memory_share(0.5):
-                asked = _gather(index, queries, ids[block])
-                found = part.nearest(asked, k, ceilings=known.sums[:, -1] if span.start else None)
-            found = renumber(found, members[span])
-            best.sums[block, :], best.indices[block, :] = (
-                merge(known, found, k) if span.start else found
-            )
-    return best
 
 
 def _measure(
@@ -152,7 +132,7 @@ def _measure(
         is_member = ranks < ops.take(roster.sizes, codes[block])[:, None]  # (queries, width)
         slots = ops.take(roster.starts, codes[block])[:, None] + xp.where(is_member, ranks, 0)
         rows = ops.take(roster.order, slots)
-        asked = widened(_gather(index, queries, ids[block]))[:, None, :]
+        asked = widened(gather(index, queries, ids[block]))[:, None, :]
         members = widened(index.take(xp.reshape(rows, (-1,))))
         sums = index.metric.sums(asked, xp.reshape(members, (-1, width, index.n_columns)))
         sums, rows = xp.where(is_member, sums, xp.inf), xp.where(is_member, rows, NO_ROW)

@@ -13,7 +13,8 @@ from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array, place_of
 from ..backend.progress import progress
 from . import tree
-from .duplicates import runs_of_copies, typical_copies
+from .copies import has_copies
+from .duplicates import runs_of_copies
 from .engine import Plan
 from .frame import fit_frame
 from .index import Index
@@ -51,10 +52,8 @@ class Census:
             self._plan = Plan(frame, encoding, leaf_rows=engine.leaf_rows(frame.width) * prunes)
         if not index.streamed:
             # Copies are scanned once, which also keeps them from crowding a boundary.
-            has_copies = not self.metric.allows_gaps and typical_copies(sample, index.n_rows) > 2
-            self._parts = self._prepare(
-                _distinct(self.population) if has_copies else self.population
-            )
+            merges = has_copies(index, 2)
+            self._parts = self._prepare(_distinct(self.population) if merges else self.population)
 
     def scans(self, queries: Array) -> Callable[[], Iterator[Scan]]:
         """A function that gives scans of `queries` which cover every row between them."""

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import scratch_bytes
 from ..backend.place import Array, to_numpy
 from ..reduction.classes import Classes, kept_rows
 from ..reduction.condensing import hart
-from ..reduction.editing import wilson
+from ..reduction.editing import wilson_among
 from ..reduction.groups import least_of_groups
-from ..reduction.prototypes import Prototypes, class_prototypes
+from ..reduction.prototypes import Clusters, Prototypes, k_means
 from ..reduction.quantization import move_prototypes
 from ..reduction.sampling import draw_from_classes, share_out
 from ..reduction.templates import chain_ratios
@@ -55,17 +54,16 @@ class Source:
         ratios = self._once(
             "ratios",
             rows.shape[0],
-            lambda: chain_ratios(self.index.subset(rows), self.classes.take(rows), "rest"),
+            lambda: chain_ratios(self.index, self.classes, "rest", rows=rows),
         )
         order = ops.take(rows, self.index.place.xp.argsort(ratios, stable=True))
         return self._first(self._each_class_first(order), size)
 
     def medoids(self, size: int) -> Prototypes:
-        rows, found = self._cluster(size, real_rows=True)
-        return self._prototypes(ops.take(rows, found.rows))
+        return self._clusters(size).medoids(self.index, self.classes)
 
     def centers(self, size: int) -> Prototypes:
-        return self._once("centers", size, lambda: self._cluster(size, real_rows=False)[1])
+        return self._clusters(size).means(self.index)
 
     def moved_centers(self, size: int) -> Prototypes:
         return move_prototypes(self.index, self.classes, self.rows, self.centers(size), self._rng())
@@ -95,16 +93,15 @@ class Source:
         return self.rows[draw_from_classes(classes, self._quotas(size), self._rng())]
 
     def _pool_size(self, wanted: int, size: int) -> int:
-        """The rows in a working copy: as `wanted`, memory allowing, and twice `size` at least."""
-        affordable = scratch_bytes() // (32 * self.index.n_columns)
-        return min(self.rows.shape[0], max(2 * size, min(wanted, affordable)))
+        """The rows to work on: as `wanted`, and twice `size` at least."""
+        return min(self.rows.shape[0], max(2 * size, wanted))
 
-    def _cluster(self, size: int, *, real_rows: bool) -> tuple[Array, Prototypes]:
-        rows = self._draw(self._pool_size(max(_ROWS_PER_CENTER * size, _LEAST_CLUSTERED), size))
-        pool, counts = (self.index.subset(rows), self.classes.take(rows)), self._quotas(size)
-        return rows, class_prototypes(
-            *pool, counts.tolist(), self._rng(), real_rows=real_rows, max_rounds=_ROUNDS
-        )
+    def _clusters(self, size: int) -> Clusters:
+        def cluster() -> Clusters:
+            rows = self._draw(self._pool_size(max(_ROWS_PER_CENTER * size, _LEAST_CLUSTERED), size))
+            return k_means(self.index, self.classes, rows, self._quotas(size), self._rng(), _ROUNDS)
+
+        return self._once("clusters", size, cluster)
 
     def _edited(self, size: int) -> Array:
         # Without a screen, every term is computed directly, which is far slower.
@@ -115,8 +112,8 @@ class Source:
             rows = self._draw(n_rows)
             if n_rows <= _EDITING_NEIGHBORS:
                 return rows
-            pool = self.index.subset(rows), self.classes.take(rows)
-            return ops.take(rows, kept_rows(*pool, wilson(*pool, _EDITING_NEIGHBORS)))
+            keep = wilson_among(self.index, self.classes, rows, _EDITING_NEIGHBORS)
+            return kept_rows(self.index, self.classes, keep, rows)
 
         return self._once("edited", n_rows, edit)
 

@@ -113,16 +113,17 @@ class Jury:
         return _Marks(size, *self._mark(found, codes, ops.take(self.classes.codes, held)))
 
     def _mark(self, found: Matches, codes: Array, truth: Array) -> tuple[float, Array]:
-        xp, distances = self.index.place.xp, self.index.metric.to_distances(found.sums)
-        ballots, width = ops.take(codes, found.indices), distances.shape[1]
-        spread = float(xp.mean(distances[:, min(N_NEAREST, width) - 1] - distances[:, 0])) or 1.0
+        """On the host, whose means and exponentials do not depend on the device."""
+        distances, truth = to_numpy(self.index.metric.to_distances(found.sums)), to_numpy(truth)
+        ballots, width = to_numpy(ops.take(codes, found.indices)), distances.shape[1]
+        spread = float(np.mean(distances[:, min(N_NEAREST, width) - 1] - distances[:, 0])) or 1.0
 
         def is_right(k: int, weights: str, softness: float) -> Array:
             voters = slice(0, min(k, width))
             weighed = Weighting(weights, softness * spread)(distances[:, voters])
             return vote.winners(ballots[:, voters], weighed, self.classes.n_classes) == truth
 
-        return spread, to_numpy(xp.stack([is_right(*each) for each in VOTES]))
+        return spread, np.stack([is_right(*each) for each in VOTES])
 
 
 def _folds(codes: Array, seed: int) -> Iterator[Array]:

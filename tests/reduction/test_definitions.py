@@ -108,6 +108,42 @@ def test_conflicting_copies_all_join_without_a_round_each(method):
     assert kept(method, np.ones((len(y), 2)), y).tolist() == [0, *range(1, len(y), 2)]
 
 
+def test_hart_never_measures_the_later_copies_of_a_stored_row(rng, monkeypatch):
+    X, y, n_members = rng.integers(0, 2, (900, 2)), rng.integers(0, 3, 900), []
+    search = condensing.nearest_in_rows
+
+    def counted(index, members, *others, **limits):
+        n_members.append(len(members))
+        return search(index, members, *others, **limits)
+
+    monkeypatch.setattr(condensing, "nearest_in_rows", counted)
+    assert kept("shuffled hart", X, y).tolist() == METHODS["shuffled hart"][1](X, y)
+    assert sum(n_members) < 200
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpuknn.TWKNNClassifier(random_state=0),
+        gpuknn.TWKNNClassifier(multiclass="rest", random_state=0),
+        gpuknn.MinimumDistanceClassifier(2, medoid=True, random_state=0),
+    ],
+    ids=repr,
+)
+def test_no_part_of_the_rows_is_copied_beyond_the_budget(model):
+    X, y = literal.make_data("random", 3, n_rows=1500)
+    X, y = np.tile(X + 9 * (y[:, None] > 2), 150), np.where(np.arange(1500) < 1400, y > 2, 2)  # 5MB
+    roomy = model.fit(X, y).sample_indices_
+    tracemalloc.start()
+    try:
+        with gpuknn.config_context(max_memory="4MB"):
+            frugal = model.fit(X, y).sample_indices_
+        assert tracemalloc.get_traced_memory()[1] < 4e6 + X[roomy].nbytes
+    finally:
+        tracemalloc.stop()
+    assert np.array_equal(frugal, roomy)
+
+
 def test_a_tied_vote_goes_to_the_nearest_class():
     X, y = np.array([[0.0], [1], [3], [50], [51], [52]]), np.array([1, 1, 0, 0, 0, 0])
     assert gpuknn.EditedNearestNeighbors(2).fit(X, y).sample_indices_.tolist() == [0, 1, 3, 4, 5]

@@ -7,6 +7,7 @@ import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
+from gpuknn.backend.place import to_numpy
 from gpuknn.reduction import quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.prototypes import Prototypes
@@ -131,6 +132,26 @@ def test_the_model_is_plain_knn_on_its_prototypes_with_the_chosen_vote(lib, hast
     ).fit(lib.back(model.prototypes_), lib.back(model.prototype_labels_))
     np.testing.assert_allclose(lib.back(model.predict_proba(lib(X))), plain.predict_proba(X))
     assert model.curve_ == gpuknn.shrink(X[:50].astype("f4"), y[:50], keep=6, random_state=0).curve_
+
+
+@pytest.mark.parametrize("method", ["moved centers", "medoids", "templates"])
+def test_candidates_have_the_same_bits_on_any_library_and_budget(lib, method, monkeypatch):
+    monkeypatch.setattr(quantization, "N_STEPS", 4)
+    rows, codes = np.tile(X, 100) * np.arange(300), np.unique(y, return_inverse=True)[1]
+    expected = Source(*indexed(rows, y), np.arange(100), 0).candidate(method, 9).values
+    with gpuknn.config_context(max_memory="1MB"):
+        index = Index.build(lib(rows), make_metric("euclidean"))
+        place = index.place
+        source = Source(index, Classes(place.put(codes), 3), place.arange(100), 0)
+        assert np.array_equal(to_numpy(source.candidate(method, 9).values), expected)
+
+
+def test_the_searches_do_not_multiply_with_the_classes(rng, hasty, monkeypatch):
+    calls, nearest = [], Index.nearest
+    monkeypatch.setattr(Index, "nearest", lambda *a, **k: calls.append(1) or nearest(*a, **k))
+    labels = np.arange(2000) % 200
+    gpuknn.shrink(rng.normal(size=(2000, 2)) + 9 * labels[:, None], labels, keep=600)
+    assert len(calls) < 200
 
 
 def test_class_names_and_units_change_nothing(hasty):
