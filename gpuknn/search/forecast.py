@@ -59,8 +59,10 @@ def effective_rank(points: Array) -> float:
     xp, half = namespace(points), min(points.shape[0] // 2, 128)
     lengths = xp.sqrt(xp.vecdot(points[: 2 * half, :], points[: 2 * half, :]))
     units = points[: 2 * half, :] / ops.at_least(lengths, 1e-30)[:, None]
-    cosines = units[:half, :] @ units[half:, :].T
-    return 1 / max(float(xp.mean(cosines * cosines)), 1e-9)
+    # The centre is that of a few rows, so all points lean the same way.
+    first, second = (part - xp.mean(part, axis=0) for part in (units[:half, :], units[half:, :]))
+    products, scale = first @ second.T, float(xp.sum(first * first) * xp.sum(second * second))
+    return scale / max(float(xp.sum(products * products)), 1e-9)
 
 
 def _radii_at(squares: Array, rank: float) -> tuple[Array, int, float]:
