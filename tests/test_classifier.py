@@ -222,7 +222,9 @@ def test_no_queries_give_empty_answers():
 
 
 @pytest.mark.parametrize("tie_break", ["nearest", "label"])
-@pytest.mark.parametrize(("k", "n_classes"), [(2, 2), (7, 127), (20, 3), (6, 128), (4, 70_000)])
+@pytest.mark.parametrize(
+    ("k", "n_classes"), [(2, 2), (7, 127), (64, 5), (20, 3), (6, 128), (4, 70_000)]
+)
 def test_many_queries_vote_as_each_does_alone(lib, rng, k, n_classes, tie_break):
     codes = rng.choice([0, 1, n_classes // 2, n_classes - 1], (600, k))
     expected = [reference.vote(row, tie_break=tie_break) for row in codes.tolist()]

@@ -12,6 +12,8 @@ from .matches import Matches, renumber
 
 _MANY_QUERIES = 1000
 _MIN_SHARE_ROWS = 2**15
+# What a missing value adds to a fingerprint.
+_GAP = -0.618
 
 
 def _fingerprints(rows: Array, threads: int = 1) -> Array:
@@ -22,7 +24,10 @@ def _fingerprints(rows: Array, threads: int = 1) -> Array:
 
     def digest(block: slice) -> Array:
         # BLAS may round equal rows differently; only the leading digits are kept.
-        mixed = xp.astype(rows[block, :], xp.float64) @ mixture
+        values = xp.astype(rows[block, :], xp.float64)
+        mixed = values @ mixture
+        if xp.any(xp.isnan(mixed)):
+            mixed = xp.where(xp.isnan(values), _GAP, values) @ mixture
         spread = xp.log(xp.abs(mixed) + 1e-300) * 64.0 + 0.3 * xp.sign(mixed)
         return xp.astype((spread - xp.floor(spread)) * 2.0**31, xp.int64)
 
@@ -50,7 +55,9 @@ def _runs_among(rows: Array, keys: Array) -> tuple[Array, Array]:
     def differs(block: slice) -> Array:
         ids = order[block.start : block.stop + 1]
         taken = ops.unflushed(ops.take(rows, ids))
-        unequal = xp.astype(taken[1:, :] != taken[:-1, :], xp.float32)
+        is_number = taken == taken
+        is_unlike = (taken[1:, :] != taken[:-1, :]) & (is_number[1:, :] | is_number[:-1, :])
+        unequal = xp.astype(is_unlike, xp.float32)
         return (unequal @ ones > 0) | (ids[1:] < ids[:-1])
 
     blocks = spans(order.shape[0] - 1, block_rows(place, 24 * rows.shape[1]))

@@ -52,11 +52,13 @@ class _Answer(NamedTuple):
         counts = ops.take(self.counts, chosen)
         places = max(1, int(counts[-1])) if counts.shape[0] else 1
         sums, indices = (ops.take(table[:, :places], chosen) for table in self.found)
-        is_member = index.place.arange(places) < counts[:, None]
-        distances = xp.where(is_member, index.metric.to_distances(sums), xp.inf)
-        return Members(
-            ops.take(self.queries, chosen), counts, distances, xp.where(is_member, indices, NO_ROW)
-        )
+        # The slack may have let in a row just beyond the radius, which must become padding too.
+        following = ops.take_in_rows(sums, ops.at_most(counts, places - 1)[:, None])[:, 0]
+        if xp.any((following < xp.inf) & (counts < places)):
+            is_member = index.place.arange(places) < counts[:, None]
+            sums, indices = xp.where(is_member, sums, xp.inf), xp.where(is_member, indices, NO_ROW)
+        distances = index.metric.to_distances(sums)
+        return Members(ops.take(self.queries, chosen), counts, distances, indices)
 
 
 def within(index: Index, queries: Array | None, radii: Array | float) -> Iterator[Members]:
@@ -86,7 +88,7 @@ def visit_within(
 
     def visit_parts(answer: _Answer) -> None:
         longest = int(answer.counts[answer.complete[-1]]) if answer.complete.shape[0] else 0
-        size = block_rows(index.place, 24 * (longest + 1) + 24 * width, 16 * threads)
+        size = 2 * block_rows(index.place, 24 * (longest + 1) + 24 * width, 32 * threads)
         parts = spans(answer.complete.shape[0], size)
         run_tasks(lambda part: visit(answer.members(index, part)), parts, threads, blas=False)
         advance(answer.complete.shape[0])

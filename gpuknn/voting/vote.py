@@ -9,7 +9,7 @@ from ..backend.place import Array, namespace, place_of
 from .leaders import LARGEST_K, leading_ranks
 
 TIE_BREAKS = ("nearest", "label")
-_FEW_VOTES, _MANY_QUERIES = 20, 512
+_FEW_VOTES, _MANY_VOTES, _MANY_QUERIES = 20, 64, 512
 
 
 def check_tie_break(tie_break: object) -> None:
@@ -52,21 +52,44 @@ def _winners_of_few(codes: Array, n_classes: int, tie_break: str) -> Array:
     return ops.take_in_rows(codes, ranks[:, None])[:, 0]
 
 
+def _winners_by_score(
+    codes: Array, slots: Array, table: Array, n_classes: int, tie_break: str
+) -> Array:
+    """`winners`, given each neighbour's slot in the `table` of scores."""
+    xp = namespace(codes)
+    if codes.shape[1] >= max(_MANY_VOTES, 2 * n_classes):
+        # The slots are the codes, and only a tie needs another look at so many neighbours.
+        winning = xp.argmax(table, axis=1)
+        n_top = xp.count_nonzero(table == xp.max(table, axis=1, keepdims=True), axis=1)
+        tied = ops.flatnonzero(n_top > 1)
+        some = ops.take(codes, tied)
+        ops.put(
+            winning, tied, _first_of_top(some, some, ops.take(table, tied), n_classes, tie_break)
+        )
+        return winning
+    return _first_of_top(codes, slots, table, n_classes, tie_break)
+
+
+def _first_of_top(
+    codes: Array, slots: Array, table: Array, n_classes: int, tie_break: str
+) -> Array:
+    xp, scores = namespace(codes), ops.take_in_rows(table, slots)
+    if tie_break == "label":
+        is_top = scores == xp.max(scores, axis=1, keepdims=True)
+        return xp.min(xp.where(is_top, codes, n_classes), axis=1)
+    return ops.take_in_rows(codes, xp.argmax(scores, axis=1)[:, None])[:, 0]
+
+
 def winners(
     codes: Array, weights: Array | None, n_classes: int, tie_break: str = "nearest"
 ) -> Array:
     """The winning code of each query: (queries,)."""
-    xp = namespace(codes)
     if codes.shape[1] == 1:
         return codes[:, 0]
     if weights is None and codes.shape[1] <= _FEW_VOTES and codes.shape[0] >= _MANY_QUERIES:
         return _winners_of_few(codes, n_classes, tie_break)
     slots, width = _slots(codes, n_classes)
-    scores = ops.take_in_rows(ops.tally(slots, weights, width), slots)
-    if tie_break == "label":
-        is_top = scores == xp.max(scores, axis=1, keepdims=True)
-        return xp.min(xp.where(is_top, codes, n_classes), axis=1)
-    return ops.take_in_rows(codes, xp.argmax(scores, axis=1)[:, None])[:, 0]
+    return _winners_by_score(codes, slots, ops.tally(slots, weights, width), n_classes, tie_break)
 
 
 def shares(scores: Array, winning: Array) -> Array:
@@ -83,8 +106,8 @@ def probabilities(
     codes: Array, weights: Array | None, n_classes: int, tie_break: str = "nearest"
 ) -> Array:
     """Each class's share of the vote: (queries, classes)."""
-    winning = winners(codes, weights, n_classes, tie_break)
-    return shares(ops.tally(codes, weights, n_classes), winning)
+    table = ops.tally(codes, weights, n_classes)
+    return shares(table, _winners_by_score(codes, codes, table, n_classes, tie_break))
 
 
 def running_winners(

@@ -26,3 +26,8 @@ def test_the_first_k_copies_are_kept(rng, threads, k):
     rows = rng.geometric(0.3, (500, 2)).astype(np.float32)
     kept = [i for i, row in enumerate(rows) if (rows[:i] == row).all(axis=1).sum() < k]
     assert duplicates.first_copies(rows, k, None, threads).tolist() == kept
+
+
+def test_gaps_count_as_values(threads):
+    rows = np.tile([[np.nan, 1], [1, np.nan], [1, 1], [np.nan, np.nan]], (20, 1))
+    assert duplicates.first_copies(rows, 2, None, threads).tolist() == list(range(8))

@@ -91,3 +91,9 @@ def emitted(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any
         return intrinsic(declare)
 
     return wrap
+
+
+@emitted(types.void)
+def keep_small(builder: Any) -> None:
+    """Spare the calling function LLVM's unrolling, which is slow and does short loops no good."""
+    builder.function.attributes.add("optsize")

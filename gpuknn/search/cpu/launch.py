@@ -20,9 +20,11 @@ from .pointers import address
 from .prepare import PackedRows
 from .ranking import FEW
 from .records import MAX_LEAF_ROWS, TILE_QUERIES
+from .sorting import room_for
 
 _BLOCK_QUERIES = 76 * TILE_QUERIES
 _SECTION_QUERIES = 4096
+_REFINED_AT_ONCE = 512
 # Below this much work in a call, waking another thread costs more than it saves.
 _MIN_THREAD_NS = 200_000
 # A block that should take this long may, if it refines most rows, take a second.
@@ -36,6 +38,7 @@ class _Shape(NamedTuple):
     state_bytes: int
     space_bytes: int  # for a query's best rows and waiting hits
     depth: int
+    most_at_once: int  # of a query's hits, to be refined and sorted
 
 
 @lru_cache(64)
@@ -53,8 +56,8 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
         "lists": list_bytes * (n_fans + 1),
         "gaps": FAN_BYTES * (count + TILE_QUERIES) * n_fans,
         "spaces": count * shape.space_bytes,
-        "runs": 2 * shape.space_bytes + 1024,
-        "spare": 3 * shape.space_bytes + 512,
+        "runs": room_for(shape.most_at_once),
+        "spare": room_for(shape.most_at_once),
     }
     *starts, end = np.cumsum([records.SCRATCH_BYTES, *sizes.values()]).tolist()
     fields = dict(zip(sizes, starts, strict=True))
@@ -131,8 +134,11 @@ def launch(
         gather = 4 * k + 96
         capacity = 2 * gather
     state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words) + 2 * STRIDE
-    space_bytes = 4 * FEW + 8 * (2 * k + 2 + capacity + packed.leaf_rows)
-    shape = _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth)
+    space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
+    most_at_once = max(k, _REFINED_AT_ONCE)
+    shape = _Shape(
+        n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth, most_at_once
+    )
     call = records.filled(
         records.CALL,
         queries=address(queries), query_type=queries.itemsize, points=address(points),
@@ -142,7 +148,8 @@ def launch(
         sequence=address(sequence), ceilings=address(ceilings),
         groups=address(groups), query_groups=address(query_groups),
         k=k, sums=address(found.sums), indices=address(found.indices),
-        guesses=guesses, gather=gather, capacity=capacity, max_refined=max_refined,
+        guesses=guesses, gather=gather, capacity=capacity,
+        most_at_once=most_at_once, max_refined=max_refined,
     )  # fmt: skip
 
     def search(task: slice) -> None:

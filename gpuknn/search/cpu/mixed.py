@@ -20,7 +20,7 @@ from ..metrics.profiles import Profiles
 from .jit import helper, kernel
 from .pointers import address
 from .refine import widen
-from .scan import ScanPiece, folded, next_within, offer, sort_heap
+from .scan import ScanPiece, Shortlists, folded, is_closed, next_within, offer, shortlists
 
 _PANEL_ROWS = 256
 _SCREENED_CLASSES = 8
@@ -125,7 +125,7 @@ def _search(
     screen: _Screen,
     asked: tuple[Array, Array, Array, Array, Array],
     limits: tuple[Array, Array, Array],
-    found: Matches,
+    lists: Shortlists,
     scratch: tuple[Array, Array, Array],
 ) -> None:
     queries, points, margins, excesses, n_present = asked
@@ -136,8 +136,7 @@ def _search(
         panel = step * screen.stride % n_panels
         first = panel * _PANEL_ROWS
         for q in range(len(queries)):
-            sums, rows = found.sums[q], found.indices[q]
-            if sums[0] == 0 and rows[0] < first:
+            if is_closed(lists, q, first):
                 continue
             _score(how, screen, points[q], screen.panels[panel], scores)
             limit = _score_limit(how, screen, ceilings[q] + excesses[q], margins[q], n_present[q])
@@ -152,12 +151,10 @@ def _search(
                 source = how.rows + row * n_columns * how.row_type
                 widen(how.row_type, source, n_columns, np.int64(row_values.ctypes.data))
                 value = _exact_sum(how, queries[q], row_values, totals)
-                ceilings[q] = offer(sums, rows, ceilings[q], value, row)
+                ceilings[q] = offer(lists, q, ceilings[q], value, row)
                 limit = _score_limit(
                     how, screen, ceilings[q] + excesses[q], margins[q], n_present[q]
                 )
-    for q in range(len(queries)):
-        sort_heap(found.sums[q], found.indices[q])
 
 
 class MixedPiece(ScanPiece):
@@ -232,4 +229,5 @@ class MixedPiece(ScanPiece):
         asked = queries, points, margins, excesses, (~np.isnan(queries)).sum(axis=1)
         row_values = np.empty(queries.shape[1] + LANES)
         scratch = np.empty(_PANEL_ROWS, np.float32), row_values, np.zeros((2, LANES))
-        _search(self.how, self.screen, asked, limits, found, scratch)
+        with shortlists(found) as lists:
+            _search(self.how, self.screen, asked, limits, lists, scratch)

@@ -11,12 +11,13 @@ from ...backend.place import HOST, Array
 from ..engine import Encoding, Plan
 from ..tree import tree_depth
 from . import records
-from .candidates import SETTLE
+from .candidates import REFINE, SETTLE
 from .coding import Coding
 from .isa import ISA
 from .pack import fill_panels
 from .pointers import address
-from .refine import EXACT_SUM, recipe_for
+from .refine import recipe_for
+from .sorting import SORT_INTO
 from .splits import Tree, build_tree
 from .tiles import SCREEN_LEAF
 
@@ -103,7 +104,7 @@ class PackedRows:
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
         frame, rows, tree = self.plan.frame, self.rows, self.tree
-        recipe = recipe_for(frame.metric)
+        recipe = recipe_for(frame.metric, rows.shape[1])
         assert recipe is not None
         sum_kind, self.parameters = recipe
         n_leaves = math.ceil(len(rows) / self.leaf_rows)
@@ -111,8 +112,8 @@ class PackedRows:
             records.PIECE,
             rows=address(rows), rows_by_slot=rows_by_slot, row_type=rows.itemsize,
             n_rows=len(rows), n_columns=rows.shape[1],
-            exact_sum=EXACT_SUM.address, sum_kind=sum_kind, parameters=address(self.parameters),
-            screen_leaf=SCREEN_LEAF.address, settle=SETTLE.address,
+            refine=REFINE.address, sum_kind=sum_kind, parameters=address(self.parameters),
+            screen_leaf=SCREEN_LEAF.address, settle=SETTLE.address, sort_into=SORT_INTO.address,
             panels=address(self.panels), **self.coding.fields(),
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),

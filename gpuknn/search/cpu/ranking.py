@@ -1,4 +1,4 @@
-"""Selecting and sorting, with few branches that depend on the data: those would be mispredicted."""
+"""Selecting low scores, with few branches that depend on the data: those would be mispredicted."""
 
 from functools import partial, reduce
 from typing import Any
@@ -9,8 +9,8 @@ from numba import types
 
 from . import emit
 from .emit import I32, I64
-from .jit import emitted, helper
-from .pointers import f64s, i32s, i64s
+from .jit import emitted, helper, keep_small
+from .pointers import i32s, i64s
 
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
 FEW = 32
@@ -18,7 +18,6 @@ _SCORES = ir.VectorType(I32, FEW)
 _LANE_NUMBERS = _SCORES(list(range(FEW)))
 NO_SCORE = 2**31 - 1
 _HIGHEST = _SCORES([NO_SCORE] * FEW)
-_PAIRS_AT_ONCE = 12
 
 
 def _ranks(builder: Any, scores: Any, n_lanes: Any, copy: Any) -> Any:
@@ -126,43 +125,6 @@ def within_limit(builder: Any, address: Any, limit: Any) -> Any:
     return builder.bitcast(builder.icmp_signed("<=", scores, emit.splat(builder, limit, 64)), I64)
 
 
-@emitted(types.void, *[types.int64] * 3)
-def rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
-    """Write the int64 rank of each of `count` (sum, row) pairs, by comparing it with all others.
-
-    It reads and writes up to `_PAIRS_AT_ONCE` entries past the end.
-    """
-    vector, parts = ir.VectorType(I64, 4), range(0, _PAIRS_AT_ONCE, 4)
-
-    def at(array: Any, number: Any, size: int, shift: int) -> Any:
-        return emit.offset(builder, builder.add(array, builder.mul(number, I64(size))), shift)
-
-    def rank_some(turn: Any, _nothing: list[Any]) -> list[Any]:
-        starts = (at(pairs, turn, 16 * _PAIRS_AT_ONCE, 16 * part) for part in parts)
-        fours = [emit.load(builder, start, ir.VectorType(I64, 8)) for start in starts]
-        own = [
-            [emit.shuffled(builder, four, range(half, 8, 2)) for half in (0, 1)] for four in fours
-        ]
-
-        def compare(other: Any, ranks: list[Any]) -> list[Any]:
-            halves = (emit.load(builder, at(pairs, other, 16, shift), I64) for shift in (0, 8))
-            its_sum, its_row = (emit.splat(builder, half, 4) for half in halves)
-            raised = []
-            for (sums, rows), rank in zip(own, ranks, strict=True):
-                carry = builder.zext(builder.icmp_signed(">", rows, its_row), vector)
-                follows = builder.icmp_signed(">", builder.add(sums, carry), its_sum)
-                raised.append(builder.add(rank, builder.zext(follows, vector)))
-            return raised
-
-        ranks = emit.loop(builder, count, [vector(None)] * len(parts), compare)
-        for part, rank in zip(parts, ranks, strict=True):
-            emit.store(builder, rank, at(out, turn, 8 * _PAIRS_AT_ONCE, 8 * part))
-        return []
-
-    turns = builder.udiv(builder.add(count, I64(_PAIRS_AT_ONCE - 1)), I64(_PAIRS_AT_ONCE))
-    emit.loop(builder, turns, [], rank_some)
-
-
 @helper
 def _partition(address: int, low: int, high: int, pivot: int) -> int:
     """Move the keys below `pivot` to the front of low..high-1, and return where they end."""
@@ -199,6 +161,7 @@ def best_first(address: int, count: int, k: int, spare: int) -> None:
 
     This only decides what is refined first. `spare` is room for 512 bytes.
     """
+    keep_small()
     keys, lowest, ranks = i64s(address), i32s(spare), i32s(spare + 4 * FEW)
     if count > FEW and 3 * k <= 2 * FEW:
         # k lanes hold a score up to the k-th lowest lane's, so the k best keys are within it.
@@ -216,57 +179,3 @@ def best_first(address: int, count: int, k: int, spare: int) -> None:
             ordered[ranks[i]] = keys[i]
         for i in range(count):
             keys[i] = ordered[i]
-
-
-@helper
-def merge(left: int, n_left: int, right: int, n_right: int, out: int, limit: int) -> None:
-    """Merge two ascending lists of (sum, row) pairs into `out`, up to `limit` pairs.
-
-    Sums are not negative, so their bits order as integers; adding the carry of the rows'
-    comparison applies the whole ordering rule without a branch.
-    """
-    left_end, right_end = left + 16 * n_left, right + 16 * n_right
-    end = out + 16 * min(limit, n_left + n_right)
-    while out < end and left < left_end and right < right_end:
-        a, b = i64s(left), i64s(right)
-        step = 16 * (a[0] + (a[1] > b[1]) > b[0])
-        source = i64s(left + (right - left) * (step >> 4))
-        i64s(out)[0], i64s(out)[1] = source[0], source[1]
-        left, right, out = left + 16 - step, right + step, out + 16
-    rest = i64s(left if left < left_end else right)
-    for i in range((end - out) >> 3):
-        i64s(out)[i] = rest[i]
-
-
-@helper
-def insert(address: int, count: int, value: int, row: int) -> None:
-    """Add a pair to the ascending list of `count` pairs."""
-    pairs = i64s(address)
-    while count and pairs[2 * count - 2] + (pairs[2 * count - 1] > row) > value:
-        pairs[2 * count], pairs[2 * count + 1] = pairs[2 * count - 2], pairs[2 * count - 1]
-        count -= 1
-    pairs[2 * count], pairs[2 * count + 1] = value, row
-
-
-@helper
-def bucket(address: int, count: int, out: int) -> int:
-    """Deal `count` pairs into as many equal ranges of sums; returns the size of the fullest.
-
-    `out` needs 20 bytes for each pair.
-    """
-    sums, rows, ends = f64s(address), i64s(address), i32s(out + 16 * count)
-    low = high = sums[0]
-    for i in range(count):
-        low, high, ends[i] = min(low, sums[2 * i]), max(high, sums[2 * i]), 0
-    scale = (count - 1) / max(high - low, 1e-290)
-    for i in range(count):
-        ends[int((sums[2 * i] - low) * scale)] += 1
-    total = fullest = 0
-    for i in range(count):
-        fullest, total, ends[i] = max(fullest, ends[i]), total + ends[i], total
-    for i in range(count):
-        number = int((sums[2 * i] - low) * scale)
-        at = ends[number]
-        f64s(out)[2 * at], i64s(out)[2 * at + 1] = sums[2 * i], rows[2 * i + 1]
-        ends[number] = at + 1
-    return fullest

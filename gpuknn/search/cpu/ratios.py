@@ -10,9 +10,9 @@ from ..matches import Matches
 from ..metrics import LANES, LARGEST_SUM, BrayCurtis, Canberra, Metric, NanEuclidean
 from .emit import F64, splat, vector_call
 from .jit import kernel
-from .pointers import address
-from .refine import Pair, add_up, sum_function
-from .scan import ScanPiece, offer, sort_heap
+from .pointers import address, i64s
+from .refine import Pair, add_up, sums_function
+from .scan import ScanPiece, Shortlists, offer, shortlists
 
 _TILE_BYTES = 2**17
 
@@ -55,26 +55,32 @@ def _nan_euclidean(builder: Any, pair: Pair) -> Any:
 
 
 _RECIPES = {Canberra: _canberra, BrayCurtis: _bray_curtis, NanEuclidean: _nan_euclidean}
-_exact_sum = sum_function(_RECIPES.values())
+_exact_sums = sums_function(_RECIPES.values())
 
 
 @kernel
 def _search(
-    stored: tuple[int, ...], queries: Array, limits: tuple[Array, Array, Array], found: Matches
+    stored: tuple[int, ...],
+    queries: Array,
+    limits: tuple[Array, Array, Array],
+    lists: Shortlists,
+    pairs: Array,
 ) -> None:
+    """`pairs` has room for a tile of rows."""
     kind, start, row_type, n_rows, n_columns = stored
-    (ceilings, query_groups, groups), row_bytes = limits, row_type * n_columns
-    tile_rows = 1 + _TILE_BYTES // row_bytes
-    for first in range(0, n_rows, tile_rows):
+    (ceilings, query_groups, groups), tile = limits, np.int64(pairs.ctypes.data)
+    for first in range(0, n_rows, len(pairs)):
+        count = min(len(pairs), n_rows - first)
         for q in range(len(queries)):
             query, ceiling = np.int64(queries[q].ctypes.data), ceilings[q]
-            for row in range(first, min(first + tile_rows, n_rows)):
-                value = _exact_sum(kind, row_type, query, start + row * row_bytes, n_columns, 0)
+            for i in range(count):
+                i64s(tile)[2 * i] = start + (first + i) * row_type * n_columns
+            _exact_sums(kind, row_type, query, tile, count, n_columns, 0)
+            for i in range(count):
+                value, row = pairs[i, 0], first + i
                 if value <= ceiling and not (len(groups) and groups[row] == query_groups[q]):
-                    ceiling = offer(found.sums[q], found.indices[q], ceiling, value, row)
+                    ceiling = offer(lists, q, ceiling, value, row)
             ceilings[q] = ceiling
-    for q in range(len(queries)):
-        sort_heap(found.sums[q], found.indices[q])
 
 
 class RatioPiece(ScanPiece):
@@ -85,4 +91,6 @@ class RatioPiece(ScanPiece):
     def _scan(self, queries: Array, limits: tuple[Array, Array, Array], found: Matches) -> None:
         padded = np.pad(queries.astype(np.float64), ((0, 0), (0, -queries.shape[1] % LANES)))
         stored = self.kind, address(self.rows), self.rows.itemsize, *self.rows.shape
-        _search(stored, np.ascontiguousarray(padded), limits, found)
+        pairs = np.empty((1 + _TILE_BYTES // (16 + self.rows[0].nbytes), 2))
+        with shortlists(found) as lists:
+            _search(stored, np.ascontiguousarray(padded), limits, lists, pairs)

@@ -28,7 +28,7 @@ def _record(integers: str, reals: str) -> np.dtype:
 PIECE = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
-        exact_sum sum_kind parameters screen_leaf settle
+        refine sum_kind parameters screen_leaf settle sort_into
         panels kind width n_words coding
         n_stages stage_words shifts lowest_score
         order leaf_rows n_leaves leaf_stride
@@ -54,7 +54,7 @@ CALL = _record(
         points leads margins homes sequence
         ceilings groups query_groups
         k sums indices
-        guesses gather capacity max_refined
+        guesses gather capacity most_at_once max_refined
     """,
     reals="",
 )

@@ -24,12 +24,13 @@ from ..metrics import (
     Minkowski,
     Weighted,
 )
-from . import emit, jit
+from . import emit
 from .emit import F32, F64, I8, I64, larger, load, offset, splat, vector_call
 from .jit import emitted
 from .records import FLOAT32, FLOAT64, UINT8
 
 _DOUBLES = ir.VectorType(F64, LANES)
+_FEWER_LANES = (4, 8)
 _ELEMENTS = {UINT8: I8, FLOAT32: F32, FLOAT64: F64}
 
 
@@ -41,6 +42,7 @@ class Pair(NamedTuple):
     row: Any
     n_columns: Any
     parameters: Any  # the address of float64 values
+    lanes: int = LANES  # fewer if they hold the whole row: the others would only add zeros
 
 
 def add_up(
@@ -57,11 +59,13 @@ def add_up(
     combine = combine or builder.fadd
 
     def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
-        added = terms(first, _doubles(builder, pair.query, first), values)
+        added = terms(first, _doubles(builder, pair.query, first, pair.lanes), values)
         return [combine(total, term) for total, term in zip(totals, added, strict=True)]
 
-    zeros = [_DOUBLES(None)] * n_totals
-    totals = _over_columns(builder, pair.row_type, pair.row, pair.n_columns, zeros, add_terms)
+    zeros = [ir.VectorType(F64, pair.lanes)(None)] * n_totals
+    totals = _over_columns(
+        builder, pair.row_type, pair.row, pair.n_columns, zeros, add_terms, pair.lanes
+    )
     return [emit.fold(builder, total, combine) for total in totals]
 
 
@@ -80,6 +84,11 @@ def _minkowski(builder: Any, pair: Pair, power: float | None, is_weighted: bool)
 
     combine = partial(larger, builder) if power == math.inf else None
     return add_up(builder, pair, terms, combine=combine)[0]
+
+
+def _short_minkowski(builder: Any, pair: Pair, power: float, lanes: int) -> Any:
+    builder.assume(builder.icmp_unsigned("<=", pair.n_columns, I64(lanes)))
+    return _minkowski(builder, pair._replace(lanes=lanes), power, is_weighted=False)
 
 
 def _clipped(builder: Any, value: Any, most: float) -> Any:
@@ -143,10 +152,15 @@ def _mahalanobis(builder: Any, pair: Pair) -> Any:
 
 
 #: Each writes the IR of one sum. Minkowski's go by (power, whether weighted); None is any power.
+#: Those for short rows add their lanes.
 _RECIPES: dict[Any, Callable[[Any, Pair], Any]] = {
     **{
         (power, is_weighted): partial(_minkowski, power=power, is_weighted=is_weighted)
         for power, is_weighted in [*product((2, 1, None), (False, True)), (math.inf, False)]
+    },
+    **{
+        (power, False, lanes): partial(_short_minkowski, power=power, lanes=lanes)
+        for power, lanes in product((2, 1), _FEWER_LANES)
     },
     Cosine: _cosine,
     Correlation: _correlation,
@@ -155,7 +169,7 @@ _RECIPES: dict[Any, Callable[[Any, Pair], Any]] = {
 }
 
 
-def recipe_for(metric: Metric) -> tuple[int, np.ndarray] | None:
+def recipe_for(metric: Metric, n_columns: int = LANES) -> tuple[int, np.ndarray] | None:
     """The kernel's number for the metric's sum, and its parameters; None if it has none."""
     key: Any = type(metric)
     parameters: Any = np.empty(0)
@@ -163,6 +177,8 @@ def recipe_for(metric: Metric) -> tuple[int, np.ndarray] | None:
         p = metric.base.p if isinstance(metric, Weighted) else metric.p
         weights = metric.weights if isinstance(metric, Weighted) else None
         key = (p if p in (1, 2, math.inf) else None, weights is not None)
+        shorter = ((*key, lanes) for lanes in _FEWER_LANES if n_columns <= lanes)
+        key = next((each for each in shorter if each in _RECIPES), key)
         parameters = np.concat([[p], [] if weights is None else weights, np.zeros(LANES)])
     elif isinstance(metric, Mahalanobis) and metric.factor is not None:
         padded = np.pad(metric.factor, ((0, 0), (0, -metric.factor.shape[1] % LANES)))
@@ -170,8 +186,9 @@ def recipe_for(metric: Metric) -> tuple[int, np.ndarray] | None:
     return (list(_RECIPES).index(key), parameters) if key in _RECIPES else None
 
 
-def _doubles(builder: Any, address: Any, first: Any) -> Any:
-    return load(builder, offset(builder, address, builder.mul(first, I64(8))), _DOUBLES)
+def _doubles(builder: Any, address: Any, first: Any, lanes: int = LANES) -> Any:
+    start = offset(builder, address, builder.mul(first, I64(8)))
+    return load(builder, start, ir.VectorType(F64, lanes))
 
 
 def _widened(builder: Any, row_type: int, values: Any, doubles: Any) -> Any:
@@ -190,44 +207,50 @@ def _column(builder: Any, pair: Pair, column: Any) -> list[Any]:
 
 
 def _over_columns(
-    builder: Any, row_type: int, row: Any, n_columns: Any, state: list[Any], step: Any
-) -> list[Any]:
-    """`emit.over_row` for a stored row, sixteen float64 values at a time."""
+    builder: Any, row_type: int, row: Any, n_columns: Any, state: list[Any], step: Any,
+    lanes: int = LANES,
+) -> list[Any]:  # fmt: skip
+    """`emit.over_row` for a stored row, in float64."""
 
     def widened(first: Any, values: Any, state: list[Any]) -> list[Any]:
-        return step(first, _widened(builder, row_type, values, _DOUBLES), state)
+        return step(first, _widened(builder, row_type, values, ir.VectorType(F64, lanes)), state)
 
-    vector = ir.VectorType(_ELEMENTS[row_type], LANES)
+    vector = ir.VectorType(_ELEMENTS[row_type], lanes)
     return emit.over_row(builder, vector, row, n_columns, state, widened)
 
 
-def sum_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
-    """For kernels: (recipe number, row type, widened query, row, columns, parameters) -> sum."""
+def sums_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
+    """For kernels: (recipe number, row type, widened query, pairs, count, columns, parameters).
 
-    @emitted(types.float64, *[types.int64] * 6)
-    def any_sum(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
+    Each of the 16-byte pairs starts with the address of a stored row, which becomes its sum.
+    There is at least one.
+    """
+
+    @emitted(types.int64, *[types.int64] * 7)
+    def any_sums(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
+        query, pairs, count, n_columns, parameters = operands
+
+        def write_case(recipe: Callable[[Any, Pair], Any], each: int) -> Any:
+            def add_next(cursor: list[Any]) -> tuple[list[Any], Any]:
+                pair = Pair(each, query, load(builder, cursor[0], I64), n_columns, parameters)
+                emit.store(builder, recipe(builder, pair), cursor[0])
+                following = offset(builder, cursor[0], 16)
+                return [following], builder.icmp_unsigned("<", following, end)
+
+            return emit.repeat(builder, [pairs], add_next)[0]
+
+        end = offset(builder, pairs, builder.mul(count, I64(16)))
         cases = {
-            16 * number + each: partial(recipe, builder, Pair(each, *operands))
+            16 * number + each: partial(write_case, recipe, each)
             for number, recipe in enumerate(recipes)
             for each in _ELEMENTS
         }
         return emit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
 
-    return any_sum
+    return any_sums
 
 
-_emit_sum = sum_function(_RECIPES.values())
-
-
-def _exact_sum(
-    sum_kind: int, row_type: int, query: int, row: int, n_columns: int, parameters: int
-) -> float:
-    """The sum for a widened query and a stored row."""
-    return _emit_sum(sum_kind, row_type, query, row, n_columns, parameters)
-
-
-EXACT_SUM = jit.Routine(_exact_sum, types.float64)
-exact_sum = EXACT_SUM.call
+exact_sums = sums_function(_RECIPES.values())
 
 
 @emitted(types.int64, *[types.int64] * 4)

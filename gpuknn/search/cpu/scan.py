@@ -1,10 +1,12 @@
-"""What the kernels for rows with no embedding share: their heaps, and their launch.
+"""What the kernels for rows with no embedding share: their lists of the best, and their launch.
 
 Each of them meets every pair, and refines it at once unless a bound of its own rules it out.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +15,13 @@ from ...backend.place import HOST, Array
 from ..engine import Batch
 from ..matches import Matches, no_matches
 from ..metrics import LANES
-from .jit import helper
+from .jit import helper, kernel
+from .pointers import double_bits, f64s, i64s
+from .sorting import SORT_INTO, insert, room_for, sort_into
 
 _STRETCH = 128
+# Up to this k, each row goes straight to its place in the list.
+_LONGEST_INSERTION = 64
 _BLOCK_QUERIES = 128
 # Ctrl-C is noticed between blocks, so a block is held to this many steps of a screen.
 _BLOCK_STEPS = 5e8
@@ -50,34 +56,77 @@ def next_within(values: Array, limit: float, start: int, stop: int) -> int:
     return start
 
 
-@helper
-def _sink(sums: Array, rows: Array, size: int, value: float, row: int) -> None:
-    """Replace the top of a heap that has the worst (sum, row) on top."""
-    node, child = 0, 1
-    while child < size:
-        if child + 1 < size and (sums[child + 1], rows[child + 1]) > (sums[child], rows[child]):
-            child += 1
-        if (sums[child], rows[child]) <= (value, row):
-            break
-        sums[node], rows[node] = sums[child], rows[child]
-        node, child = child, 2 * child + 1
-    sums[node], rows[node] = value, row
+class Shortlists(NamedTuple):
+    """Each query's best rows so far. New ones gather behind them, and are merged in together."""
+
+    pairs: Array  # (queries, k + 1 + batch, 2) int64: the bits of a sum, and a row
+    counts: Array  # (queries, 2): the pairs in order, and those gathered
+    k: int
+    batch: int
+    work: Array  # (2, bytes)
+    sort_into: int  # an address
 
 
 @helper
-def offer(sums: Array, rows: Array, ceiling: float, value: float, row: int) -> float:
-    """Let a row into a query's heap, which starts as padding; returns the new ceiling."""
-    if value <= ceiling and (value, row) < (sums[0], rows[0]):
-        _sink(sums, rows, len(sums), value, row)
-    return min(ceiling, sums[0])
+def _merge_gathered(lists: Shortlists, q: int) -> None:
+    pairs, counts, k = lists.pairs[q], lists.counts[q], lists.k
+    runs, spare = np.int64(lists.work[0].ctypes.data), np.int64(lists.work[1].ctypes.data)
+    for i in range(counts[1]):
+        i64s(runs)[2 * i], i64s(runs)[2 * i + 1] = pairs[k + 1 + i, 0], pairs[k + 1 + i, 1]
+    best = np.int64(pairs.ctypes.data)
+    counts[0], counts[1] = sort_into(lists.sort_into, best, counts[0], k, runs, counts[1], spare), 0
 
 
 @helper
-def sort_heap(sums: Array, rows: Array) -> None:
-    for last in range(len(sums) - 1, 0, -1):
-        value, row = sums[last], rows[last]
-        sums[last], rows[last] = sums[0], rows[0]
-        _sink(sums, rows, last, value, row)
+def offer(lists: Shortlists, q: int, ceiling: float, value: float, row: int) -> float:
+    """Let a row into query q's list; returns the new ceiling."""
+    if not value <= ceiling:
+        return ceiling
+    pairs, counts, k = lists.pairs[q], lists.counts[q], lists.k
+    if lists.batch:
+        pairs[k + 1 + counts[1], 0], pairs[k + 1 + counts[1], 1] = double_bits(value), row
+        counts[1] += 1
+        if counts[1] == lists.batch:
+            _merge_gathered(lists, q)
+    else:
+        insert(np.int64(pairs.ctypes.data), counts[0], double_bits(value), row)
+        counts[0] = min(counts[0] + 1, k)
+    return f64s(np.int64(pairs.ctypes.data))[2 * k - 2] if counts[0] == k else ceiling
+
+
+@helper
+def is_closed(lists: Shortlists, q: int, first: int) -> bool:
+    """Whether no row from `first` on can enter query q's list."""
+    last = lists.pairs[q, lists.k - 1]
+    return lists.counts[q, 0] == lists.k and last[0] == 0 and last[1] < first
+
+
+@kernel
+def _write_out(lists: Shortlists, found: Matches) -> None:
+    for q in range(len(lists.pairs)):
+        _merge_gathered(lists, q)
+        sums = f64s(np.int64(lists.pairs[q].ctypes.data))
+        for place in range(lists.counts[q, 0]):
+            found.sums[q, place], found.indices[q, place] = (
+                sums[2 * place],
+                lists.pairs[q, place, 1],
+            )
+
+
+@contextmanager
+def shortlists(found: Matches) -> Iterator[Shortlists]:
+    """Empty lists, which end up in `found`. That starts as padding."""
+    n_queries, k = found.sums.shape
+    batch = 0 if k <= _LONGEST_INSERTION else k // 4
+    pairs, counts = (
+        np.empty((n_queries, k + 1 + batch, 2), np.int64),
+        np.zeros((n_queries, 2), np.int64),
+    )
+    lists = Shortlists(
+        pairs, counts, k, batch, np.empty((2, room_for(k)), np.uint8), SORT_INTO.address
+    )
+    yield lists
+    _write_out(lists, found)
 
 
 class ScanPiece:

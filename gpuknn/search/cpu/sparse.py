@@ -16,7 +16,7 @@ from ..matches import Matches, no_matches
 from ..metrics import LANES, SMALLEST_SUM, Boolean, Cosine, Metric, Minkowski
 from .jit import helper, kernel
 from .pointers import prefetch
-from .scan import ScanPiece, folded, next_within, offer, sort_heap
+from .scan import ScanPiece, Shortlists, folded, next_within, offer, shortlists
 
 _SQUARES, _ABSOLUTES, _COSINE, _JACCARD = range(4)
 _KINDS: dict[Metric, int] = {
@@ -137,7 +137,7 @@ def _search(
     stored: tuple[_Rows, _Inverted],
     asked: tuple[_Rows, _Terms, float],
     limits: tuple[Array, Array, Array],
-    found: Matches,
+    lists: Shortlists,
     put_off: Array,
     scratch: tuple[Array, Array, Array],
 ) -> None:
@@ -168,10 +168,8 @@ def _search(
                     continue
                 else:
                     value = _exact_sum(kind, queries, q, rows, row, totals)
-                ceiling = offer(found.sums[q], found.indices[q], ceiling, value, row)
+                ceiling = offer(lists, q, ceiling, value, row)
             ceilings[q] = ceiling
-    for q in range(len(ceilings)):
-        sort_heap(found.sums[q], found.indices[q])
 
 
 class SparsePiece(ScanPiece):
@@ -242,4 +240,5 @@ class SparsePiece(ScanPiece):
         error = 2 * accumulated(longest, 2.0**-24) + 4 * accumulated(self.longest_row, 2.0**-53)
         scratch = np.empty(_TILE_ROWS, np.float32), np.empty(_TILE_ROWS), np.zeros((3, LANES))
         stored, asked = (self.rows, self.inverted), (queries, terms, error)
-        _search(self.kind, stored, asked, limits, found, put_off, scratch)
+        with shortlists(found) as lists:
+            _search(self.kind, stored, asked, limits, lists, put_off, scratch)

@@ -12,7 +12,7 @@ from ..tree import SPREAD_SAMPLE, tree_depth
 from . import emit
 from .emit import F32, I64
 from .fans import FAN, FAN_BYTES, FAN_LEVELS
-from .jit import emitted, kernel
+from .jit import emitted, keep_small, kernel
 from .pointers import address, f32s, i32s, i64s
 from .ranking import smallest_first
 
@@ -67,6 +67,7 @@ def _split(
     cuts: int, boxes: int, spare: int, root: int, root_level: int, last_level: int,
 ) -> None:  # fmt: skip
     """Halve the nodes under `root` down to `last_level`. A key's low half is its row."""
+    keep_small()
     for level in range(root_level, last_level + 1):
         size, below = leaf_rows << (depth - level), level - root_level
         for node in range(root << below, root + 1 << below):

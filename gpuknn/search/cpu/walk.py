@@ -6,7 +6,7 @@ import numpy as np
 
 from .candidates import finish, guess_radius, narrow_to, proven_radius, settle
 from .fans import FAN, FAN_BYTES, FAN_LEVELS, next_lane, open_fan
-from .jit import helper, kernel
+from .jit import helper, keep_small, kernel
 from .pack import PANEL_ROWS, write_point
 from .pointers import f32s, f64s, i32s, i64s, lowest_bit, prefetch
 from .ranking import FEW, NO_SCORE, bound_on_kth, clear_lowest, note_lowest, within_limit
@@ -55,6 +55,7 @@ def _fetch_answer(call_address: int, number: int) -> None:
 @helper
 def _start(piece_address: int, call_address: int, address: int, number: int, space: int) -> None:
     """Fill in the state of query `number`."""
+    keep_small()
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
     state.number, state.lowest = number, space if call.guesses else 0
     state.best, state.candidates = space + 4 * FEW, space + 4 * FEW + 16 * (call.k + 1)
@@ -92,6 +93,7 @@ def _collect(
     piece_address: int, call_address: int, address: int, first_slot: int, scores: int, masks: int
 ) -> None:
     """Move a query's hits in one leaf to its waiting list, and clear their bits."""
+    keep_small()
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
     keys, n_waiting = i64s(state.candidates), state.n_waiting
     n_rows, groups = piece.n_rows, call.groups
@@ -127,6 +129,7 @@ def _visit(
     piece_address: int, call_address: int, scratch_address: int, leaf: int, active: int, count: int
 ) -> None:
     """Screen a leaf for the `count` queries listed at `active`."""
+    keep_small()
     piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
     first_slot, states = leaf * piece.leaf_rows, i64s(active)
     panels = piece.panels + 4 * first_slot * piece.n_words
@@ -157,6 +160,7 @@ def _descend(
     piece_address: int, call_address: int, scratch_address: int, node: int, height: int, count: int
 ) -> None:
     """Visit the leaves under `node`, each with those of the listed queries that reach its box."""
+    keep_small()
     piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
     # Each open fan has a step on the stack, a list of queries, and their gaps to its boxes.
     level, active = -1, scratch.lists
@@ -191,6 +195,7 @@ def _descend(
 @helper
 def _walk(piece_address: int, call_address: int, scratch_address: int, count: int) -> None:
     """Take the `count` queries of the scratch space's roll through every leaf that can matter."""
+    keep_small()
     piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
     roll, listed = i64s(scratch.roll), i64s(scratch.lists)
     # Outwards from home: the leaf, the rest of its fan, the rest of the fan above, and so on.
@@ -236,6 +241,7 @@ def search(
     block: int,
 ) -> None:
     """Answer places first..last-1 of the call's sequence, `block` queries at a time."""
+    keep_small()
     scratch_address = _set_up(layout, space, stop)
     piece, call, scratch = (
         piece_at(piece_address),
