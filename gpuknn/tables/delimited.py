@@ -1,11 +1,12 @@
-"""CSV and TSV, parsed by the standard library and NumPy, so that each row's line is known."""
+"""CSV and TSV, with each row's line. What is not `regular` goes to the standard library."""
 
 import csv
 import gzip
+import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Generator, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 
 from ..backend.place import Array
-from .numbers import NumberReader, decimal_marks, plain_numbers
+from .numbers import NumberReader, decimal_marks
+from .regular import read_columns, row_starts
 from .source import BLOCK_CELLS, Block, Dialect, Source
 from .words import fold
 
@@ -22,6 +24,7 @@ from .words import fold
 SEPARATORS = "\t;|,"
 HEADER_LINES = 100
 _SAMPLE_CELLS = 20_000
+_CHARACTERS_PER_CELL = 4
 # Columns are read one after another, which is fastest while the block's cells stay in cache.
 _CACHED_ROWS = 4096
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -134,46 +137,43 @@ class DelimitedSource(Source):
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
     def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
-        positions = {name: position for position, name in enumerate(self.names)}
-        size = max(min(BLOCK_CELLS // len(self.names), _CACHED_ROWS), 1)
-        is_plain = self.numbers.trusts_point and self.numbers.gaps is None
-        plain = [name for name in names if is_plain and name not in as_text]
-        first_line, self._n_empty = self._lines_to_skip + 1, 0
+        known = {name: position for position, name in enumerate(self.names)}
+        positions, separator = {name: known[name] for name in names}, self._header.separator
+        texts = {positions[name] for name in names if name in as_text}
+        line, self._n_empty = self._lines_to_skip + 1, 0
         with self._open() as file:
-            body = islice(file, self._lines_to_skip, None)
-            while lines := list(islice(body, size)):
-                kinds = dict.fromkeys(names, "O") | dict.fromkeys(plain, "f8")
-                if plain and (table := self._parse_plain(lines, kinds)) is not None:
-                    cells = {name: table[f"f{positions[name]}"] for name in names}
-                    yield Block(cells, first_line + np.arange(len(lines)))
-                    first_line += len(lines)
+            list(islice(file, self._lines_to_skip))
+            while text := file.read(_CHARACTERS_PER_CELL * BLOCK_CELLS) + file.readline():
+                data = (text if text.endswith("\n") else text + "\n").encode()
+                if (starts := row_starts(data, separator, len(self.names))) is None:
+                    line += yield from self._careful_blocks(text, file, positions, line)
                     continue
-                # A quoted cell may run on past these lines.
-                reader = self._rows(chain(lines, body))
-                rows, numbers = self._parse(reader, len(lines), first_line)
-                first_line += reader.line_num
-                if rows:
-                    grid = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
-                    cells = {name: grid[:, positions[name]] for name in names}
-                    plain = [name for name in plain if plain_numbers(cells[name]) is not None]
-                    yield Block(cells, numbers)
+                plain = sorted(set(positions.values()) - texts)
+                columns = read_columns(data, separator, self.numbers, plain, sorted(texts))
+                texts |= {at for at in plain if columns[at].dtype == object}
+                yield Block(
+                    {name: columns[at] for name, at in positions.items()}, line + starts[:-1]
+                )
+                line += int(starts[-1])
 
-    def _parse_plain(self, lines: list[str], kinds: dict[str, str]) -> Array | None:
-        """NumPy's reading, which is several times faster; None unless each line is a plain row."""
-        text = "".join(lines)
-        if not lines[0].strip() or text.count('"') % 2 or ' "' in text:
-            return None
-        dtype = np.dtype([("", kinds.get(name, "U1")) for name in self.names])
-        separator = self._header.separator
-        try:
-            table = np.loadtxt(lines, dtype, None, separator, quotechar='"', ndmin=1)
-        except ValueError:
-            return None
-        return table if len(table) == len(lines) else None
+    def _careful_blocks(
+        self, text: str, rest: TextIO, positions: dict[str, int], first_line: int
+    ) -> Generator[Block, None, int]:
+        """The rows of any `text`, whose last cell may run on into `rest`; and the lines read."""
+        lines = list(io.StringIO(text, newline=""))
+        reader = self._rows(chain(lines, iter(rest.readline, "")))
+        while (n_read := reader.line_num) < len(lines):
+            size = min(len(lines) - n_read, _CACHED_ROWS)
+            rows, numbers = self._parse(reader, size, first_line + n_read)
+            if rows:
+                grid = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
+                yield Block({name: grid[:, at] for name, at in positions.items()}, numbers)
+        return reader.line_num
 
     def _parse(self, reader: Any, n_rows: int, first_line: int) -> tuple[list[list[str]], Array]:
         """The next rows that are not empty, and the line of each."""
         rows: list[list[str]] = []
+        n_read = reader.line_num
         try:
             rows.extend(islice(reader, n_rows))
         except csv.Error as error:
@@ -181,9 +181,8 @@ class DelimitedSource(Source):
                 f"{self.title}, line {first_line + _line_counts(rows).sum()}: {error}. Look for a "
                 "quote that is not closed, or not doubled inside a quoted cell."
             ) from error
-        counts = (
-            np.ones(len(rows), np.int64) if reader.line_num == len(rows) else _line_counts(rows)
-        )
+        has_breaks = reader.line_num - n_read > len(rows)
+        counts = _line_counts(rows) if has_breaks else np.ones(len(rows), np.int64)
         lines = first_line + np.cumsum(counts) - counts
         is_even = set(map(len, rows)) == {len(self.names)} and all(map(any, rows))
         return (rows, lines) if is_even else self._evened(rows, lines)

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +17,7 @@ LARGEST = 1e150
 
 # These are words in a column of text, but among numbers they stand for a gap.
 _NUMBER_GAPS = GAPS | {"-", "--", "\u2013", "\u2014", ".", "none", "nil", "missing", "unknown"}
-_NUMBER_GAPS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+_NUMBER_GAPS |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!", "-nan", "+nan"}
 
 _POINT = r"(?:[1-9]\d{0,2}(?:[, '\u2019]\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:e[+-]?\d+)?"
 _COMMA = r"(?:[1-9]\d{0,2}(?:[. '\u2019]\d{3})+|\d+|(?=,\d))(?:,\d+)?(?:e[+-]?\d+)?"
@@ -81,23 +83,39 @@ class NumberReader:
 
     def read(self, cells: Array) -> Array:
         """float64 values, with NaN for a gap and infinity for a cell that is no number."""
-        is_plain = self.gaps is None and (self.trusts_point or cells.dtype != object)
+        is_plain = cells.dtype != object or (self.gaps is None and self.trusts_point)
         if is_plain and (values := plain_numbers(cells)) is not None:
             values[np.abs(values) > LARGEST] = np.inf
-            return values
-        distinct = categorize(cells)
-        return np.array([*map(self.value, distinct.categories.tolist())])[distinct.codes]
+        else:
+            distinct = categorize(cells)
+            values = np.array([*map(self.value, distinct.categories.tolist())])[distinct.codes]
+        if self.gaps is not None:  # A number that stands for a gap does so however it is written.
+            values[np.isin(values, [*self._numeric_gaps.values()])] = np.nan
+        return values
+
+    @cached_property
+    def _numeric_gaps(self) -> dict[str, float]:
+        unlisted = replace(self, gaps=None, decimal=self.decimal or ".")
+        values = {gap: unlisted.value(gap) for gap in self.gaps or () if _readings(gap)}
+        return {gap: value for gap, value in values.items() if math.isfinite(value)}
+
+    @cached_property
+    def gap_spellings(self) -> list[str]:
+        """The usual ways to write the words that stand for a gap among numbers."""
+        words = (self.gaps or _NUMBER_GAPS) - set(self._numeric_gaps)
+        spellings = {case(word) for word in words for case in (str, str.upper, str.title)} | {"NaN"}
+        return sorted(each for each in spellings if fold(each) in words)
 
     def fits(self, text: str) -> bool:
         """Whether `text` is a number or a gap, under either decimal mark."""
         return not math.isinf(replace(self, decimal=".").value(text))
 
     def value(self, text: str) -> float:
-        if self.gaps is None and self.trusts_point and "_" not in text:
-            try:
-                return math.inf if abs(value := float(text)) > LARGEST else value
-            except ValueError:
-                pass
+        has_comma = self.decimal == "," and "." not in text
+        if (self.trusts_point or has_comma) and "_" not in text:
+            with suppress(ValueError):
+                if abs(value := float(text.replace(",", ".") if has_comma else text)) <= LARGEST:
+                    return value
         if (word := fold(text)) in (self.gaps or _NUMBER_GAPS):
             return math.nan
         if word in ("false", "true"):

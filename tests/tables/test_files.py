@@ -171,25 +171,57 @@ def test_parquet_types(read, tmp_path):
     assert data.classes.tolist() == ["2", "9007199254740993"]
 
 
-def test_both_parsers_agree(read, rng, monkeypatch):
+ODD_CELLS = [
+    "", " 1 ", "nan", "-nan", "NA", "n/A", "?", "-", ".", "inf", "1e200", "1e999", "1_0", "0x1",
+    "+.5", "1.", "1,", "1.5", "1,5", "1.234", "1,234", "-999", "-999.00", "True", '"2"', ' "3"',
+    '"a\nb"', '"a\r\nb"', '"', '"a""b"', 'a"b', '"a"b', "\n", "#1", "1\0", "\uff11", "\r", '"1,5"',
+    '"1;5"', "1d2", "\x1c", " a", "a ", "\t", "\ufeff1", "9007199254740993", "1" * 25, "1e", "- 1",
+    "1e2", '""',
+]  # fmt: skip
+DIALECTS = [
+    (",", Dialect()),
+    (";", Dialect()),
+    (";", Dialect(decimal=",")),
+    (",", Dialect(decimal=",")),
+    ("\t", Dialect(gaps=frozenset(["", "-999", "a"]))),
+]
+
+
+@pytest.mark.parametrize(("separator", "dialect"), DIALECTS)
+def test_both_parsers_agree(separator, dialect, read, rng, monkeypatch):
     def outcome(text):
         try:
-            data = read(text, categorical=("c",))
+            data = read(text, dialect=dialect, categorical=("c",))
         except ValueError as error:
             return str(error)
-        words = [column.tolist() for column in data.rows.words]
-        return repr([data.rows.numbers, words, data.classes[data.codes], data.lines, data.notes])
+        numbers, words = data.rows.numbers.tolist(), [each.tolist() for each in data.rows.words]
+        return repr([numbers, words, data.classes[data.codes], data.lines, data.notes])
 
-    odd = ["", " 1 ", "nan", "inf", "1_0", "0x1", "1e2", "+.5", "1,5", '"2"', ' "3"', '"a\nb"', '"']
-    odd += ['"a""b"', 'a"b', "\n", "#1", "1\0", "\uff11", "\r", '"1,5"', "1d2", "\x1c", " a"]
     texts = []
-    for _ in range(60):
-        cells = rng.integers(0, 4, (8, 4)).astype(str).astype(object)
-        cells[rng.integers(0, 8, 2), rng.integers(0, 4, 2)] = rng.choice(np.array(odd, object), 2)
-        texts.append("a,b,c,grade\n" + "".join(",".join(row) + "\n" for row in cells))
+    for odd in ODD_CELLS[rng.integers(2) :: 2 if delimited.BLOCK_CELLS < 99 else 1]:
+        cells, end = rng.integers(0, 4, (6, 4)).astype(str).astype(object), rng.choice(["", "\r"])
+        cells[rng.integers(6), rng.integers(2)] = cells[rng.integers(6), rng.integers(4)] = odd
+        rows = [["a", "b", "c", "grade"], *cells]
+        texts.append("".join(f"{separator.join(row)}{end}\n" for row in rows))
     fast = [*map(outcome, texts)]
-    monkeypatch.setattr(delimited.DelimitedSource, "_parse_plain", lambda *_: None)
+    monkeypatch.setattr(delimited, "row_starts", lambda *_: None)
     assert fast == [*map(outcome, texts)]
+
+
+@pytest.mark.parametrize("decimal", ".,")
+def test_regular_text_is_read_in_bulk_and_to_the_last_bit(decimal, read, rng, monkeypatch):
+    monkeypatch.delattr(delimited.DelimitedSource, "_careful_blocks")
+    numbers = rng.normal(size=40) * 10.0 ** rng.integers(-30, 30, 40)
+    cells = [repr(each).replace(".", decimal) for each in numbers.tolist()] + ["", "NA"]
+    data = read("x;grade\n" + "".join(f'{cell};"a;""{i % 2}"\r\n' for i, cell in enumerate(cells)))
+    np.testing.assert_array_equal(data.rows.numbers[:, 0], [*numbers, np.nan, np.nan])
+    assert data.classes.tolist() == ['a;"0', 'a;"1']
+
+
+def test_a_number_that_stands_for_a_gap(read):
+    dialect = Dialect(gaps=frozenset(["", "-999"]))
+    numbers = read("x,grade\n1,a\n-999,b\n-9.99e2,a\n2,b\n", dialect=dialect).rows.numbers
+    np.testing.assert_array_equal(numbers[:, 0], [1, np.nan, np.nan, 2])
 
 
 def test_two_columns_with_decimal_commas(read):
