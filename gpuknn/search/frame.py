@@ -107,9 +107,12 @@ def fit_frame(sample: Array, metric: Metric) -> Frame:
     embedded = metric.embed(sample[: min(sample.shape[0], _CENTRING_ROWS), :])
     values = xp.astype(ops.unflushed(embedded), xp.float64)
     n_rows = values.shape[0]
-    # A trimmed mean and a median, so that wild rows do not cost the others their precision.
-    trim = n_rows // 16
-    centre = xp.mean(xp.sort(values, axis=0, stable=False)[trim : n_rows - trim, :], axis=0)
+    # A winsorised mean and a median, so that wild rows do not cost the others their precision.
+    # Each limit is the least extreme of a few groups' extremes.
+    n_groups = 1 + n_rows // 16
+    groups = xp.reshape(values[: n_rows - n_rows % n_groups, :], (n_groups, -1, values.shape[1]))
+    low, high = xp.max(xp.min(groups, axis=1), axis=0), xp.min(xp.max(groups, axis=1), axis=0)
+    centre = xp.mean(xp.minimum(xp.maximum(values, low), high), axis=0)
     extents = xp.sort(xp.max(xp.abs(values - centre), axis=1))
     spread = float(extents[n_rows // 2]) or float(extents[-1]) or 1.0
     exponent = min(max(math.frexp(spread)[1], -480), 960)

@@ -26,6 +26,9 @@ _EXTENT_SAMPLE = 512
 # Principal axes are screened in short stages, since the first few rule out most rows.
 _AXES_IN_A_STAGE = 32
 _MAX_DOUBLINGS = 3
+_SMALLEST_STEP = 1e-12
+# Integers of this many levels can afford room for the rare large point.
+_ROOMY_LEVELS = 1024
 # The pairs that go through a stage together, less those that are too alike to count twice.
 _PAIRS_IN_A_TILE = 40
 
@@ -35,6 +38,8 @@ _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the time of a search without pruning that may go to planning, on one thread.
 _FORECAST_SHARE, _AXES_SHARE = 0.02, 0.024
+# If even the smallest sample would take this share, a forecast seldom gains what it costs.
+_MOST_PLANNING = 0.15
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,8 @@ class _Screen(NamedTuple):
 
 
 def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
-    frame = fit_frame(job.sample(32), metric)
+    few_rows = job.sample(32)
+    frame = fit_frame(few_rows, metric)
     encodings = engine.encodings(metric)
     plain = _plan(frame, encodings[-1])
     pair_ns = job.n_columns * encodings[0].column_ns + engine.pair_ns
@@ -76,11 +82,26 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
         return replace(plain, leaf_rows=leaf_rows if pays else 0)
     if job.n_rows < _MIN_ROWS or (least_ns < 2e6 and not job.prune):
         return plain
+    planning_ns = _MIN_SAMPLE * (12 * job.n_columns + 10_000)
+    roomy = [encoding for encoding in encodings if encoding.levels >= _ROOMY_LEVELS]
+    if roomy and planning_ns > _MOST_PLANNING * least_ns / job.threads and not job.prune:
+        return _unforecast_plan(frame, roomy[0], frame.centred(few_rows))
     return _Planner(job, frame, engine, least_ns / job.threads).best()
 
 
 def _plan(frame: Frame, encoding: Encoding) -> Plan:
     return Plan(replace(frame, precise=encoding.name == "float64"), encoding)
+
+
+def _unforecast_plan(frame: Frame, encoding: Encoding, centred: Array) -> Plan:
+    """For a job too short to repay a forecast: integers so wide that they suit nearly any rows."""
+    xp, stage_width = namespace(centred), _stage_width(encoding.stage_width, frame.width)
+    # The second largest of a few rows, since one may be wild.
+    peak = float(xp.sort(xp.max(xp.abs(centred), axis=1))[-2])
+    length = math.sqrt(float(xp.sort(xp.vecdot(centred, centred))[-2]))
+    levels = usable_levels(encoding.levels, stage_width or frame.width)
+    step = max(2 * peak / levels, 2 * length / LONGEST_DISTANCE, _SMALLEST_STEP)
+    return Plan(frame, encoding, 1 / step, stage_width=stage_width)
 
 
 def _tree_ns(job: Job, leaf_rows: int) -> float:
@@ -190,10 +211,9 @@ class _Planner:
     def _in_integers(self, screen: _Screen, points: Array, squares: Array) -> _Screen:
         """`screen` cut into stages, each in the finest steps that its integers can cover."""
         xp, forecast, encoding, width = self.xp, self.forecast, screen.encoding, screen.width
-        stage_width, points = (
-            _stage_width(screen),
-            points[: min(_EXTENT_SAMPLE, points.shape[0]), :],
-        )
+        most = min(encoding.stage_width, width if screen.axes is None else _AXES_IN_A_STAGE)
+        stage_width = _stage_width(most, width)
+        points = points[: min(_EXTENT_SAMPLE, points.shape[0]), :]
         if screen.axes is not None:
             points = evened_out(points, stage_width)
         stages = in_stages(points, stage_width or width)
@@ -230,23 +250,21 @@ class _Planner:
         )
 
 
-def _stage_width(screen: _Screen) -> int:
-    """The columns in each of the fewest equal stages that the screen allows; 0 for one stage."""
-    most = screen.encoding.stage_width
-    if screen.axes is not None:
-        most = min(most, _AXES_IN_A_STAGE)
-    if not 0 < most < screen.width:
+def _stage_width(most: int, width: int) -> int:
+    """The columns in each of the fewest equal stages of at `most`; 0 for one stage."""
+    if not 0 < most < width:
         return 0
-    return 16 * math.ceil(screen.width / math.ceil(screen.width / most) / 16)
+    return 16 * math.ceil(width / math.ceil(width / most) / 16)
 
 
 def _fit_integers(sizes: Extent, levels: int, longest: float) -> tuple[float, Array]:
     """The steps to a unit, and the power of two by which each stage can multiply them."""
     xp = namespace(sizes.peaks)
-    # Wide integers can afford room for the rare large point.
-    roomy = sizes.usual_peaks * max(1.0, levels / 1024)
+    roomy = sizes.usual_peaks * max(1.0, levels / _ROOMY_LEVELS)
     covered = xp.minimum(roomy, 1.5 * xp.max(sizes.peaks, axis=1))
-    step_sizes = ops.at_least(xp.maximum(covered / levels, sizes.diameters / longest), 1e-12)
+    step_sizes = ops.at_least(
+        xp.maximum(covered / levels, sizes.diameters / longest), _SMALLEST_STEP
+    )
     diameter = math.sqrt(float(xp.sum(sizes.diameters**2)))
     step = max(float(xp.max(step_sizes)), diameter / LONGEST_DISTANCE)
     doublings = xp.clip(xp.floor(xp.log2(step / step_sizes)), 0.0, float(_MAX_DOUBLINGS))

@@ -15,7 +15,6 @@ from ..metrics import LANES
 from . import records, walk
 from .bytewise import as_bytes, byte_power
 from .fans import FAN_BYTES, FAN_LEVELS
-from .pack import STRIDE
 from .pointers import address
 from .prepare import PackedRows
 from .ranking import FEW
@@ -68,10 +67,12 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
 
 
 def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
-    """The queries' margins and points and, if there is a tree, their leads and home leaves."""
-    frame = packed.plan.frame
+    """The queries' margins, words and residuals and, if there is a tree, their leads and homes."""
+    frame, coding = packed.plan.frame, packed.coding
+    if not packed.depth and (coded := coding.straight_from(queries, are_queries=True)):
+        return np.zeros(len(queries)), *coded
     centred = frame.centred(queries)
-    described = frame.margins(centred), frame.points(centred)
+    described = frame.margins(centred), *coding.of_points(frame.points(centred), are_queries=True)
     if not packed.depth:
         return described
     leads, homes = frame.leads(centred), np.empty(len(queries), np.int32)
@@ -111,7 +112,7 @@ def launch(
     query_ns = 100 * k + n_rows * plan.frame.width * plan.encoding.column_ns
     threads = min(threads, n_queries, 1 + int(n_queries * query_ns / _MIN_THREAD_NS))
     blocks = spans(n_queries, block_rows(HOST, 8 * n_columns + 64, threads))
-    margins, points, *in_tree = fill_blocks(
+    margins, words, residuals, *in_tree = fill_blocks(
         lambda b: _describe(packed, queries[b]), blocks, threads
     )
     leads, homes = in_tree or (None, None)
@@ -133,7 +134,7 @@ def launch(
     if guesses:
         gather = 4 * k + 96
         capacity = 2 * gather
-    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words) + 2 * STRIDE
+    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words)
     space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
     most_at_once = max(k, _REFINED_AT_ONCE)
     shape = _Shape(
@@ -141,7 +142,8 @@ def launch(
     )
     call = records.filled(
         records.CALL,
-        queries=address(queries), query_type=queries.itemsize, points=address(points),
+        queries=address(queries), query_type=queries.itemsize,
+        words=address(words), residuals=address(residuals),
         byte_power=power, byte_queries=address(narrow), are_bytes=address(are_bytes),
         byte_stride=0 if narrow is None else narrow.shape[1],
         leads=address(leads), margins=address(margins), homes=address(homes),

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from . import emit
 from .emit import F32, I8, I16, I32, I64, offset, splat
 from .isa import ISA
-from .jit import Routine, emitted, kernel
+from .jit import emitted, kernel
 from .pointers import f32s, i32s
 from .records import INT8, INT8_MAXIMA, INT16, coding_at
 
@@ -25,16 +25,16 @@ _ROUNDER = _FLOATS([1.5 * 2**23] * STRIDE)
 
 
 def _emit_words(
-    builder: Any, element: Any, point: Any, origin: Any, width: Any, steps: Any, levels: Any,
-    shift: Any, squared: Any, linear: Any, out: Any,
+    builder: Any, element: Any, point: Any, origin: Any, width: Any, factor: Any, steps: Any,
+    levels: Any, shift: Any, squared: Any, linear: Any, out: Any,
 ) -> Any:  # fmt: skip
-    steps, levels, shift, squared, linear = (
-        splat(builder, value, STRIDE) for value in (steps, levels, shift, squared, linear)
+    factor, steps, levels, shift, squared, linear = (
+        splat(builder, value, STRIDE) for value in (factor, steps, levels, shift, squared, linear)
     )
 
     def write(first: Any, values: Any, totals: list[Any]) -> list[Any]:
         centre = emit.load(builder, offset(builder, origin, builder.mul(first, I64(4))), _FLOATS)
-        scaled = builder.fmul(builder.fsub(values, centre), steps)
+        scaled = builder.fmul(builder.fsub(builder.fmul(values, factor), centre), steps)
         scaled = emit.larger(builder, scaled, builder.fneg(levels))
         scaled = emit.smaller(builder, scaled, levels)
         rounded = builder.fsub(builder.fadd(scaled, _ROUNDER), _ROUNDER)
@@ -56,14 +56,14 @@ def _emit_words(
 
 @emitted(
     types.Tuple([types.int32, types.int32, types.float32]),
-    *[types.int64] * 4, *[types.float32] * 2, *[types.int32] * 3, types.int64,
+    *[types.int64] * 4, *[types.float32] * 3, *[types.int32] * 3, types.int64,
 )  # fmt: skip
 def _write_words(builder: Any, is_wide: Any, *operands: Any) -> Any:
     """Round some columns to integers v, and write `v + shift` in 16 or 8 bits.
 
-    The operands are the columns, an origin padded with zeros, their number, steps, levels, shift,
-    squared, linear and the output. Returns the sum of `v * ((v & squared) + linear)` in the low and
-    in the high halves of 8-bit words, and the squared length of what rounding removed.
+    The operands are the columns, an origin padded with zeros, their number, factor, steps, levels,
+    shift, squared, linear and the output. Returns the sum of `v * ((v & squared) + linear)` in the
+    low and in the high halves of 8-bit words, and the squared length of what rounding removed.
     """
     cases = {
         0: partial(_emit_words, builder, I8, *operands),
@@ -72,56 +72,46 @@ def _write_words(builder: Any, is_wide: Any, *operands: Any) -> Any:
     return emit.switch(builder, is_wide, cases)
 
 
-def _write_point(
-    coding_address: int, point: int, origin: int, steps: int, is_query: int, out: int
-) -> float:
-    """Write a float32 point's integer words, and return the squared length of its residual.
+@kernel
+def write_points(
+    coding_address: int, points: int, factors: int, origin: int, steps: int, are_queries: int,
+    count: int, out: int, residuals: int,
+) -> None:  # fmt: skip
+    """Write the integer words of `count` float32 points, and their squared residuals.
 
-    `steps` has each stage's multiplier. Half the squared distance is |x|^2 / 2 + |q|^2 / 2 - q.x,
-    and half the Manhattan distance is the sum of max(q, x) - x / 2 - q / 2. The constants hold the
-    terms of one point, rounded down for a row and up for a query, so that no share is negative.
+    A point is multiplied by its factor, if there are any, moved to `origin`, and multiplied by each
+    stage's `steps`. Half the squared distance is |x|^2 / 2 + |q|^2 / 2 - q.x, and half the
+    Manhattan distance is the sum of max(q, x) - x / 2 - q / 2. The constants hold the terms of one
+    point, rounded down for a row and up for a query, so that no share is negative.
 
     For products, a query's words hold `query_offset - q`, and a row's constant undoes that offset.
     """
-    coding, residual = coding_at(coding_address), 0.0
-    kind, stage, first = coding.kind, 0, 0
+    coding = coding_at(coding_address)
+    kind, width = coding.kind, coding.width
     squared, linear, shift, sign = -1, -2 * coding.query_offset, 0, 1
     if kind == INT8_MAXIMA:
         squared, linear = 0, -1
-    elif is_query:
+    elif are_queries:
         linear, shift, sign = 0, coding.query_offset, -1
-    while first < coding.width:
-        low, high, rest = _write_words(
-            kind == INT16, point + 4 * first, origin + 4 * first,
-            min(coding.stage_width, coding.width - first), sign * f32s(steps)[stage], coding.levels,
-            shift, squared, linear, out + 4,
-        )  # fmt: skip
-        low, high = low + is_query >> 1, high + is_query >> 1
-        # A query's constant also moves the share to the signed range.
-        if _HAS_HALVES and kind >= INT8:
-            i32s(out)[0] = (low + (is_query << 15) & 0xFFFF) | high + (is_query << 15) << 16
-        else:
-            i32s(out)[0] = low + high + (is_query << 31)
-        residual += rest * f32s(coding.residual_weights)[stage]
-        stage, first, out = stage + 1, first + coding.stage_width, out + 4 * coding.stage_words
-    return residual
-
-
-WRITE_POINT = Routine(_write_point, types.float64)
-write_point = WRITE_POINT.call
-
-
-@kernel
-def write_points(
-    coding_address: int, points: int, origin: int, steps: int, count: int, out: int
-) -> float:
-    """Write the words of `count` training points, and return their largest squared residual."""
-    coding, largest = coding_at(coding_address), 0.0
     for row in range(count):
-        point, words = points + 4 * row * coding.width, out + 4 * row * coding.n_words
-        residual = write_point(coding.write_point, coding_address, point, origin, steps, 0, words)
-        largest = max(largest, residual)
-    return largest
+        point, words, residual = points + 4 * row * width, out + 4 * row * coding.n_words, 0.0
+        factor, stage, first = f32s(factors)[row] if factors else 1.0, 0, 0
+        while first < width:
+            low, high, rest = _write_words(
+                kind == INT16, point + 4 * first, origin + 4 * first,
+                min(coding.stage_width, width - first), factor, sign * f32s(steps)[stage],
+                coding.levels, shift, squared, linear, words + 4,
+            )  # fmt: skip
+            low, high = low + are_queries >> 1, high + are_queries >> 1
+            # A query's constant also moves the share to the signed range.
+            if _HAS_HALVES and kind >= INT8:
+                i32s(words)[0] = (low & 0xFFFF | high << 16) ^ are_queries * 0x80008000
+            else:
+                i32s(words)[0] = low + high ^ are_queries << 31
+            residual += rest * f32s(coding.residual_weights)[stage]
+            stage, first = stage + 1, first + coding.stage_width
+            words += 4 * coding.stage_words
+        f32s(residuals)[row] = residual
 
 
 @emitted(types.void, *[types.int64] * 6)

@@ -84,7 +84,7 @@ class PackedRows:
                 words = kept[0]
             else:
                 chosen = rows[block] if order is None else rows.take(order, axis=0)
-                words, order = self.coding.of_rows(chosen), None
+                words, order = self.coding.of_rows(chosen).words, None
             panels = address(self.panels) + 4 * self.n_words * block.start
             count = block.stop - block.start
             fill_panels(address(words), self.n_words, address(order), count, panels)
@@ -100,7 +100,7 @@ class PackedRows:
         if self._leads_are_words:
             return (leads,)
         is_short = frame.axes is not None or 4 * frame.width <= _SHORT_ROW_BYTES
-        return (leads, self.coding.of_points(frame.points(centred))) if is_short else (leads,)
+        return (leads, self.coding.of_points(frame.points(centred)).words) if is_short else (leads,)
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
         frame, rows, tree = self.plan.frame, self.rows, self.tree

@@ -29,7 +29,7 @@ PIECE = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
         refine sum_kind parameters screen_leaf settle sort_into
-        panels kind width n_words coding
+        panels kind width n_words
         n_stages stage_words shifts lowest_score
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth n_leads box_kind
@@ -39,10 +39,7 @@ PIECE = _record(
 
 #: How a piece's points are rounded to integers.
 CODING = _record(
-    integers="""
-        write_point kind width n_words stage_width stage_words
-        query_offset query_steps zeros residual_weights
-    """,
+    integers="kind width n_words stage_width stage_words query_offset residual_weights",
     reals="levels",
 )
 coding_at = record_at(CODING)
@@ -51,7 +48,7 @@ coding_at = record_at(CODING)
 CALL = _record(
     integers="""
         queries query_type byte_power byte_queries byte_stride are_bytes
-        points leads margins homes sequence
+        words residuals leads margins homes sequence
         ceilings groups query_groups
         k sums indices
         guesses gather capacity most_at_once max_refined

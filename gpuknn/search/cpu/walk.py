@@ -7,7 +7,7 @@ import numpy as np
 from .candidates import finish, guess_radius, narrow_to, proven_radius, settle
 from .fans import FAN, FAN_BYTES, FAN_LEVELS, next_lane, open_fan
 from .jit import helper, keep_small, kernel
-from .pack import PANEL_ROWS, write_point
+from .pack import PANEL_ROWS
 from .pointers import f32s, f64s, i32s, i64s, lowest_bit, prefetch
 from .ranking import FEW, NO_SCORE, bound_on_kth, clear_lowest, note_lowest, within_limit
 from .records import (
@@ -19,7 +19,6 @@ from .records import (
     STEP_BYTES,
     TILE_QUERIES,
     call_at,
-    coding_at,
     piece_at,
     scratch_at,
     state_at,
@@ -40,7 +39,7 @@ def _fetch_query(piece_address: int, call_address: int, number: int) -> None:
     prefetch(call.margins + 8 * number)
     prefetch(call.homes + 4 * number)
     prefetch(call.leads + 4 * number * piece.n_leads)
-    prefetch(call.points + 4 * number * piece.width)
+    prefetch(call.words + 4 * number * piece.n_words)
     prefetch(call.queries + number * piece.n_columns * call.query_type)
 
 
@@ -63,16 +62,12 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
     state.home = i32s(call.homes)[number] if piece.depth else 0
     for lead in range(piece.n_leads):
         f32s(address + STATE_BYTES)[lead] = f32s(call.leads)[number * piece.n_leads + lead]
-    point, words = call.points + 4 * number * piece.width, address + STATE_BYTES + 4 * piece.n_leads
-    if piece.kind < INT16:
-        for column in range(piece.width):
-            f32s(words)[column] = f32s(point)[column]
-    else:
-        coding = coding_at(piece.coding)
-        residual = write_point(
-            coding.write_point, piece.coding, point, coding.zeros, coding.query_steps, 1, words
-        )
-        state.residual = (math.sqrt(residual) + piece.residual) * piece.residual_gain
+    words = address + STATE_BYTES + 4 * piece.n_leads
+    for word in range(piece.n_words):
+        i32s(words)[word] = i32s(call.words)[number * piece.n_words + word]
+    if piece.kind >= INT16:
+        residual = math.sqrt(f32s(call.residuals)[number])
+        state.residual = (residual + piece.residual) * piece.residual_gain
     if call.guesses:
         clear_lowest(state.lowest)
         state.allowance = 3 * proven_radius(piece_address, address, np.float64(0))

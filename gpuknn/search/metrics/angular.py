@@ -39,14 +39,21 @@ class Cosine(Metric):
                 f"{1 / self._EXTREME:g}, so its cosine underflows float64. Scale the rows up."
             )
 
+    def factors(self, rows: Array) -> Array | None:
+        xp = namespace(rows)
+        if not rows.shape[0] or rows.shape[1] > self._FLOAT32_COLUMNS:
+            return None
+        with np.errstate(over="ignore"):
+            squares = xp.vecdot(rows, rows)
+        is_moderate = 1e-25 < float(xp.min(squares)) <= float(xp.max(squares)) < 1e25
+        return 1.0 / xp.sqrt(squares) if is_moderate else None
+
     def embed(self, rows: Array) -> Array:
         xp = namespace(rows)
-        if rows.dtype != xp.float64 and rows.shape[0] and rows.shape[1] <= self._FLOAT32_COLUMNS:
+        if rows.dtype != xp.float64:
             rows = xp.astype(rows, xp.float32, copy=False)
-            with np.errstate(over="ignore"):
-                squares = xp.vecdot(rows, rows)
-            if 1e-25 < float(xp.min(squares)) <= float(xp.max(squares)) < 1e25:
-                return rows * (1.0 / xp.sqrt(squares))[:, None]
+            if (factors := self.factors(rows)) is not None:
+                return rows * factors[:, None]
         units = xp.astype(ops.unflushed(rows), xp.float64)
         units *= 1.0 / xp.sqrt(ops.at_least(xp.vecdot(units, units), SMALLEST_SUM))[:, None]
         return units
@@ -84,6 +91,9 @@ class Correlation(Cosine):
 
     def check_rows(self, rows: Array, name: str, first_row: int) -> None:
         super().check_rows(rows - rows[:, :1], name, first_row)
+
+    def factors(self, rows: Array) -> None:
+        return None
 
     def embed(self, rows: Array) -> Array:
         return super().embed(_centred(widened(rows)))

@@ -110,6 +110,10 @@ class Metric:
         """The rows in the space where the screen measures. `reach` covers their rounding."""
         return rows
 
+    def factors(self, rows: Array) -> Array | None:
+        """If `embed` would only multiply each of these float32 rows by a factor, those factors."""
+        return None
+
     def reach(self, n_columns: int) -> Reach:
         raise NotImplementedError
 
