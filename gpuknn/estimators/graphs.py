@@ -50,15 +50,31 @@ def graph_of_neighbors(distances: Array, indices: Array, n_rows: int, mode: str)
     return _graph(values, to_numpy(indices).ravel(), np.arange(n_queries + 1) * k, n_rows)
 
 
-def _by_row(members: Members, n_rows: int) -> tuple[Array, Array]:
-    """The distances and indices in the order of the rows, after the padding."""
-    place = place_of(members.indices)
-    xp, bits = place.xp, members.indices.shape[1].bit_length()
+def _by_distance(members: Members, with_distances: bool) -> tuple[Array | None, Array]:
+    """The members' distances and indices, end to end."""
+    is_member = members.indices != NO_ROW
+    return members.distances[is_member] if with_distances else None, members.indices[is_member]
+
+
+def _by_row(members: Members, with_distances: bool, n_rows: int) -> tuple[Array | None, Array]:
+    """The same, with each query's in the order of the rows."""
+    place, (n_queries, places) = place_of(members.indices), members.indices.shape
+    xp, bits = place.xp, places.bit_length() if with_distances else 0
     # Sorting rows with their places attached is several times faster than `argsort`.
-    dtype = xp.int32 if n_rows << bits < 2**31 else xp.int64
-    keys = xp.astype(members.indices << bits | place.arange(members.indices.shape[1]), dtype)
-    keys = xp.astype(xp.sort(keys, axis=1, stable=False), xp.int64, copy=False)
-    return ops.take_in_rows(members.distances, keys & (2**bits - 1)), keys >> bits
+    dtype = xp.int32 if max(n_rows << bits, n_queries * places) < 2**31 else xp.int64
+    keys = xp.astype(members.indices, dtype, copy=True)
+    if with_distances:
+        keys <<= bits
+        keys |= xp.astype(place.arange(places), dtype)
+    keys = xp.sort(keys, axis=1, stable=False)
+    is_member, distances = keys >= 0, None
+    if with_distances:
+        cells = keys & (2**bits - 1)
+        cells += xp.astype(place.arange(n_queries) * places, dtype)[:, None]
+        cells = xp.astype(cells[is_member], xp.int64, copy=False)
+        distances = ops.take(xp.reshape(members.distances, (-1,)), cells)
+        keys >>= bits
+    return distances, xp.astype(keys[is_member], xp.int64, copy=False)
 
 
 def _visit_runs(
@@ -83,10 +99,12 @@ def _visit_runs(
                 f"This radius takes in about {expected:,} neighbours, more than the limit of "
                 f"{MAX_RESULTS:,} results. Ask in batches, or with a smaller radius."
             )
-        distances, indices = members[2:] if by_distance else _by_row(members, index.n_rows)
-        is_member = indices != NO_ROW
-        kept = distances[is_member] if with_distances else None
-        visit(_Runs(to_numpy(members.queries), counts, kept, indices[is_member]))
+        flat = (
+            _by_distance(members, with_distances)
+            if by_distance
+            else _by_row(members, with_distances, index.n_rows)
+        )
+        visit(_Runs(to_numpy(members.queries), counts, *flat))
 
     visit_within(index, queries, radii, flatten, threads=index.threads)
 

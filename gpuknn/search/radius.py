@@ -2,6 +2,7 @@
 
 `Index.nearest` already stops at a ceiling and pads the places that it cannot fill. So a pilot tells
 how many places most queries need, and those that fill theirs up are asked again with more.
+A neighbourhood is always handed over whole, even one that outgrows the memory budget.
 """
 
 import threading
@@ -15,7 +16,7 @@ from ..backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes,
 from ..backend.place import Array, place_of
 from ..backend.progress import progress
 from .index import Index
-from .matches import NO_ROW, Matches, without_rows
+from .matches import NO_ROW, Matches, no_matches, without_rows
 from .rows import row_length, take_rows
 
 _PILOT_QUERIES = 96
@@ -23,6 +24,7 @@ _FIRST_PLACES, _FEWEST_PLACES = 128, 32
 # Larger tables come fresh from the system each time, and its page faults are slow.
 _HOST_PLACES = 1_500_000
 _GROWTH = 4
+_MANY_QUERIES = 1024
 # A place's sum, row and distance, their copies, and a few arrays of the caller's.
 _BYTES_PER_PLACE = 160
 # Covers the rounding of a power and of its root.
@@ -51,7 +53,9 @@ class _Answer(NamedTuple):
         xp, chosen = index.place.xp, self.complete[part]
         counts = ops.take(self.counts, chosen)
         places = max(1, int(counts[-1])) if counts.shape[0] else 1
-        sums, indices = (ops.take(table[:, :places], chosen) for table in self.found)
+        sums, indices = (table[:, :places] for table in self.found)
+        if chosen.shape[0] != 1 or sums.shape[0] != 1:  # A lone one may be too large to copy.
+            sums, indices = ops.take(sums, chosen), ops.take(indices, chosen)
         # The slack may have let in a row just beyond the radius, which must become padding too.
         following = ops.take_in_rows(sums, ops.at_most(counts, places - 1)[:, None])[:, 0]
         if xp.any((following < xp.inf) & (counts < places)):
@@ -154,6 +158,10 @@ def _complete(
     while True:
         places = max(1, min(places, n_available))
         size = scratch_bytes() // (_BYTES_PER_PLACE * places + query_bytes)
+        if not size and places > _FIRST_PLACES and waiting.shape[0]:
+            for one in spans(waiting.shape[0], 1):
+                yield _gather(index, queries, waiting[one], ops.take(radii, waiting[one]))
+            return
         if not (index.place.is_cuda or index.streamed):
             size = min(size, max(_PILOT_QUERIES, _HOST_PLACES // places))
         filled_up = []
@@ -171,6 +179,34 @@ def _complete(
             return
 
 
+def _gather(index: Index, queries: Array | None, own: Array, radius: Array) -> _Answer:
+    """One neighbourhood that is too large to ask for at once, from a span of rows at a time."""
+    place, xp = index.place, index.place.xp
+    asked, sums, rows = _queries_at(index, queries, own), [], []
+    size = scratch_bytes() // (2 * _BYTES_PER_PLACE + 32 * row_length(index.rows))
+    for span in spans(index.n_rows, size):
+        ids = place.arange(span.start, span.stop)
+        ids = ids[ids != own] if queries is None else ids
+        if ids.shape[0]:
+            found, count = _ask(index.subset(ids), asked, place.arange(1), radius, ids.shape[0])
+            sums.append(xp.asarray(found.sums[0, : int(count[0])], copy=True))
+            rows.append(ops.take(ids, found.indices[0, : int(count[0])]))
+    padding = no_matches(place, 1, 1)
+    sums = xp.concat([*sums, padding.sums[0, :]])
+    rows = xp.concat([*rows, padding.indices[0, :]])
+    order = xp.argsort(sums, stable=True)[None, :]
+    sums = ops.take(sums, order)
+    counts = place.full(1, order.shape[1] - 1, xp.int64)
+    return _Answer(own, counts, Matches(sums, ops.take(rows, order)), place.arange(1))
+
+
+def _queries_at(index: Index, queries: Array | None, ids: Array) -> Array:
+    if queries is None:
+        return index.take(ids)
+    with place_of(queries).active():
+        return take_rows(queries, place_of(queries).put(ids))
+
+
 def _ask(
     index: Index, queries: Array | None, ids: Array, radii: Array, places: int
 ) -> tuple[Matches, Array]:
@@ -178,18 +214,21 @@ def _ask(
     with np.errstate(over="ignore"):
         ceilings = index.metric.to_sums(radii) * _SLACK
     with memory_share(0.5):
-        if queries is None:
-            found = index.nearest(index.take(ids), places + 1, ceilings=ceilings)
-            found = without_rows(found, ids)
-        else:
-            with place_of(queries).active():
-                asked = take_rows(queries, place_of(queries).put(ids))
-            found = index.nearest(asked, places, ceilings=ceilings)
-    # A binary search, on the distances that the caller will see.
-    xp, counts = index.place.xp, index.place.zeros(ids.shape[0], index.place.xp.int64)
-    for bit in reversed(range(places.bit_length())):
-        trial = ops.at_most(counts + 2**bit, places)
-        sums = ops.take_in_rows(found.sums, trial[:, None] - 1)[:, 0]
-        is_member = (index.metric.to_distances(sums) <= radii) & (sums < xp.inf)
-        counts = xp.where(is_member, trial, counts)
-    return found, counts
+        asked = _queries_at(index, queries, ids)
+        found = index.nearest(asked, places + (queries is None), ceilings=ceilings)
+        found = without_rows(found, ids) if queries is None else found
+    return found, _count_within(index, found.sums, radii)
+
+
+def _count_within(index: Index, sums: Array, radii: Array) -> Array:
+    """How many of each query's ascending `sums` give a distance within its radius."""
+    place, (n_queries, places) = index.place, sums.shape
+    xp, counts = place.xp, place.zeros(n_queries, place.xp.int64)
+    # A search by digits. With few queries the time goes to the rounds, so they try more places.
+    bits = 4 if n_queries < _MANY_QUERIES else 1
+    for shift in reversed(range(0, places.bit_length(), bits)):
+        trials = counts[:, None] + (place.arange(1, 2**bits) << shift)
+        tried = ops.take_in_rows(sums, ops.at_most(trials, places) - 1)
+        is_member = (index.metric.to_distances(tried) <= radii[:, None]) & (tried < xp.inf)
+        counts += xp.sum(xp.astype(is_member & (trials <= places), xp.int64), axis=1) << shift
+    return counts

@@ -1,10 +1,13 @@
 """All rows within a radius, against the full table of distances."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
+from gpuknn.search import radius
 from gpuknn.search.index import Index
 from gpuknn.search.metrics import Minkowski
 from gpuknn.search.radius import map_within, within
@@ -52,3 +55,29 @@ def test_map_within_joins_answers_in_query_order(rng, n_rows, n_queries):
     queries = None if n_queries is None else rng.normal(size=(n_queries, 2))
     (counts,) = map_within(Index.build(X, Minkowski()), queries, 1, lambda some: (some.counts,))
     assert counts.tolist() == [len(rows) for _, rows in expected_members(X, queries, 1)]
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_neighbourhood_beyond_the_budget_is_gathered_in_spans(lib, rng, monkeypatch, is_own):
+    monkeypatch.setattr(radius, "_BYTES_PER_PLACE", 4000)
+    X = rng.integers(0, 9, (400, 2)).astype(float)
+    queries = None if is_own else X[:3] + 0.5
+    radii = np.full(400 if is_own else 3, 0.5)
+    radii[:3] = 6, np.inf, 8
+    with gpuknn.config_context(max_memory="1MB"):
+        index = Index.build(lib(X), Minkowski())
+        found = members_by_query(index, None if is_own else lib(queries), index.place.put(radii))
+    assert found == expected_members(X, queries, radii)
+
+
+def test_a_huge_neighbourhood_takes_a_few_numbers_for_each_member(rng):
+    X = rng.random((200_000, 2))
+    with gpuknn.config_context(engine="tuned", device="cpu", max_memory="2MB"):
+        model = gpuknn.RadiusNeighborsClassifier(2.0).fit(X, np.arange(len(X)) % 4 == 0)
+        model.predict(X[:1])
+        tracemalloc.start()
+        shares = model.predict_proba(X[:1])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert shares.tolist() == [[0.75, 0.25]]
+    assert peak < 2e6 + 56 * len(X)
