@@ -65,6 +65,13 @@ class Frame:
         stretch = (1 + self.error * to_euclidean) * self._summing
         return Bound(self.scale * reach.gain * stretch, reach.floor, reach.root)
 
+    @cached_property
+    def looseness(self) -> float:
+        """A guess at the factor by which rounding makes `bound` overstate a distance."""
+        n_columns = self.centre.shape[0]
+        least = self.metric.grasp(n_columns) or self.metric.reach(n_columns)
+        return self.bound.gain / (self.scale * least.gain) * self._summing * (1 + 2.0**-14)
+
     def moved_to(self, place: Place) -> "Frame":
         arrays = {name: getattr(self, name) for name in ("centre", "axes", "lead_axes")}
         return replace(self, **{name: place.put(a) for name, a in arrays.items() if a is not None})

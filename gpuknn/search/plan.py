@@ -34,10 +34,13 @@ _PAIRS_IN_A_TILE = 40
 
 _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
 _PACK_NS = 1.2  # a column of a point
+_CENTRE_NS = 0.8  # a column of a row that is about to be projected
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the time of a search without pruning that may go to planning, on one thread.
-_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.024
+_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.05
+# Further axes gain ever less, so beyond this time their share falls as its square root.
+_LONG_SEARCH_NS = 0.3e9
 # If even the smallest sample would take this share, a forecast seldom gains what it costs.
 _MOST_PLANNING = 0.15
 
@@ -157,6 +160,7 @@ class _Planner:
     def _axes(self) -> Array | None:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
         job, n_columns = self.job, self.job.n_columns
+        budget_ns = _AXES_SHARE * min(self.least_ns, math.sqrt(self.least_ns * _LONG_SEARCH_NS))
 
         def n_sampled(count: int) -> int:
             return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
@@ -164,7 +168,7 @@ class _Planner:
         def is_worth_finding(count: int) -> bool:
             cost = n_columns * (n_sampled(count) * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
-            return can_help and cost < _AXES_SHARE * self.least_ns
+            return can_help and cost < budget_ns
 
         count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
         if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):
@@ -236,7 +240,8 @@ class _Planner:
     def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
         job, engine = self.job, self.engine
         projected = (0 if screen.axes is None else screen.width) + (16 if leaf_rows else 0)
-        each_point = screen.width * _PACK_NS + projected * job.n_columns * _PRODUCT_NS
+        projecting = job.n_columns * (_CENTRE_NS + projected * _PRODUCT_NS) if projected else 0
+        each_point = screen.width * _PACK_NS + projecting
         stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
         n_stages = 1 + sum(min(1.0, _PAIRS_IN_A_TILE * share / visited) for share in screen.passing)
         pair = n_stages * stage + (engine.pair_ns / 2 if leaf_rows else 0)

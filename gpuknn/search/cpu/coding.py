@@ -103,5 +103,7 @@ class Coding:
             "lowest_score": -(2**16) if self.kind >= INT8 and ISA.int8_pairs else -(2**31),
             "steps": self.plan.steps,
             "residual": largest + 2 * residual_margin(width, self._levels),
+            # The errors of the columns mostly cancel; this is five standard deviations of the rest.
+            "usual_error": 2 * (math.sqrt(width) if self._norm == 1 else 1),
             "residual_gain": math.sqrt(width) if self._norm == 1 else 1.0,
         }

@@ -94,7 +94,7 @@ def _by_home(homes: Array, depth: int, threads: int) -> Array:
 def _is_faithful(packed: PackedRows) -> bool:
     """Whether scores order the rows as their sums do, but for rounding."""
     frame, root = packed.plan.frame, 0.5 if packed.box_kind == records.SQUARES else 1
-    return packed.kind < records.INT16 and frame.axes is None and frame.bound.root == root
+    return frame.axes is None and frame.bound.root == root
 
 
 def launch(

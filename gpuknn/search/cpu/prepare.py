@@ -32,7 +32,7 @@ if ISA.int8_quads:
 if ISA.int8_pairs:
     # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a share holds up to 2^16,
     # which is a distance of 512 if the halves are equal, and they seldom are.
-    INTEGERS[replace(_BYTES, name="int8 pairs", levels=90, longest=440)] = (2, records.INT8)
+    INTEGERS[replace(_BYTES, name="int8 pairs", levels=90, longest=400)] = (2, records.INT8)
 if ISA.int8_quads or ISA.int8_pairs:
     INTEGERS[replace(_BYTES, name="int8 maxima", column_ns=_WORD_NS / 3)] = (1, records.INT8_MAXIMA)
 if ISA.int16_pairs:
@@ -119,5 +119,5 @@ class PackedRows:
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
             depth=self.depth, n_leads=self.n_leads,
-            box_kind=self.box_kind, **frame.bound._asdict(),
+            box_kind=self.box_kind, looseness=frame.looseness, **frame.bound._asdict(),
         )  # fmt: skip

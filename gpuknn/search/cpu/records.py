@@ -34,7 +34,7 @@ PIECE = _record(
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth n_leads box_kind
     """,
-    reals="gain floor root steps residual residual_gain",
+    reals="gain floor root steps residual residual_gain usual_error looseness",
 )
 
 #: How a piece's points are rounded to integers.
