@@ -14,13 +14,23 @@ from ..backend.place import Array, place_of
 from ..backend.progress import progress
 from . import tree
 from .copies import has_copies
+from .direct import tile_sums
 from .duplicates import runs_of_copies
 from .engine import Plan
 from .frame import fit_frame
 from .index import Index
+from .metrics import Hamming, Mixed
 from .portable import PortableEngine, PortablePiece
 from .rows import stored
-from .scan import DirectScan, Population, ScreenedScan, find_hollow, queries_to_keep
+from .scan import (
+    DirectScan,
+    Population,
+    ScreenedScan,
+    TileSums,
+    direct_queries_to_keep,
+    find_hollow,
+    queries_to_keep,
+)
 
 Scan = DirectScan | ScreenedScan
 
@@ -30,7 +40,7 @@ _SAMPLE_ROWS = 512
 # The share of a thread's scratch space that its scans get; the rest holds their answers.
 _BLOCK_SHARE = 0.7
 # Queries in a block: few where they should lie close together, more where products dominate.
-_PRUNED_QUERIES, _HOST_QUERIES, _DEVICE_QUERIES = 192, 512, 4096
+_DIRECT_QUERIES, _PRUNED_QUERIES, _HOST_QUERIES, _DEVICE_QUERIES = 64, 192, 512, 4096
 
 
 class Census:
@@ -40,7 +50,7 @@ class Census:
         self.metric, self.place, self.threads = index.metric, index.place, index.threads
         self.population = Population(index.rows, codes, n_classes)
         self.piece: PortablePiece | None = None  # the screened rows, unless they are streamed
-        self._streamed = index.streamed
+        self.tile_sums, self._streamed = _tile_sums_for(index), index.streamed
         self._plan: Plan | None = None
         self._parts: list[Callable[[Array], Scan]] = []
         sample = index.take(ops.scattered_order(self.place, index.n_rows, _SAMPLE_ROWS))
@@ -73,19 +83,27 @@ class Census:
 
     def _prepare(self, population: Population) -> list[Callable[[Array], Scan]]:
         if self._plan is None:
-            return [partial(DirectScan, population, self.metric)]
+            return [partial(DirectScan, population, self.metric, self.tile_sums)]
         parts: list[Callable[[Array], Scan]] = []
         is_hollow = find_hollow(self.metric, population.rows)
         if self.place.xp.any(is_hollow):
-            parts.append(
-                partial(DirectScan, population.take(ops.flatnonzero(is_hollow)), self.metric)
-            )
+            hollow = population.take(ops.flatnonzero(is_hollow))
+            parts.append(partial(DirectScan, hollow, self.metric, self.tile_sums))
             population = population.take(ops.flatnonzero(~is_hollow))
         if population.rows.shape[0]:
             piece = PortablePiece(population.rows, self._plan, self.threads)
             parts.append(partial(ScreenedScan, population, piece))
             self.piece = None if self._streamed else piece
         return parts
+
+
+def _tile_sums_for(index: Index) -> TileSums:
+    """The CPU kernel, once the index's searches have loaded it."""
+    if isinstance(index.metric, Mixed | Hamming) and index.engine_name == "tuned":
+        from .cpu.mixed import mixed_tile_sums
+
+        return mixed_tile_sums
+    return tile_sums
 
 
 def _distinct(population: Population) -> Population:
@@ -139,13 +157,21 @@ def survey(
     `queries` holds one or more rows, in stored form and in `index.place`.
     """
     place, (n_queries, n_columns), census = index.place, queries.shape, _prepared.get(index)
-    if census is None or census.population.codes is not codes:
+    is_current = census and census.tile_sums is _tile_sums_for(index)
+    if census is None or census.population.codes is not codes or not is_current:
         census = Census(index, codes, n_classes)
         place.wait()  # The next call may come on another CUDA stream.
         _prepared[index] = census
     order, piece, n_leaves = place.arange(n_queries), census.piece, 0
     height = _DEVICE_QUERIES if place.is_cuda else _HOST_QUERIES
-    if piece is not None and piece.splits is None:
+    if piece is None and not index.streamed:
+        # Short blocks keep their sums for the second question, and fill the threads.
+        with memory_share(_BLOCK_SHARE / index.threads):
+            n_kept = direct_queries_to_keep(index.n_rows) - 1
+        height = min(
+            height if place.is_cuda else _DIRECT_QUERIES, n_kept if n_kept >= 8 else height
+        )
+    elif piece is not None and piece.splits is None:
         with memory_share(_BLOCK_SHARE / index.threads):
             n_kept = queries_to_keep(piece) - 1
         # One product in place of two is worth shorter blocks.

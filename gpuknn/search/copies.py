@@ -11,7 +11,7 @@ _SAMPLE_ROWS = 512
 
 def has_copies(index: Index, many: float) -> bool:
     """Whether a typical row seems to have more than `many` copies."""
-    if is_sparse(index.rows) or index.metric.allows_gaps:
+    if is_sparse(index.rows):
         return False
     sample = index.take(ops.scattered_order(index.place, index.n_rows, _SAMPLE_ROWS))
     return typical_copies(sample, index.n_rows) > many

@@ -16,7 +16,7 @@ a row within the sum, runs the same steps backwards:
 Pairs between the two bounds get their exact sum.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,11 +25,13 @@ from ..backend import ops
 from ..backend.blocks import block_rows, memory_share, raise_if_stopped, scratch_bytes, spans
 from ..backend.place import Array, place_of
 from .bound import product_error
-from .direct import pair_sums, tile_sums
+from .direct import pair_sums
 from .engine import Batch
 from .frame import LARGEST_COORDINATE
 from .metrics import Metric
 from .portable import BlockSearch, PortablePiece, combine
+
+TileSums = Callable[[Metric, Array, Array], Array]
 
 # Covers the rounding of a power and of its root.
 _SLACK = 1 + 2.0**-32
@@ -89,31 +91,48 @@ def queries_to_keep(piece: PortablePiece) -> int:
     return scratch_bytes() // (2 * (8 if piece.frame.precise else 4) * piece.order.shape[0])
 
 
+def direct_queries_to_keep(n_rows: int) -> int:
+    """`queries_to_keep` for a `DirectScan`."""
+    return scratch_bytes() // (2 * 8 * n_rows)
+
+
 class DirectScan:
     """Computes every sum, for the metrics and rows that have no bound from both sides."""
 
-    def __init__(self, population: Population, metric: Metric, queries: Array) -> None:
-        self.population, self.metric, self.queries = population, metric, queries
+    def __init__(
+        self, population: Population, metric: Metric, measure: TileSums, queries: Array
+    ) -> None:
+        self.population, self.metric, self.measure, self.queries = (
+            population,
+            metric,
+            measure,
+            queries,
+        )
         self.place = place_of(queries)
+        self.kept_tiles: list[tuple[int, Array]] = []
 
     def _tiles(self) -> Iterator[tuple[int, Array]]:
         rows, n_queries = self.population.rows, self.queries.shape[0]
         width = max(block_rows(self.place, 16 * n_queries), self.population.n_classes)
         for span in spans(rows.shape[0], min(width, scratch_bytes() // (128 * n_queries))):
-            with memory_share(0.5):
-                sums = tile_sums(self.metric, self.queries, rows[span, :])
+            raise_if_stopped()
+            with memory_share(0.25):
+                sums = self.measure(self.metric, self.queries, rows[span, :])
             yield span.start, sums
 
     def farthest(self, known: Array) -> Array:
         """Each query's largest sum, or the one that is `known` if that is larger."""
-        for _, sums in self._tiles():
+        keeps_tiles = self.queries.shape[0] <= direct_queries_to_keep(self.population.rows.shape[0])
+        for first, sums in self._tiles():
             known = self.place.xp.maximum(known, self.place.xp.max(sums, axis=1))
+            if keeps_tiles:
+                self.kept_tiles.append((first, sums))
         return known
 
     def counts(self, radii: Array) -> Array:
         """The rows of each class at a distance of at most each query's radius."""
         total: Array = 0
-        for first, sums in self._tiles():
+        for first, sums in self.kept_tiles or self._tiles():
             found = ops.flatnonzero(self.metric.to_distances(sums) <= radii[:, None])
             height, width = sums.shape
             total += self.population.count_pairs(found // width, first + found % width, height)

@@ -59,6 +59,7 @@ def _draw_measure(rng, names, n_columns, any_power):
         params = {"V": weights}
     elif name == "mahalanobis":
         factor = rng.normal(size=(n_columns, rng.integers(1, 2 * n_columns + 1)))
+        factor[rng.random(n_columns) < 0.1] = 0
         params = {"VI": factor @ factor.T}
     elif name in MIXED and rng.random() < 0.5:
         params = {"categorical": np.flatnonzero(rng.random(n_columns) < 0.4).tolist()}

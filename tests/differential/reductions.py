@@ -1,10 +1,18 @@
 """The reducers, the chains, and the classifiers that keep less than their training set."""
 
+from dataclasses import astuple
+from unittest import mock
+
 import numpy as np
 
 import gpuknn
+from gpuknn.reduction import auto_alpha, quantization
+from gpuknn.reduction.classes import Classes
+from gpuknn.reduction.sampling import sample
+from gpuknn.shrinking import trials
+from tests import reference
 from tests.differential.votes import WEIGHTS, assert_votes
-from tests.methods.literal import chain, template_reduction
+from tests.methods.literal import chain, dudani, template_reduction, templates
 from tests.reduction import literal
 
 
@@ -87,6 +95,57 @@ def twknn(case):
     rows = template_reduction(case.X, case.y, alpha, measure=case.measure)
     case.assert_equal(model.sample_indices_, rows)
     _assert_knn_on(case, model, case.X[rows], case.y[rows], k, "dudani")
+
+
+def _literal_alpha(case, k, multiclass, seed, tolerance):
+    X, y = case.X, case.y
+    codes = np.array([list(dict.fromkeys(y)).index(label) for label in y])
+    held = sample(Classes(codes, codes.max() + 1), 0.2, True, np.random.default_rng(seed))
+    rest, labels, allowed = X[~held], y[~held], int(tolerance * held.sum())
+    measure = case.measure.learn(rest, labels) if case.measure.knows_labels else case.measure
+
+    def n_right(rows):
+        found = zip(*measure.knn(rest[rows], X[held], min(k, len(rows))), y[held], strict=True)
+        return sum(reference.vote(labels[rows][at], dudani(near)) == own for near, at, own in found)
+
+    for alpha in auto_alpha.ALPHAS if allowed else ():
+        kept = templates(rest, labels, alpha, multiclass, measure)
+        if kept and n_right(kept) >= n_right(np.arange(len(rest))) - allowed:
+            return alpha
+    return np.inf
+
+
+def choice_of_alpha(case):
+    k, multiclass, seed = case.count(9), case.pick("pairwise", "rest"), case.count(1000)
+    with mock.patch.object(auto_alpha, "TOLERANCE", 0.3):  # so that a few rows can tell
+        model = case.fit(gpuknn.TWKNNClassifier(k, multiclass=multiclass, random_state=seed))
+    assert model.alpha_ == _literal_alpha(case, k, multiclass, seed, 0.3)
+
+
+def shrunk(case):
+    """The model is the same however it is computed, and is plain kNN on its prototypes."""
+    budget = len(set(case.y)) + case.count(5) - 1
+    goal = case.pick({"keep": budget}, {"keep": budget, "real_rows": True}, {"max_loss": 0.2})
+    X = case.give(case.X) if case.form in ("list", "frame") else case.X  # These change the dtype.
+    with (
+        mock.patch.object(trials, "_ENOUGH_JUDGED", 1),
+        mock.patch.object(quantization, "N_STEPS", 3),
+    ):
+        model = case.fit(gpuknn.ShrunkClassifier(random_state=0, **goal))
+        with gpuknn.config_context(engine="auto", max_memory="1GB"):
+            plain = gpuknn.shrink(X, case.y, random_state=0, **goal, **case.measure.options())
+    np.testing.assert_equal(astuple(model.curve_), astuple(plain.curve_))
+    case.assert_equal(model.prototypes_, plain.prototypes_)
+    labels, rows = plain.prototype_labels_, plain.sample_indices_
+    assert set(labels) == set(case.y)
+    assert len(labels) <= goal.get("keep", case.n_rows)
+    assert rows is None or np.array_equal(labels, case.y[rows])
+    points = plain.prototypes_ if rows is None else case.X[rows]
+    weigh = WEIGHTS[model.weights_]
+    if model.weights_ == "softmax":
+        weigh = lambda near: np.exp((near[0] - near) / model.temperature_)  # noqa: E731
+    found = zip(*case.measure.knn(points, case.queries, model.n_neighbors_), strict=True)
+    assert_votes(case, model, case.queries, [(labels[at], weigh(near)) for near, at in found])
 
 
 def sampled(case):

@@ -10,7 +10,7 @@ import gpuknn
 from gpuknn.reduction import among, condensing, multiedit
 from gpuknn.search import by_class, pieces, radius
 from tests.conftest import LIBRARIES
-from tests.differential import reductions, searches, votes
+from tests.differential import reductions, searches, shards, votes
 from tests.differential.case import Case, pick
 from tests.search.cases import check_case, random_plan
 
@@ -33,6 +33,10 @@ CHECKS = [
     (reductions.reduced_classifier, 1, 30, ("sparse",)),
     (reductions.chains, 2, 50, ("sparse",)),
     (reductions.twknn, 1, 40, ("sparse",)),
+    (reductions.choice_of_alpha, 1, 40, ("sparse",)),
+    (reductions.shrunk, 1, 40, ()),
+    (searches.thinned, 2, 12, ()),
+    (shards.shards, 1, 40, ()),
     (reductions.sampled, 2, 100, ("sparse",)),
     (reductions.minimum_distance, 2, 40, ()),
 ]

@@ -1,11 +1,16 @@
 """The searches themselves, and the regressors."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
 import gpuknn
+from gpuknn.backend.place import to_numpy
+from gpuknn.estimators.functions import index_of
+from gpuknn.search.building import checked_queries
 from tests.differential.votes import WEIGHTS, edge_radius, members_within
+from tests.measures import MIXED
 
 
 def neighbors(case):
@@ -24,6 +29,31 @@ def neighbors(case):
     assert all(len(set(each)) == k for each in case.lib.back(rows))
     case.assert_close(found.distances, distances)
     case.assert_close(found.distances, np.take_along_axis(table, case.lib.back(rows), axis=1))
+
+
+def thinned(case):
+    """Thousands of copies of the case's rows, as many queries, and perhaps a group left out."""
+    rng, k, table = case.rng, case.count(20), case.measure.sums(case.X, case.queries)
+    kinds = rng.integers(0, case.n_rows, rng.integers(2048, 2600))
+    asked = rng.integers(0, len(case.queries), case.pick(60, 60, 1100))
+    X, y, groups = case.X[kinds], case.y[kinds], case.pick(None, rng.integers(0, 3, len(kinds)))
+    if case.measure.name in MIXED:  # The copies have deviations and shares of their own.
+        case.options["metric"] = case.measure.name.replace("hvdm", "heom")
+        table = (
+            replace(case.measure, name=case.options["metric"])
+            .learn(X, y)
+            .sums(case.X, case.queries)
+        )
+    index = index_of(case.give(X), **case.options)
+    limits, table = {}, table[:, kinds]
+    if groups is not None:
+        own = rng.integers(0, 3, len(case.queries))
+        table[own[:, None] == groups] = np.inf
+        limits = {"groups": index.place.put(groups), "query_groups": index.place.put(own[asked])}
+    found = index.nearest(checked_queries(index, case.give(case.queries[asked])), k, **limits)
+    rows = np.argsort(table, axis=1, kind="stable")[:, :k]
+    np.testing.assert_array_equal(to_numpy(found.indices), rows[asked])
+    np.testing.assert_array_equal(to_numpy(found.sums), np.take_along_axis(table, rows, 1)[asked])
 
 
 def graph(case):

@@ -7,7 +7,3 @@ from tests.differential.runner import run_case
 def test_a_hundred_cases_agree_with_direct_float64(first):
     for seed in range(first, first + 100):
         run_case(seed)
-
-
-def test_fcnn_takes_no_row_at_cosine_distance_zero_for_a_copy():
-    assert run_case(12795) == "reducer"

@@ -61,7 +61,7 @@ def chain(table, y, row, rivals, measure=EUCLIDEAN):
     return rows, steps
 
 
-def template_reduction(X, y, alpha, multiclass="pairwise", measure=EUCLIDEAN):
+def templates(X, y, alpha, multiclass, measure):
     """The paper's form, which tests every even step of every chain."""
     table, kept = measure.sums(X, X), []
     for label in set(y):
@@ -79,7 +79,11 @@ def template_reduction(X, y, alpha, multiclass="pairwise", measure=EUCLIDEAN):
                 }
             )
         kept += set(own) - (set.intersection(*drops) if drops else set())
-    return with_every_class(X, y, kept, measure)
+    return sorted(kept)
+
+
+def template_reduction(X, y, alpha, multiclass="pairwise", measure=EUCLIDEAN):
+    return with_every_class(X, y, templates(X, y, alpha, multiclass, measure), measure)
 
 
 def dudani_votes(X, y, queries, k):

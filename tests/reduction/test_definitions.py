@@ -9,6 +9,7 @@ import pytest
 import gpuknn
 from gpuknn.reduction import among, condensing, multiedit
 from tests import reference
+from tests.measures import Measure
 from tests.reduction import literal
 
 METHODS = {
@@ -142,6 +143,12 @@ def test_no_part_of_the_rows_is_copied_beyond_the_budget(model):
     finally:
         tracemalloc.stop()
     assert np.array_equal(frugal, roomy)
+
+
+def test_fcnn_takes_no_row_at_cosine_distance_zero_for_a_copy():
+    X, y = 1e8 + np.array([[0, 1], [3, 2], [4, 5], [0, 1], [4, 1]]), np.array([0, 1, 1, 1, 1])
+    found = gpuknn.FastCondensedNearestNeighbor(metric="cosine").fit(X, y).sample_indices_
+    assert found.tolist() == literal.fcnn(X, y, Measure("cosine"))
 
 
 def test_a_tied_vote_goes_to_the_nearest_class():

@@ -5,24 +5,25 @@ import pytest
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
+from gpuknn.estimators.functions import index_of
 from gpuknn.search import scan
 from gpuknn.search.census import survey
-from gpuknn.search.index import Index
-from gpuknn.search.metrics import make_metric
 from gpuknn.search.rows import stored
-from tests import reference
+from tests.measures import Measure
 
 
 def check(X, queries, metric="euclidean", p=2, n_classes=3, lib=np.asarray, given=None):
     """Each radius is exactly some row's distance, or the float just below it."""
     rng, n_queries = np.random.default_rng(1), len(queries)
     codes = rng.integers(0, n_classes, len(X))
-    table = reference.root(reference.sums(X, queries, metric, p), metric, p)
+    measure = metric if isinstance(metric, Measure) else Measure(metric, p)
+    table = measure.distances(X, queries)
     radii = table[np.arange(n_queries), rng.integers(0, len(X), n_queries)]
     radii[::3] = np.nextafter(radii[::3], 0)
-    if p != 2:
+    if not measure.has_exact_bits:
         radii *= 1 + 1e-9  # Powers agree to 12 digits only.
-    index = Index.build(lib(X) if given is None else given, make_metric(metric, p))
+    index = index_of(lib(X) if given is None else given, y=measure.y, **measure.options())
+    queries = index.check_queries(queries)
     place, xp = index.place, index.place.xp
 
     def ask(block, ids):
@@ -30,7 +31,9 @@ def check(X, queries, metric="euclidean", p=2, n_classes=3, lib=np.asarray, give
         return xp.concat([farthest[:, None], xp.astype(counts, xp.float64)], axis=1)
 
     found = to_numpy(survey(index, place.put(codes), n_classes, stored(queries, place), ask))
-    np.testing.assert_allclose(found[:, 0], table.max(axis=1), rtol=0 if p == 2 else 1e-12)
+    np.testing.assert_allclose(
+        found[:, 0], table.max(axis=1), rtol=1e-12 * (not measure.has_exact_bits)
+    )
     counts = [np.bincount(codes[inside], minlength=n_classes) for inside in table <= radii[:, None]]
     np.testing.assert_array_equal(found[:, 1:], counts)
 
@@ -64,6 +67,41 @@ HAZARDS = {
 def test_hazards(rng, hazard, metric, n_columns):
     rows = HAZARDS[hazard](rng.normal(size=(1500, n_columns)))
     check(rows[:1450], rows[1430:], metric)
+
+
+def mapped_metrics(rng, n_columns):
+    factor, weights = rng.normal(size=(n_columns, 2 * n_columns)), 10 ** rng.normal(size=n_columns)
+    factor[0] = 0  # as for a constant column
+    return [
+        Measure("seuclidean", params={"V": weights}),
+        Measure("minkowski", 1, {"w": weights}),
+        Measure("mahalanobis", params={"VI": factor @ factor.T}),
+    ]
+
+
+@pytest.mark.parametrize("hazard", HAZARDS)
+@pytest.mark.parametrize("n_columns", [3, 14])
+def test_metrics_with_a_linear_map_are_screened(rng, hazard, n_columns, monkeypatch):
+    monkeypatch.delattr(scan.DirectScan, "farthest")
+    rows = HAZARDS[hazard](rng.normal(size=(450, n_columns)))
+    for measure in mapped_metrics(rng, n_columns):
+        check(rows[:430], rows[420:], measure)
+
+
+def test_haversine_is_screened(rng, monkeypatch):
+    monkeypatch.delattr(scan.DirectScan, "farthest")
+    rows = rng.uniform(-1.5, 1.5, (900, 2)) * 10.0 ** rng.integers(-6, 1, (900, 1))
+    check(rows[:880], rows[870:], Measure("haversine"))
+
+
+@pytest.mark.parametrize("name", ["gower", "heom", "hvdm", "hamming"])
+def test_metrics_that_go_column_by_column(engine, rng, name):
+    rows = np.c_[rng.integers(0, 4, 220), rng.normal(size=(220, 18)).round(1)]
+    if name != "hamming":
+        rows[rng.random(rows.shape) < 0.1] = np.nan
+    params = {} if name == "hamming" else {"categorical": [0]}
+    measure = Measure(name, params=params).learn(rows[:200], rng.integers(0, 3, 200))
+    check(rows[:200], rows[190:], measure)
 
 
 @pytest.mark.parametrize(

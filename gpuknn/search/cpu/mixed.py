@@ -157,13 +157,47 @@ def _search(
                 )
 
 
+@kernel
+def _fill_table(how: _Sums, queries: Array, table: Array, row: Array, totals: Array) -> None:
+    n_columns = queries.shape[1]
+    for number in range(how.n_rows):
+        source = how.rows + number * n_columns * how.row_type
+        widen(how.row_type, source, n_columns, np.int64(row.ctypes.data))
+        for q in range(len(queries)):
+            table[q, number] = _exact_sum(how, queries[q], row, totals)
+
+
+def _as_mixed(metric: Mixed | Hamming, n_columns: int) -> Mixed:
+    return Mixed("gower", scales=np.zeros(n_columns)) if isinstance(metric, Hamming) else metric
+
+
+def _describe_sums(metric: Mixed, rows: Array) -> _Sums:
+    profiled = {at: each for at, each in enumerate(metric.profiles) if each is not None}
+    tables = list(profiled.values()) or [Profiles(np.empty((0, 0)), np.empty(0))]
+    firsts = np.full(rows.shape[1], -1)
+    firsts[list(profiled)] = np.cumsum([0, *(len(each.sizes) for each in profiled.values())])[:-1]
+    joined = map(np.concat, zip(*tables, strict=True))
+    where = address(rows), rows.itemsize, rows.shape[0]
+    return _Sums(metric.name == "gower", *where, np.array(metric.scales), firsts, *joined)
+
+
+def mixed_tile_sums(metric: Any, queries: Array, rows: Array) -> Array:
+    """`direct.tile_sums` for a mixed metric or Hamming's, and rows in stored form."""
+    n_columns, table = rows.shape[1], np.empty((len(queries), len(rows)))
+    how, asked = (
+        _describe_sums(_as_mixed(metric, n_columns), rows),
+        np.array(queries, np.float64, order="C"),
+    )
+    _fill_table(how, asked, table, np.empty(n_columns + LANES), np.zeros((2, LANES)))
+    return table
+
+
 class MixedPiece(ScanPiece):
     """Rows packed column by column, in panels."""
 
     def __init__(self, rows: Array, metric: Mixed | Hamming, threads: int) -> None:
         n_rows, n_columns = rows.shape
-        if isinstance(metric, Hamming):
-            metric = Mixed("gower", scales=np.zeros(n_columns))
+        metric = _as_mixed(metric, n_columns)
         self.rows, self.threads = rows, threads
         self.profiled = {at: each for at, each in enumerate(metric.profiles) if each is not None}
         self.plain = np.array([at for at in range(n_columns) if at not in self.profiled], np.int64)
@@ -172,19 +206,9 @@ class MixedPiece(ScanPiece):
         # Sorting puts gaps last, so this is a typical value of each column that has any.
         middles = (~np.isnan(sample)).sum(axis=0, keepdims=True) // 2
         self.centre = np.nan_to_num(np.take_along_axis(np.sort(sample, axis=0), middles, axis=0))
-        self.how = self._describe_sums(metric)
+        self.how = _describe_sums(metric, rows)
         self.screen = self._pack(gap_term=0 if self.how.is_gower else 1)
         self.steps_per_query = self.screen.panels.size
-
-    def _describe_sums(self, metric: Mixed) -> _Sums:
-        rows, tables = self.rows, list(self.profiled.values())
-        firsts = np.full(rows.shape[1], -1)
-        firsts[list(self.profiled)] = np.cumsum([0, *(len(each.sizes) for each in tables)])[:-1]
-        joined = map(
-            np.concat, zip(*tables or [Profiles(np.empty((0, 0)), np.empty(0))], strict=True)
-        )
-        where = address(rows), rows.itemsize, rows.shape[0]
-        return _Sums(metric.name == "gower", *where, np.array(metric.scales), firsts, *joined)
 
     def _pack(self, gap_term: int) -> _Screen:
         n_panels, width = math.ceil(len(self.rows) / _PANEL_ROWS), self._points(self.rows[:1]).size

@@ -145,3 +145,6 @@ class Haversine(Metric):
     def reach(self, n_columns: int) -> Reach:
         # The chord between two points of the unit sphere is 2 * sqrt(sum).
         return Reach(2.0, SMALLEST_SUM, 0.5).loosened(2.0**-44, 1.0)
+
+    def grasp(self, n_columns: int) -> Reach:
+        return Reach(2.0, SMALLEST_SUM, 0.5).tightened(2.0**-44, 1.0)

@@ -9,6 +9,8 @@ LANES = 16
 LARGEST_SUM = 1e300
 # What a sum can lose to underflow, with room to spare.
 SMALLEST_SUM = 1e-300
+# The part of a gain that pays for a shift of the embeddings.
+_SHARE = 2.0**-16
 
 
 def ordered_sum(terms: Array) -> Array:
@@ -52,10 +54,14 @@ class Reach:
 
         One of the two rows must be at most `extent` long, which bounds the other's length too.
         """
-        share = 2.0**-16
-        shift = 4 * error * extent / (share * self.gain)
-        gain = self.gain * (1 + 4 * error + share)
+        shift = 4 * error * extent / (_SHARE * self.gain)
+        gain = self.gain * (1 + 4 * error + _SHARE)
         return Reach(gain, self.floor + shift ** (1 / self.root), self.root)
+
+    def tightened(self, error: float, extent: float) -> "Reach":
+        """`loosened` for a `Metric.grasp`. Above the floor, `_SHARE` covers the shift."""
+        gain = self.gain * (1 - _SHARE) / (1 + 4 * error)
+        return Reach(gain, self.loosened(error, extent).floor, self.root)
 
 
 class Metric:

@@ -83,10 +83,15 @@ class _Mapped(Metric):
     def largest_value(self, n_columns: int) -> float:
         return self.base.largest_value(n_columns) / max(1.0, self._gain())
 
-    def reach(self, n_columns: int) -> Reach:
+    def _floored(self, reach: Reach) -> Reach:
         # A term that underflows before it is weighted loses that much more.
-        floor = SMALLEST_SUM * max(1.0, self._gain()) ** self.base.power
-        return replace(self.base.reach(n_columns), floor=floor).loosened(self._error(), self.extent)
+        return replace(reach, floor=SMALLEST_SUM * max(1.0, self._gain()) ** self.base.power)
+
+    def reach(self, n_columns: int) -> Reach:
+        return self._floored(self.base.reach(n_columns)).loosened(self._error(), self.extent)
+
+    def grasp(self, n_columns: int) -> Reach:
+        return self._floored(self.base.grasp(n_columns)).tightened(self._error(), self.extent)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -136,9 +141,12 @@ class Mahalanobis(_Mapped):
             factor = square_root(scatter / max(1, rows.shape[0] - 1), "V")
         else:
             _check_length(factor, rows, self.parameter)
-        condition = math.inf
-        if factor.shape[0] == factor.shape[1] and factor.any(axis=1).all():
-            condition = float(np.linalg.norm(np.abs(np.linalg.inv(factor)) @ np.abs(factor)))
+        # A constant column has a row of zeros, which adds no rounding.
+        condition, live = math.inf, factor[factor.any(axis=1)][:, factor.any(axis=0)]
+        if live.shape[0] == live.shape[1] > 0:
+            # The kernels take a square factor.
+            factor = np.pad(factor, ((0, 0), (0, len(factor) - factor.shape[1])))
+            condition = float(np.linalg.norm(np.abs(np.linalg.inv(live)) @ np.abs(live)))
         return replace(self, factor=factor, condition=condition)._centred_on(rows, centre)
 
     def sums(self, a: Array, b: Array) -> Array:
