@@ -75,11 +75,13 @@ class PackedRows:
             if self._leads_are_words:
                 kept = [leads]
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
-                self.rows = rows.take(self.tree.order, axis=0)
+                self.rows = np.empty_like(rows)
         self.panels = _aligned(4 * self.n_words * (n_rows + ISA.panel_rows))
 
         def pack(block: slice) -> None:
             order = self.tree.order[block] if self.depth else None
+            if self.rows is not rows:
+                rows.take(order, axis=0, out=self.rows[block], mode="clip")
             if kept:
                 words = kept[0]
             else:

@@ -138,9 +138,12 @@ def _partition(address: int, low: int, high: int, pivot: int) -> int:
 
 
 @helper
-def smallest_first(address: int, count: int, k: int) -> None:
-    """Move the k smallest of `count` distinct int64 keys to the front (quickselect)."""
-    keys, low, high, seed = i64s(address), 0, count, count
+def smallest_first(address: int, count: int, k: int) -> int:
+    """Move the k smallest of `count` distinct int64 keys to the front (quickselect).
+
+    Returns the k-th or the next. k is at least 1, and below `count`.
+    """
+    keys, low, high, seed, pivot = i64s(address), 0, count, count, 0
     while low < k < high:
         # Pivots from fixed places would be slow on some orders, such as that of sorted tables.
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
@@ -153,6 +156,7 @@ def smallest_first(address: int, count: int, k: int) -> None:
             low = border
         else:
             high = border
+    return pivot
 
 
 @helper
