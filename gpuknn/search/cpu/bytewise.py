@@ -1,17 +1,14 @@
 """Sums of rows of bytes, such as images, in integers: exact in any order, and far faster."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
 
 from ...backend.place import Array
 from ..metrics import Metric, Minkowski
 from . import emit
 from .emit import I8, I16, I32, I64
-from .jit import emitted
 
 _STRIDE = 32
 _BYTES, _SHORTS = ir.VectorType(I8, _STRIDE), ir.VectorType(I16, _STRIDE // 2)
@@ -36,10 +33,12 @@ def _shorts(value: int) -> Any:
     return _SHORTS([value] * _SHORTS.count)
 
 
-def _emit_sum(builder: Any, power: int, query: Any, row: Any, n_columns: Any) -> Any:
+def byte_sum(builder: Any, power: int, query: Any, row: Any, ahead: Any, n_columns: Any) -> Any:
+    """Write the IR of the sum for a query from `as_bytes`, which also fetches the row `ahead`."""
     wide = ir.VectorType(I32, _SHORTS.count)
 
     def gaps_from(first: Any) -> Any:
+        emit.prefetch(builder, emit.offset(builder, ahead, first))
         pair = [emit.load(builder, emit.offset(builder, at, first), _BYTES) for at in (query, row)]
         return builder.sub(*(emit.vector_call(builder, end, *pair) for end in ("umax", "umin")))
 
@@ -69,11 +68,3 @@ def _emit_sum(builder: Any, power: int, query: Any, row: Any, n_columns: Any) ->
     last = gaps_from(builder.sub(n_columns, I64(_STRIDE)))
     totals = added(totals, builder.select(is_new, last, _BYTES(None)))
     return builder.sitofp(emit.fold(builder, totals, builder.add), emit.F64)
-
-
-@emitted(types.float64, *[types.int64] * 4)
-def byte_sum(builder: Any, power: Any, *operands: Any) -> Any:
-    """The sum for (power, query from `as_bytes`, row, number of columns)."""
-    return emit.switch(
-        builder, power, {p: partial(_emit_sum, builder, p, *operands) for p in (1, 2)}
-    )

@@ -15,19 +15,17 @@ from numba import types
 
 from .. import bound
 from ..matches import NO_ROW
-from .bytewise import byte_sum
 from .jit import Routine, helper, keep_small
 from .pointers import bits_float, f64s, float_bits, i32s, i64s, prefetch, u8s
 from .ranking import best_first
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
-from .refine import exact_sums, widen
+from .refine import BYTE_SUMS, FETCHED_BYTES, exact_sums, widen
 from .sorting import sort_into
 
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 _SLOT = 2**32 - 1
 # Below the infinite gap to an empty box, and above any other.
 _LARGEST_GAP = 2.0**127
-_PREFETCH_ROWS, _PREFETCH_BYTES = 4, 1024
 
 screen_radius = helper(bound.screen_radius)
 
@@ -92,7 +90,7 @@ def _refine(
     by_slot, row_bytes = piece.rows_by_slot, n_columns * row_type
     power = call.byte_power if call.byte_power and u8s(call.are_bytes)[state.number] else 0
     if power:
-        query = call.byte_queries + state.number * call.byte_stride
+        kind, query = BYTE_SUMS + power, call.byte_queries + state.number * n_columns
     else:
         source = call.queries + state.number * n_columns * call.query_type
         widen(call.query_type, source, n_columns, query)
@@ -102,17 +100,10 @@ def _refine(
         start = rows + (slot if by_slot else row) * row_bytes
         i64s(runs)[2 * i], i64s(runs)[2 * i + 1] = start, row
         prefetch(start)
-    step = count if by_slot and not power else 1
-    for i in range(0 if by_slot else -_PREFETCH_ROWS, count, step):
-        if not by_slot and i + _PREFETCH_ROWS < count:
-            for byte in range(0, min(row_bytes + 63, _PREFETCH_BYTES), 64):
-                prefetch(i64s(runs)[2 * (i + _PREFETCH_ROWS)] + byte)
-        if i < 0:
-            continue
-        if power:
-            f64s(runs)[2 * i] = byte_sum(power, query, i64s(runs)[2 * i], n_columns)
-        else:
-            exact_sums(kind, row_type, query, runs + 16 * i, step, n_columns, piece.parameters)
+        # The sums fetch the later rows themselves.
+        for byte in range(64, min(row_bytes, FETCHED_BYTES - i * row_bytes), 64):
+            prefetch(start + byte)
+    exact_sums(kind, row_type, query, runs, count, n_columns, piece.parameters)
     for i in range(count):
         value, row = f64s(runs)[2 * i], i64s(runs)[2 * i + 1]
         f64s(runs)[2 * n_within], i64s(runs)[2 * n_within + 1] = value, row

@@ -38,6 +38,11 @@ def store(builder: Any, value: Any, pointer: Any) -> None:
     builder.store(value, builder.inttoptr(pointer, value.type.as_pointer()), align=1)
 
 
+def prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
 def shuffled(builder: Any, vector: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
 

@@ -145,7 +145,6 @@ def launch(
         queries=address(queries), query_type=queries.itemsize,
         words=address(words), residuals=address(residuals),
         byte_power=power, byte_queries=address(narrow), are_bytes=address(are_bytes),
-        byte_stride=0 if narrow is None else narrow.shape[1],
         leads=address(leads), margins=address(margins), homes=address(homes),
         sequence=address(sequence), ceilings=address(ceilings),
         groups=address(groups), query_groups=address(query_groups),

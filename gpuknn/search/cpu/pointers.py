@@ -7,7 +7,8 @@ import numba
 from llvmlite import ir
 from numba import types
 
-from .emit import F32, F64, I8, I32, I64, call
+from . import emit
+from .emit import F32, F64, I8, I32, I64
 from .jit import emitted
 
 
@@ -55,10 +56,7 @@ def double_bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, I64)
 
 
-@emitted(types.void, types.int64)
-def prefetch(builder: Any, address: Any) -> None:
-    pointer = builder.inttoptr(address, I8.as_pointer())
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+prefetch = emitted(types.void, types.int64)(emit.prefetch)
 
 
 def address(array: Any) -> int:

@@ -47,7 +47,7 @@ coding_at = record_at(CODING)
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(
     integers="""
-        queries query_type byte_power byte_queries byte_stride are_bytes
+        queries query_type byte_power byte_queries are_bytes
         words residuals leads margins homes sequence
         ceilings groups query_groups
         k sums indices

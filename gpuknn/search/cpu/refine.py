@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from ..metrics import (
     LANES,
@@ -25,11 +26,14 @@ from ..metrics import (
     Weighted,
 )
 from . import emit
-from .emit import F32, F64, I8, I64, larger, load, offset, splat, vector_call
+from .bytewise import byte_sum
+from .emit import F32, F64, I8, I64, call, larger, load, offset, splat, vector_call
 from .jit import emitted
 from .records import FLOAT32, FLOAT64, UINT8
 
 _DOUBLES = ir.VectorType(F64, LANES)
+#: About this much of the next rows is on its way from memory while one is summed.
+FETCHED_BYTES = 2048
 _FEWER_LANES = (4, 8)
 _ELEMENTS = {UINT8: I8, FLOAT32: F32, FLOAT64: F64}
 
@@ -42,6 +46,8 @@ class Pair(NamedTuple):
     row: Any
     n_columns: Any
     parameters: Any  # the address of float64 values
+    ahead: Any  # a row whose turn is soon, to be fetched while this one is summed
+    is_first: Any  # whether no row of the list came before this one
     lanes: int = LANES  # fewer if they hold the whole row: the others would only add zeros
 
 
@@ -59,6 +65,10 @@ def add_up(
     combine = combine or builder.fadd
 
     def add_terms(first: Any, values: Any, totals: list[Any]) -> list[Any]:
+        if pair.lanes == LANES:
+            start = offset(builder, pair.ahead, builder.mul(first, I64(pair.row_type)))
+            for line in range(0, pair.row_type * LANES, 64):
+                emit.prefetch(builder, offset(builder, start, line))
         added = terms(first, _doubles(builder, pair.query, first, pair.lanes), values)
         return [combine(total, term) for total, term in zip(totals, added, strict=True)]
 
@@ -91,6 +101,10 @@ def _short_minkowski(builder: Any, pair: Pair, power: float, lanes: int) -> Any:
     return _minkowski(builder, pair._replace(lanes=lanes), power, is_weighted=False)
 
 
+def _in_bytes(builder: Any, pair: Pair, power: int) -> Any:
+    return byte_sum(builder, power, pair.query, pair.row, pair.ahead, pair.n_columns)
+
+
 def _clipped(builder: Any, value: Any, most: float) -> Any:
     return emit.smaller(builder, larger(builder, value, F64(0)), F64(most))
 
@@ -98,10 +112,17 @@ def _clipped(builder: Any, value: Any, most: float) -> Any:
 def _cosine(builder: Any, pair: Pair, moved: Any = lambda _first, *rows: rows) -> Any:
     def terms(*values: Any) -> list[Any]:
         query, row = moved(*values)
-        return [builder.fmul(query, row), builder.fmul(query, query), builder.fmul(row, row)]
+        return [builder.fmul(query, row), builder.fmul(row, row)]
 
-    dot, query_square, row_square = add_up(builder, pair, terms, 3)
-    lengths = emit.call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
+    def query_terms(*values: Any) -> list[Any]:
+        query, _ = moved(*values)
+        return [builder.fmul(query, query)]
+
+    kept = cgutils.alloca_once(builder, F64)
+    with builder.if_then(pair.is_first):
+        builder.store(*add_up(builder, pair, query_terms), kept)
+    query_square, (dot, row_square) = builder.load(kept), add_up(builder, pair, terms, 2)
+    lengths = call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
     cosine = builder.fdiv(dot, larger(builder, lengths, F64(SMALLEST_SUM)))
     return _clipped(builder, builder.fsub(F64(1), cosine), 2)
 
@@ -122,13 +143,11 @@ def _correlation(builder: Any, pair: Pair) -> Any:
 
 def _haversine(builder: Any, pair: Pair) -> Any:
     def half_sine_squared(angles: list[Any]) -> Any:
-        sine = emit.call(
-            builder, "llvm.sin.f64", F64, builder.fmul(builder.fsub(*angles), F64(0.5))
-        )
+        sine = call(builder, "llvm.sin.f64", F64, builder.fmul(builder.fsub(*angles), F64(0.5)))
         return builder.fmul(sine, sine)
 
     latitudes, longitudes = (_column(builder, pair, I64(column)) for column in (0, 1))
-    rings = builder.fmul(*(emit.call(builder, "llvm.cos.f64", F64, each) for each in latitudes))
+    rings = builder.fmul(*(call(builder, "llvm.cos.f64", F64, each) for each in latitudes))
     along_ring = builder.fmul(rings, half_sine_squared(longitudes))
     return _clipped(builder, builder.fadd(half_sine_squared(latitudes), along_ring), 1)
 
@@ -232,25 +251,33 @@ def sums_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
 
         def write_case(recipe: Callable[[Any, Pair], Any], each: int) -> Any:
             def add_next(cursor: list[Any]) -> tuple[list[Any], Any]:
-                pair = Pair(each, query, load(builder, cursor[0], I64), n_columns, parameters)
+                later = call(builder, "llvm.umin.i64", I64, offset(builder, cursor[0], lead), last)
+                row, ahead = load(builder, cursor[0], I64), load(builder, later, I64)
+                is_first = builder.icmp_unsigned("==", cursor[0], pairs)
+                pair = Pair(each, query, row, n_columns, parameters, ahead, is_first)
                 emit.store(builder, recipe(builder, pair), cursor[0])
                 following = offset(builder, cursor[0], 16)
-                return [following], builder.icmp_unsigned("<", following, end)
+                return [following], builder.icmp_unsigned("<=", following, last)
 
             return emit.repeat(builder, [pairs], add_next)[0]
 
-        end = offset(builder, pairs, builder.mul(count, I64(16)))
+        last = offset(builder, pairs, builder.mul(builder.sub(count, I64(1)), I64(16)))
+        n_fetched = builder.udiv(I64(FETCHED_BYTES), builder.mul(n_columns, row_type))
+        lead = builder.mul(builder.add(n_fetched, I64(1)), I64(16))
         cases = {
             16 * number + each: partial(write_case, recipe, each)
             for number, recipe in enumerate(recipes)
-            for each in _ELEMENTS
+            for each in ((UINT8,) if recipe in _BYTE_RECIPES else _ELEMENTS)
         }
         return emit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
 
     return any_sums
 
 
-exact_sums = sums_function(_RECIPES.values())
+#: With a query from `bytewise.as_bytes`, the recipe number is this plus the power.
+BYTE_SUMS = len(_RECIPES) - 1
+_BYTE_RECIPES = [partial(_in_bytes, power=power) for power in (1, 2)]
+exact_sums = sums_function([*_RECIPES.values(), *_BYTE_RECIPES])
 
 
 @emitted(types.int64, *[types.int64] * 4)
