@@ -161,7 +161,7 @@ def _split_top(leads: Array, tree: Tree, part_rows: int, depth: int, threads: in
     _arrange(leads, Tree(pilot, tree.axes, tree.cuts, None), SPREAD_SAMPLE, depth)
 
     def split_hand(hand: int) -> None:
-        rows = np.arange(hand, n_rows, n_hands, np.int32)
+        rows = np.arange(hand, n_rows, n_hands, dtype=np.int32)
         # Each whole round starts at another hand, lest the rows repeat with the same period.
         rounds = rows[: n_rows // n_hands]
         rounds ^= (rounds.view(np.uint32) // n_hands * _MIXER >> 16).view(np.int32) & n_hands - 1
