@@ -18,12 +18,11 @@ def _portable_ns(n_queries: int, n_rows: int, n_columns: int) -> float:
     return n_queries * per_query + 2 * n_rows * n_columns
 
 
-def wants_cpu_kernel(place: Place, wish: str, n_queries: int, shape: tuple[int, int]) -> bool:
+def wants_cpu_kernel(place: Place, wish: str, portable_ns: float, is_loaded: bool = False) -> bool:
     """Whether a job should run in compiled CPU code, given the `engine` setting."""
     if not place.is_numpy or wish == "portable":
         return False
-    is_loaded = f"{__package__}.cpu.engine" in sys.modules
-    return wish == "tuned" or is_loaded or _portable_ns(n_queries, *shape) > _WORTH_LOADING_NS
+    return wish == "tuned" or is_loaded or portable_ns > _WORTH_LOADING_NS
 
 
 def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
@@ -43,7 +42,8 @@ def choose_engine(
     place: Place, metric: Metric, wish: str, n_queries: int, shape: tuple[int, int]
 ) -> Engine:
     """The engine for `n_queries` on training rows of `shape`, given the `engine` setting."""
-    if wants_cpu_kernel(place, wish, n_queries, shape):
+    is_loaded = f"{__package__}.cpu.engine" in sys.modules
+    if wants_cpu_kernel(place, wish, _portable_ns(n_queries, *shape), is_loaded):
         from .cpu.engine import CpuEngine
 
         if (engine := CpuEngine()).encodings(metric):

@@ -12,6 +12,7 @@ from .columns import as_table, encode, is_numeric, read_columns
 from .direct import DirectPiece
 from .duplicates import ThinnedPiece
 from .engine import Batch, Piece
+from .engines import wants_cpu_kernel
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
 from .metrics import Function, Hamming, Metric, Mixed, Precomputed
@@ -23,8 +24,8 @@ from .rows import (
 )
 from .sparse import as_csr, is_sparse
 
-# Computing this many terms directly takes about as long as a small job may.
-_TERMS_WORTH_A_KERNEL = 4e6
+# One column of one pair, computed directly.
+_TERM_NS = 5.0
 
 _Kernel = Callable[[Array, Any, int], Piece]  # takes the rows, the metric and the threads
 
@@ -55,9 +56,9 @@ class _WholeIndex(Index):
         return DirectPiece(self.rows, self.metric, threads)
 
     def _kernel_for(self, n_queries: int) -> _Kernel | None:
-        wish, n_terms = self.options.engine, n_queries * self.n_rows * self.n_columns
-        is_wanted = wish == "tuned" or (wish == "auto" and n_terms > _TERMS_WORTH_A_KERNEL)
-        return self._kernel() if is_wanted and self.place.is_numpy else None
+        direct_ns = _TERM_NS * n_queries * self.n_rows * self.n_columns
+        is_wanted = wants_cpu_kernel(self.place, self.options.engine, direct_ns)
+        return self._kernel() if is_wanted else None
 
     @property
     def engine_name(self) -> str:
