@@ -8,7 +8,6 @@ sum is added in one order, so the prototypes have the same bits on any device.
 
 import math
 import sys
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -25,6 +24,8 @@ from .prototypes import Prototypes
 N_NEAREST = 8
 N_STEPS = 40
 _LEAST_BATCH = 4000
+# Steps that each see every row get as far in this share of their number.
+_WHOLE_STEPS = 0.6
 _RATE, _MOMENTUM = 1.5, 0.8
 # Soft shares first widen the margins; sharper ones then place the boundary.
 _FIRST_SHARPNESS, _LAST_SHARPNESS = 12, 24
@@ -43,8 +44,8 @@ def move_prototypes(
     limit = min(index.metric.largest_value(index.n_columns), float(xp.finfo(dtype).max))
     values = best = widened(start.values)
     rate, least_error, velocity, usual = _RATE, math.inf, xp.zeros_like(values), None
-    for step, batch in enumerate(_batches(rows, count, rng)):
-        done = step / N_STEPS
+    for step, batch in enumerate(batches := _batches(rows, count, rng)):
+        done = step / len(batches)
         target = index.over(xp.astype(values, dtype))
         sums, nearest = nearest_in(target, index, batch, min(N_NEAREST, count))  # (batch, nearest)
         is_own = ops.take(start.codes, nearest) == ops.take(classes.codes, batch)[:, None]
@@ -66,15 +67,13 @@ def move_prototypes(
     return Prototypes(xp.astype(values, dtype), start.codes)
 
 
-def _batches(rows: Array, n_prototypes: int, rng: np.random.Generator) -> Iterator[Array]:
+def _batches(rows: Array, n_prototypes: int, rng: np.random.Generator) -> list[Array]:
     """Random rows for each step: four or more for each prototype, where there are that many."""
     size = max(_LEAST_BATCH, 4 * n_prototypes)
-    for _ in range(N_STEPS):
-        if size >= rows.shape[0]:
-            yield rows
-        else:
-            drawn = np.sort(rng.choice(rows.shape[0], size, replace=False))
-            yield ops.take(rows, place_of(rows).put(drawn))
+    if size >= rows.shape[0]:
+        return [rows] * math.ceil(_WHOLE_STEPS * N_STEPS)
+    draws = (np.sort(rng.choice(rows.shape[0], size, replace=False)) for _ in range(N_STEPS))
+    return [ops.take(rows, place_of(rows).put(drawn)) for drawn in draws]
 
 
 def _mean(values: Array) -> float:

@@ -18,11 +18,13 @@ def _rank(trial: Trial) -> tuple[float, int]:
 
 def best_within_budget(jury: Jury, methods: Sequence[str], full: Trial, budget: int) -> Trial:
     """The most accurate candidate of at most `budget` prototypes."""
-    best = min((jury.try_out(method, budget) for method in methods), key=_rank)
+    best = jury.try_out(methods[0], budget)
+    for method in methods[1:]:
+        best = min(best, jury.try_out(method, budget, best), key=_rank)
     sizes = [best.size // _STRIDE**step for step in range(1, _SMALLER_SIZES + 1)]
     for size in (size for size in sizes if size >= jury.classes.n_classes):
         # Fewer prototypes can overfit less, but they must win by more than luck.
-        smaller = jury.try_out(best.method, size)
+        smaller = jury.try_out(best.method, size, best)
         if smaller.accuracy > best.accuracy and smaller.is_within(0, best):
             best = smaller
     return min(best, full, key=_rank) if full.size <= budget else best
@@ -35,7 +37,7 @@ def smallest_within_loss(jury: Jury, methods: Sequence[str], full: Trial, max_lo
     def attempt(size: int, among: Sequence[str]) -> list[str]:
         """Try the methods, note the outcome, and rank them."""
         nonlocal chosen, too_small
-        trials = sorted((jury.try_out(method, size) for method in among), key=_rank)
+        trials = sorted((jury.try_out(method, size, full, max_loss) for method in among), key=_rank)
         passed = [trial for trial in trials if trial.is_within(max_loss, full)]
         chosen = min([chosen, *passed], key=lambda trial: trial.size)
         too_small = too_small if passed else size

@@ -22,6 +22,8 @@ ALL_ROWS = "all rows"
 N_FOLDS = 5
 # Folds are judged until they hold the first number of rows; none holds more than the second.
 _ENOUGH_JUDGED, _MOST_IN_FOLD = 3000, 10_000
+# A loss of this many standard errors is no bad luck.
+_CLEAR_ERRORS = 2
 
 
 class Vote(NamedTuple):
@@ -50,16 +52,19 @@ class Trial:
     n_neighbors: int
     weights: str
     temperature: float
+    accuracy: float
     is_right: Array  # (rows judged,) on the host
 
-    @property
-    def accuracy(self) -> float:
-        return float(self.is_right.mean()) if len(self.is_right) else np.nan
+    def is_within(self, max_loss: float, rival: "Trial") -> bool:
+        """Whether it loses at most `max_loss` against `rival`, with a standard error to spare."""
+        loss, error = _loss(self.is_right, rival)
+        return loss + error <= max_loss
 
-    def is_within(self, max_loss: float, full: "Trial") -> bool:
-        """Whether it loses at most `max_loss` against `full`, with a standard error to spare."""
-        losses = full.is_right.astype(float) - self.is_right
-        return bool(losses.mean() + losses.std() / np.sqrt(len(losses)) <= max_loss)
+
+def _loss(is_right: Array, rival: Trial) -> tuple[float, float]:
+    """The loss of accuracy against `rival` on the first rows judged, and its standard error."""
+    losses = rival.is_right[: len(is_right)].astype(float) - is_right
+    return float(losses.mean()), float(losses.std() / np.sqrt(len(losses)))
 
 
 class _Marks(NamedTuple):
@@ -87,17 +92,31 @@ class Jury:
         n_rows = self.index.n_rows
         if self.folds:
             return self.try_out(ALL_ROWS, n_rows)
-        self.trials.append(Trial(ALL_ROWS, n_rows, n_rows, *VOTES[0], np.zeros(0, bool)))
+        self.trials.append(Trial(ALL_ROWS, n_rows, n_rows, *VOTES[0], np.nan, np.zeros(0, bool)))
         return self.trials[-1]
 
-    def try_out(self, method: str, budget: int) -> Trial:
-        marks = [self._judge(method, budget, *fold) for fold in self.folds]
-        is_right = np.concatenate([each.is_right for each in marks], axis=1)
-        best = int(is_right.sum(axis=1).argmax())
+    def try_out(
+        self, method: str, budget: int, rival: Trial | None = None, max_loss: float = 0
+    ) -> Trial:
+        """Judge fold by fold, but stop once it clearly loses more than `max_loss` to `rival`."""
+        marks = []
+        for fold in self.folds:
+            marks.append(self._judge(method, budget, *fold))
+            is_right = np.concatenate([each.is_right for each in marks], axis=1)
+            best = int(is_right.sum(axis=1).argmax())
+            accuracy = float(is_right[best].mean())
+            if rival is not None and len(marks) < len(self.folds):
+                loss, error = _loss(is_right[best], rival)
+                if loss - _CLEAR_ERRORS * error > max_loss:
+                    accuracy = max(
+                        0.0, rival.accuracy - loss
+                    )  # These rows may be easier than most.
+                    break
         k, weights, softness = VOTES[best]
         temperature = softness * float(np.mean([each.spread for each in marks]))
         size = budget if method == ALL_ROWS else max(each.size for each in marks)
-        self.trials.append(Trial(method, budget, size, k, weights, temperature, is_right[best]))
+        trial = Trial(method, budget, size, k, weights, temperature, accuracy, is_right[best])
+        self.trials.append(trial)
         self.advance(1)
         return self.trials[-1]
 

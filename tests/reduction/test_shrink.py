@@ -71,6 +71,15 @@ def test_a_candidate_does_not_see_the_rows_that_judge_it(method, hasty):
     assert np.array_equal(source.candidate(method, 9).values, again.values)
 
 
+def test_a_candidate_that_is_clearly_behind_meets_no_more_folds():
+    jury = trials.Jury(*indexed(*rings(1000, 0)), 0, lambda _: None)
+    full = jury.try_all_rows()
+    poor, patient = (jury.try_out("centers", 2, full, max_loss) for max_loss in (0.01, 0.9))
+    assert [len(each.is_right) for each in (poor, patient)] == [200, 998]
+    assert poor.accuracy == pytest.approx(patient.accuracy, abs=0.06)
+    assert not poor.is_within(0.01, full)
+
+
 def test_labels_that_are_noise_are_not_judged_learnable(rng):
     rows, labels = rng.normal(size=(300, 20)), rng.integers(0, 2, 300)
     model = gpuknn.shrink(rows, labels, keep=0.9, real_rows=True, random_state=0)
