@@ -79,8 +79,11 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
     least_ns = job.n_rows * (job.n_queries * pair_ns + job.n_columns * _PACK_NS)
     if job.n_columns <= _NARROW:
         leaf_rows = engine.leaf_rows(job.n_columns)
+        scan_ns = (
+            job.n_rows * job.n_queries * (job.n_columns * plain.encoding.column_ns + engine.pair_ns)
+        )
         pays = leaf_rows and (
-            least_ns > _tree_ns(job, leaf_rows) if job.prune is None else job.prune
+            scan_ns > _tree_ns(job, engine, leaf_rows) if job.prune is None else job.prune
         )
         return replace(plain, leaf_rows=leaf_rows if pays else 0)
     if job.n_rows < _MIN_ROWS or (least_ns < 2e6 and not job.prune):
@@ -107,9 +110,10 @@ def _unforecast_plan(frame: Frame, encoding: Encoding, centred: Array) -> Plan:
     return Plan(frame, encoding, 1 / step, stage_width=stage_width)
 
 
-def _tree_ns(job: Job, leaf_rows: int) -> float:
-    # Most threads wait while the top levels are split.
-    return job.n_rows * _SPLIT_NS * (job.threads + math.log2(1 + job.n_rows / leaf_rows))
+def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
+    # In array calls, the other threads wait while the rows are split.
+    waiting = job.threads if engine.name == "portable" else 0
+    return job.n_rows * _SPLIT_NS * (waiting + math.log2(1 + job.n_rows / leaf_rows))
 
 
 class _Planner:
@@ -249,7 +253,7 @@ class _Planner:
         early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
         refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
         return (
-            (_tree_ns(job, leaf_rows) if leaf_rows else 0)
+            (_tree_ns(job, engine, leaf_rows) if leaf_rows else 0)
             + (job.n_rows + job.n_queries) * each_point
             + job.n_queries * (job.n_rows * visited * pair + refining)
         )

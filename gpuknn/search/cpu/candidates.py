@@ -17,7 +17,7 @@ from .. import bound
 from ..matches import NO_ROW
 from .jit import Routine, helper, keep_small
 from .pointers import bits_float, f64s, float_bits, i32s, i64s, prefetch, u8s
-from .ranking import best_first
+from .ranking import FEW, best_first, smallest_first
 from .records import GAVE_UP, INT16, SQUARES, call_at, piece_at, scratch_at, state_at
 from .refine import BYTE_SUMS, FETCHED_BYTES, exact_sums, widen
 from .sorting import sort_into
@@ -128,8 +128,13 @@ def _settle(
     n_waiting, n_found = state.n_waiting, state.n_found
     wanted = k
     if state.lowest:
+        if FEW < k < n_waiting:
+            score = smallest_first(state.candidates, n_waiting, k) >> 32
+            narrow_to(
+                piece_address, state_address, guess_radius(piece_address, state_address, score)
+            )
         n_waiting = _drop_beyond(state.candidates, np.int64(0), n_waiting, state.limit)
-        if 2 * n_waiting <= call.gather:
+        if 2 * (n_waiting - k) <= call.gather:
             wanted = n_waiting if is_last else 0
     while n_waiting and wanted:
         count = min(wanted, n_waiting, call.most_at_once)
@@ -142,6 +147,9 @@ def _settle(
         if n_found == k:
             state.ceiling = f64s(best)[2 * k - 2]
         state.n_refined += count
+        if is_last and count == n_waiting:
+            n_waiting = 0
+            break
         radius = proven_radius(piece_address, state_address, state.ceiling)
         narrow_to(piece_address, state_address, radius)
         n_waiting = _drop_beyond(state.candidates, count, n_waiting, state.limit)
@@ -149,7 +157,8 @@ def _settle(
             wanted = max(k, n_waiting // 4)
         else:
             wanted = n_waiting if 4 * n_waiting > call.capacity else 0
-    state.n_waiting, state.n_found, state.trigger = n_waiting, n_found, 2 * n_waiting + call.gather
+    state.n_waiting, state.n_found = n_waiting, n_found
+    state.trigger = (1 if state.lowest else 2) * n_waiting + call.gather
     if state.n_refined > call.max_refined:
         state.limit, state.box_limit, state.n_waiting = _LOWEST, -1, 0
     return state.n_waiting

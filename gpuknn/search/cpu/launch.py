@@ -28,6 +28,8 @@ _REFINED_AT_ONCE = 512
 _MIN_THREAD_NS = 200_000
 # A block that should take this long may, if it refines most rows, take a second.
 _LONG_NS = 30e6
+# Under a tree, a task that could take this long mostly takes a small part of it.
+_PRUNED_TASK_NS = 1e9
 
 
 class _Shape(NamedTuple):
@@ -97,6 +99,27 @@ def _is_faithful(packed: PackedRows) -> bool:
     return frame.axes is None and frame.bound.root == root
 
 
+def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
+    """The fields of a `records.CALL` that say how many hits wait, and the space that this takes."""
+    n_rows, n_columns = packed.rows.shape
+    if guesses := _is_faithful(packed):
+        gather = 4 * k + 96 if k <= FEW else k * (2 if packed.depth else 3)
+        capacity = 2 * gather + 2 * k
+    else:
+        # Refining long rows, or ranking many, costs more than gathering more hits to choose from.
+        # Under a tree, a stale limit costs visits too.
+        patience = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
+        gather = min(int(k * max(patience, 1 if k <= 16 else 3)) + 4, n_rows + k)
+        capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
+    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words)
+    space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
+    most = max(k + k // 8, _REFINED_AT_ONCE)
+    return (
+        {"guesses": guesses, "gather": gather, "capacity": capacity, "most_at_once": most},
+        _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth, most),
+    )
+
+
 def launch(
     packed: PackedRows,
     batch: Batch,
@@ -124,22 +147,7 @@ def launch(
     if groups is not None:
         groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
     found = Matches(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
-    # Refining long rows, or ranking many, costs more than gathering more hits to choose from.
-    # Under a tree, a stale limit costs visits too.
-    patience = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
-    gather = int(k * max(patience, 1 if k <= 16 else 3)) + 4
-    gather = min(gather, n_rows + k)
-    capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
-    guesses = k <= FEW and _is_faithful(packed)
-    if guesses:
-        gather = 4 * k + 96
-        capacity = 2 * gather
-    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words)
-    space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
-    most_at_once = max(k, _REFINED_AT_ONCE)
-    shape = _Shape(
-        n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth, most_at_once
-    )
+    waiting, shape = _sizes(packed, k)
     call = records.filled(
         records.CALL,
         queries=address(queries), query_type=queries.itemsize,
@@ -149,8 +157,7 @@ def launch(
         sequence=address(sequence), ceilings=address(ceilings),
         groups=address(groups), query_groups=address(query_groups),
         k=k, sums=address(found.sums), indices=address(found.indices),
-        guesses=guesses, gather=gather, capacity=capacity,
-        most_at_once=most_at_once, max_refined=max_refined,
+        max_refined=max_refined, **waiting,
     )  # fmt: skip
 
     def search(task: slice) -> None:
@@ -160,9 +167,8 @@ def launch(
         walk.search(*pointers, task.start, task.stop, size)
         advance(task.stop - task.start)
 
-    affordable = scratch_bytes() // (
-        2 * threads * (state_bytes + space_bytes + 16 * packed.depth + 64)
-    )
+    query_bytes = shape.state_bytes + shape.space_bytes + 16 * packed.depth + 64
+    affordable = scratch_bytes() // (2 * threads * query_bytes)
     most = min(_BLOCK_QUERIES, max(1, affordable - 4))
     if packed.depth:  # With many hits each, few queries' lists stay in cache.
         most = min(most, max(4 * TILE_QUERIES, 2**15 // k))
@@ -170,7 +176,8 @@ def launch(
     size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
     size = min(most, size + -size % TILE_QUERIES)
     # Python's share of a task holds the GIL, so quick blocks go several to a task.
-    together = max(1, min(int(_LONG_NS / (size * query_ns)), n_queries // (8 * threads * size)))
-    tasks = spans(n_queries, size * together)
-    run_tasks(search, tasks, threads, blas=False, long=size * query_ns > _LONG_NS)
+    most_ns = _PRUNED_TASK_NS if packed.depth else _LONG_NS
+    length = size * max(1, int(min(most_ns / query_ns, n_queries / (8 * threads)) / size))
+    tasks = spans(n_queries, length)
+    run_tasks(search, tasks, threads, blas=False, long=length * query_ns > _LONG_NS)
     return found

@@ -77,7 +77,8 @@ def _start(piece_address: int, call_address: int, address: int, number: int, spa
 def _set_out(piece_address: int, call_address: int, address: int) -> None:
     """Begin a query's walk with nothing found, from the ceiling that it has."""
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
-    state.trigger = call.k if piece.depth and not state.lowest else call.gather
+    is_noted = state.lowest != 0 and call.k <= FEW
+    state.trigger = call.gather if is_noted or not piece.depth else call.k + (state.lowest != 0)
     state.n_waiting = state.n_found = state.n_refined = 0
     state.radius = math.inf
     narrow_to(piece_address, address, proven_radius(piece_address, address, state.ceiling))
@@ -91,11 +92,11 @@ def _collect(
     keep_small()
     piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
     keys, n_waiting = i64s(state.candidates), state.n_waiting
-    n_rows, groups = piece.n_rows, call.groups
+    n_rows, groups, is_noted = piece.n_rows, call.groups, state.lowest != 0 and call.k <= FEW
     for part in range((piece.leaf_rows + 63) >> 6):
         bits = i64s(masks)[part]
         i64s(masks)[part] = 0
-        if bits == -1 and state.lowest and not groups and first_slot + 64 * part + 64 <= n_rows:
+        if bits == -1 and is_noted and not groups and first_slot + 64 * part + 64 <= n_rows:
             # With no limit yet, most hits can be dropped all at once.
             score = bound_on_kth(scores + 256 * part, call.k, state.candidates + 8 * n_waiting)
             narrow_to(piece_address, address, guess_radius(piece_address, address, score))
@@ -111,7 +112,7 @@ def _collect(
                 row = i32s(piece.order)[slot] if piece.order else slot
                 n_waiting -= i64s(groups)[row] == i64s(call.query_groups)[state.number]
             n_waiting += 1
-    if state.lowest:
+    if is_noted:
         first = state.n_waiting
         score = note_lowest(state.lowest, state.candidates + 8 * first, n_waiting - first, call.k)
         if score < NO_SCORE:
