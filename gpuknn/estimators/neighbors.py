@@ -6,9 +6,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..backend.blocks import block_rows, fill_blocks, spans
+from ..backend import ops
+from ..backend.blocks import block_rows, fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array, Place, to_numpy
 from ..search.building import learnt
+from ..search.duplicates import Repeats, repeated_queries
 from ..search.matches import Matches
 from ..voting.weights import Weighting
 from .base import IndexedEstimator, check_count
@@ -17,6 +19,7 @@ from .graphs import check_mode, find_within, graph_of_neighbors, graph_within
 
 # A neighbour's code, weight, slot and score, and a few cells of the score table.
 _BYTES_PER_VOTE = 64
+_BYTES_PER_REPEAT = 64
 # So few fit the smallest memory budget, and need no blocks.
 _FEW_VOTES = 1024
 
@@ -84,7 +87,23 @@ class KNeighborsMixin(IndexedEstimator):
                 blas=False,
             )
 
-        return index.map_nearest(queries, k, decide_in_blocks, groups=groups, width=width), home
+        repeats = None if groups is not None else self._repeats_among(queries, width)
+        if repeats is None:
+            return index.map_nearest(queries, k, decide_in_blocks, groups=groups, width=width), home
+        with memory_share(0.75):
+            distinct = ops.take(queries, repeats.firsts)
+            decided = index.map_nearest(distinct, k, decide_in_blocks, width=width)
+        if isinstance(decided, tuple):
+            return tuple(repeats.spread(part, threads) for part in decided), home
+        return repeats.spread(decided, threads), home
+
+    def _repeats_among(self, queries: Array | None, width: int) -> Repeats | None:
+        """The copies among host queries, such as pixels, if they are many and memory allows."""
+        if not (isinstance(queries, np.ndarray) and self._index.place.is_numpy):
+            return None
+        n_bytes = queries.nbytes + len(queries) * (_BYTES_PER_REPEAT + 8 * width)
+        fits = 4 * n_bytes <= scratch_bytes()
+        return repeated_queries(queries, (), self._index.threads) if fits else None
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True

@@ -1,6 +1,7 @@
 """Rows that occur very often. No screen can tell copies apart, so the surplus is set aside."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from ..backend.place import Array, namespace, place_of
 from .engine import Batch, Piece
 from .matches import Matches, renumber
 
-_MANY_QUERIES = 1000
+_MANY_QUERIES, _QUERY_SAMPLE = 1000, 512
+# With fewer for a typical query, finding the copies may cost more than it saves.
+_MANY_COPIES = 4
 _MIN_SHARE_ROWS = 2**15
 # What a missing value adds to a fingerprint.
 _GAP = -0.618
@@ -126,6 +129,39 @@ def first_copies(rows: Array, k: int, groups: Array | None, threads: int) -> Arr
     return ops.flatnonzero(is_kept)
 
 
+class Repeats(NamedTuple):
+    """Queries of which only the first copies need an answer."""
+
+    firsts: Array  # (distinct,)
+    answers: Array  # (queries,): each one's position in `firsts`
+
+    def spread(self, answered: Array, threads: int) -> Array:
+        """A row for each query, given one for each of `firsts`."""
+        size = block_rows(place_of(answered), 8 * math.prod(answered.shape[1:]) + 8, threads)
+        blocks = spans(self.answers.shape[0], size)
+        return fill_blocks(
+            lambda b: ops.take(answered, self.answers[b]), blocks, threads, blas=False
+        )
+
+
+def repeated_queries(
+    queries: Array, limits: Sequence[Array | None], threads: int
+) -> Repeats | None:
+    """The copies among queries, whose `limits` must agree too; None if they seem few."""
+    place, n_queries = place_of(queries), queries.shape[0]
+    if n_queries < _MANY_QUERIES:
+        return None
+    sample = ops.take(queries, ops.scattered_order(place, n_queries, _QUERY_SAMPLE))
+    if typical_copies(sample, n_queries) < _MANY_COPIES:
+        return None
+    order, is_first = runs_of_copies(queries, threads)
+    for values in (ops.take(each, order) for each in limits if each is not None):
+        is_first[1:] |= values[1:] != values[:-1]
+    answers = place.xp.empty_like(order)
+    ops.put(answers, order, ops.run_numbers(is_first))
+    return Repeats(ops.take(order, ops.flatnonzero(is_first)), answers)
+
+
 class _Thinned(NamedTuple):
     piece: Piece
     kept: Array
@@ -164,21 +200,10 @@ class ThinnedPiece:
     ) -> Matches:
         piece, kept, _, _ = self._thinned(k, groups)
         groups = None if groups is None else ops.take(groups, kept)
-        n_queries, xp = batch.rows.shape[0], namespace(kept)
-        if n_queries < _MANY_QUERIES:
-            return renumber(piece.nearest(batch, k, groups, advance), kept)
+        n_queries = batch.rows.shape[0]
         # Queries like these rows have many copies too, and each is answered once.
-        order, is_first = runs_of_copies(batch.rows, self.threads)
-        for limits in (ops.take(each, order) for each in batch[1:] if each is not None):
-            is_first[1:] |= limits[1:] != limits[:-1]
-        distinct = batch.select(ops.take(order, ops.flatnonzero(is_first)))
-        answers = xp.empty_like(order)
-        ops.put(answers, order, ops.run_numbers(is_first))
-        found = renumber(piece.nearest(distinct, k, groups, advance), kept)
-        advance(n_queries - distinct.rows.shape[0])
-        blocks = spans(n_queries, block_rows(place_of(kept), 16 * k, self.threads))
-
-        def repeat(block: slice) -> tuple[Array, ...]:
-            return tuple(ops.take(part, answers[block]) for part in found)
-
-        return Matches(*fill_blocks(repeat, blocks, self.threads, blas=False))
+        if (kinds := repeated_queries(batch.rows, batch[1:], self.threads)) is None:
+            return renumber(piece.nearest(batch, k, groups, advance), kept)
+        found = renumber(piece.nearest(batch.select(kinds.firsts), k, groups, advance), kept)
+        advance(n_queries - kinds.firsts.shape[0])
+        return Matches(*(kinds.spread(part, self.threads) for part in found))

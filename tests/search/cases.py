@@ -4,6 +4,7 @@ A plan may change the time taken and nothing else, so even a foolish one must gi
 `python -m tests.differential COUNT [FIRST_SEED]` runs many of them.
 """
 
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest import mock
 
@@ -14,7 +15,7 @@ from gpuknn.backend.place import place_of
 from gpuknn.search import pieces
 from gpuknn.search.axes import contracting, evened_out, principal_axes
 from gpuknn.search.engine import Plan
-from gpuknn.search.frame import fit_frame
+from gpuknn.search.frame import Frame, fit_frame
 from tests import reference
 
 METRICS = ["euclidean"] * 4 + ["cosine"] * 2 + ["sqeuclidean", "manhattan", "chebyshev"]
@@ -68,6 +69,25 @@ def random_plan(rng):
     return choose
 
 
+@contextmanager
+def random_sizes(rng):
+    """Shrink the CPU kernel's sizes, so that small cases take the paths of large ones."""
+    choices = {
+        "cpu.splits._CACHED_BYTES": [2000, 400_000],
+        "cpu.splits._MIN_THREAD_ROWS": [40, 2000],
+        "cpu.splits._MIN_HAND_PART": [8, 256],
+        "cpu.launch._BLOCK_QUERIES": [1, 5, 380],
+        "cpu.launch._REFINED_AT_ONCE": [1, 512],
+        "cpu.launch._SECTION_QUERIES": [1, 4096],
+    }
+    with ExitStack() as stack:
+        for name, values in choices.items():
+            stack.enter_context(mock.patch(f"gpuknn.search.{name}", int(rng.choice(values))))
+        if rng.random() < 0.2:  # Guesses at a query's limit then fall short.
+            stack.enter_context(mock.patch.object(Frame, "looseness", rng.random()))
+        yield
+
+
 def check_case(seed, convert=np.asarray, most_rows=1200):
     """Raise unless case `seed` gives the answer of direct float64, bit for bit."""
     rng = np.random.default_rng(seed)
@@ -85,6 +105,7 @@ def check_case(seed, convert=np.asarray, most_rows=1200):
     with (
         mock.patch.object(pieces, "choose_plan", planner),
         gpuknn.config_context(max_memory=rng.choice(["1MB", "1GB"])),
+        random_sizes(np.random.default_rng([seed, 2])),
     ):
         asked = None if queries is None else convert(queries)
         found = gpuknn.knn(convert(X), asked, k, metric=str(metric), n_jobs=int(rng.integers(1, 4)))

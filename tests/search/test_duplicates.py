@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import gpuknn
 from gpuknn.search import duplicates
 
 
@@ -31,3 +32,22 @@ def test_the_first_k_copies_are_kept(rng, threads, k):
 def test_gaps_count_as_values(threads):
     rows = np.tile([[np.nan, 1], [1, np.nan], [1, 1], [np.nan, np.nan]], (20, 1))
     assert duplicates.first_copies(rows, 2, None, threads).tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64, bool])
+def test_repeated_queries_are_decided_once(engine, rng, dtype, n_outputs):
+    X, y = rng.normal(size=(200, 3)), rng.integers(0, 3, (200, n_outputs)).squeeze()
+    kinds, which = rng.integers(0, 3, (40, 3)).astype(dtype), rng.integers(0, 40, 3000)
+    seen = []
+
+    def weights(distances):
+        seen.append(len(distances))
+        return 1 / (1 + distances)
+
+    model = gpuknn.KNeighborsClassifier(weights=weights).fit(X, y)
+    predicted = model.predict(kinds[which])
+    assert sum(seen) == len(np.unique(kinds, axis=0))
+    assert (predicted == model.predict(kinds)[which]).all()
+    shares = np.asarray(model.predict_proba(kinds))[..., which, :]
+    assert (np.asarray(model.predict_proba(kinds[which])) == shares).all()
