@@ -1,26 +1,27 @@
 """The CUDA engines beside torch and flashlib, where those are installed. It needs a GPU.
 
 Unless a table says otherwise, data is already on the GPU and the model is fitted. Each timing
-follows a first call, which compiles and prepares.
+follows a first call, which compiles and prepares, and is the best of up to 20.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from itertools import product
+from subprocess import check_output
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 
 import gpuknn
+from gpuknn.backend.blocks import thread_count
 from gpuknn.backend.devices import cuda_place
-from gpuknn.backend.place import to_numpy
+from gpuknn.backend.place import HOST, to_numpy
 
 from .harness import Bench, Split, embeddings, gaussian, timed
 
-N_ROWS, N_QUERIES, N_CHECKED = 1_000_000, 10_000, 100
+N_ROWS, N_QUERIES, N_CHECKED = 1_000_000, 10_000, 200
 # Scores in one of torch's blocks: 4 GB, four times what gpuknn allows itself.
 TORCH_SCORES = 10**9
 
@@ -43,33 +44,45 @@ def on_gpu(work: Callable[[], Any]) -> tuple[float, Any]:
         return result
 
     finished()
-    return timed(finished, seconds=2.0, most=20)
+    return timed(finished, seconds=0.7, most=20)
 
 
-def torch_knn(X: Any, queries: Any, k: int, tf32: bool) -> Callable[[], Any]:
+def torch_knn(X: Any, queries: Any, k: int, tf32: bool, offsets: Any = None) -> Any:
     torch = import_module("torch")
-    offsets = (X * X).sum(dim=1) / -2
-
-    def search() -> Any:
-        torch.backends.cuda.matmul.allow_tf32 = tf32
-        blocks = queries.split(max(1, TORCH_SCORES // len(X)))
-        return torch.cat([torch.addmm(offsets, block, X.T).topk(k).indices for block in blocks])
-
-    return search
+    torch.backends.cuda.matmul.allow_tf32 = tf32
+    offsets = (X * X).sum(dim=1) / -2 if offsets is None else offsets
+    blocks = queries.split(max(1, TORCH_SCORES // len(X)))
+    return torch.cat([torch.addmm(offsets, block, X.T).topk(k).indices for block in blocks])
 
 
 def peers(split: Split, k: int, tf32: bool) -> Iterator[tuple[str, Callable[[], Any]]]:
+    """Each peer's search. Of rows on the host, it includes the upload."""
     if find_spec("torch") is None or not (torch := import_module("torch")).cuda.is_available():
         return
     X, queries = torch.from_dlpack(split.X), torch.from_dlpack(split.queries)
-    yield f"torch, TF32 {'on' if tf32 else 'off'}", torch_knn(X, queries, k, tf32)
+    offsets = (X * X).sum(dim=1) / -2 if X.is_cuda else None
+    name = f"torch, TF32 {'on' if tf32 else 'off'}"
+    yield name, lambda: torch_knn(X.cuda(), queries.cuda(), k, tf32, offsets)
     if tf32 and k == 10 and find_spec("flashlib") is not None:
-        yield "flashlib", lambda: import_module("flashlib").flash_knn(queries, X, k)[1]
+        flash_knn = import_module("flashlib").flash_knn
+        yield "flashlib", lambda: flash_knn(queries.cuda(), X.cuda(), k)[1]
+
+
+def beside_peers(
+    seconds: float, searches: Iterator[tuple[str, Callable[[], Any]]], expected: gpuknn.Neighbors
+) -> tuple[str, float | str]:
+    """The peers' times and recalls, and the ratio of the fastest to `seconds`."""
+    rivals = {name: on_gpu(search) for name, search in searches}
+    reports = [
+        f"{name}: {1e3 * time:.3g} ({recall(indices, expected.indices):.3f})"
+        for name, (time, indices) in rivals.items()
+    ]
+    ratio = min(time for time, _ in rivals.values()) / seconds if rivals else ""
+    return "; ".join(reports) or "none installed", ratio
 
 
 def exact(host: Split, k: int) -> gpuknn.Neighbors:
-    with gpuknn.config_context(engine="auto"):
-        return gpuknn.knn(host.X, host.queries[:N_CHECKED], k, device="cpu")
+    return gpuknn.knn(host.X, host.queries[:N_CHECKED], k, device="cpu")
 
 
 def has_same_bits(found: Any, expected: Any) -> bool:
@@ -85,17 +98,17 @@ def recall(indices: Any, expected: np.ndarray) -> float:
 def searches(bench: Bench) -> None:
     bench.table(
         f"Search, {N_QUERIES:,} queries",
-        *("case", "ms", "TFLOP/s", "peers: ms (recall)", "ratio", "target"),
+        *("case", "ms", "TFLOP/s", "peers: ms (recall)", "ratio"),
     )
-    for make, scale, n_columns, k, engine, target in [
-        (gaussian, 1, 128, 10, "tuned", "ratio 2"),
-        (gaussian, 1, 128, 200, "tuned", "ratio 1"),
-        (gaussian, 1, 128, 4096, "tuned", "ratio 1"),
-        (gaussian, 1, 128, 10, "portable", "ratio 0.5"),
-        (embeddings, 1, 128, 10, "tuned", "ratio 2"),
-        (gaussian, 1, 768, 10, "tuned", "ratio 2"),
-        (embeddings, 1, 768, 10, "tuned", "ratio 2"),
-        (gaussian, 10, 128, 10, "tuned", "500 TFLOP/s"),
+    for make, scale, n_columns, k, engine in [
+        (gaussian, 1, 128, 10, "tuned"),
+        (gaussian, 1, 128, 200, "tuned"),
+        (gaussian, 1, 128, 4096, "tuned"),
+        (gaussian, 1, 128, 10, "portable"),
+        (embeddings, 1, 128, 10, "tuned"),
+        (gaussian, 1, 768, 10, "tuned"),
+        (embeddings, 1, 768, 10, "tuned"),
+        (gaussian, 10, 128, 10, "tuned"),
     ]:
         case = f"{make.__name__} {scale * N_ROWS:,} x {n_columns}, k = {k}, {engine}"
         if not bench.wants(case):
@@ -105,25 +118,18 @@ def searches(bench: Bench) -> None:
             model = gpuknn.NearestNeighbors(k).fit(split.X)
             seconds, found = on_gpu(partial(model.kneighbors, split.queries))
         expected = exact(host, k)
-        rivals = {name: on_gpu(search) for name, search in peers(split, k, engine == "tuned")}
-        reports = [
-            f"{name}: {1e3 * time:.3g} ({recall(indices, expected.indices):.4f})"
-            for name, (time, indices) in rivals.items()
-        ]
         bench.row(
             case,
             1e3 * seconds,
             2 * N_QUERIES * host.X.size / seconds / 1e12,
-            "; ".join(reports) or "none installed",
-            min(time for time, _ in rivals.values()) / seconds if rivals else "",
-            target,
+            *beside_peers(seconds, peers(split, k, engine == "tuned"), expected),
             correct=has_same_bits(found, expected),
         )
 
 
 def methods(bench: Bench) -> None:
     """Each is timed on all the rows, and checked against the CPU on a fiftieth of them."""
-    bench.table(f"Methods, gaussian {N_ROWS:,} x 128", "case", "s", "target")
+    bench.table(f"Methods, gaussian {N_ROWS:,} x 128", "case", "s")
     for case, fit in {
         "Wilson editing": partial(_kept_rows, gpuknn.EditedNearestNeighbors),
         "template reduction": partial(_kept_rows, gpuknn.TemplateReduction),
@@ -137,7 +143,7 @@ def methods(bench: Bench) -> None:
             found, expected = (
                 to_numpy(fit(host.X[few], host.y[few], device)) for device in ("cuda", "cpu")
             )
-            bench.row(case, seconds, "3 s", correct=np.array_equal(found, expected))
+            bench.row(case, seconds, correct=np.array_equal(found, expected))
 
 
 def _kept_rows(reducer: Any, X: Any, y: Any, device: str) -> Any:
@@ -146,50 +152,81 @@ def _kept_rows(reducer: Any, X: Any, y: Any, device: str) -> Any:
     return model.sample_indices_
 
 
-def whole_calls(bench: Bench) -> None:
-    bench.table(f"Classification, gaussian {N_ROWS:,} x 128, k = 10", "case", "ms")
-    for case in filter(
-        bench.wants, ["from the host, with fit", "one row", "one row from the host"]
-    ):
-        host, split = data(gaussian, N_ROWS, 128)
-        fit = partial(gpuknn.KNeighborsClassifier(10, device="cuda").fit, host.X, host.y)
-        if case.startswith("one row"):
-            row = (host if case.endswith("host") else split).queries[:1]
-            seconds, labels = on_gpu(partial(fit().predict, row))
-        else:
-            seconds, labels = on_gpu(lambda fit=fit, host=host: fit().predict(host.queries))
-        labels = to_numpy(labels[:N_CHECKED])
-        on_cpu = gpuknn.KNeighborsClassifier(10, device="cpu").fit(host.X, host.y)
-        expected = on_cpu.predict(host.queries[: len(labels)])
-        bench.row(case, 1e3 * seconds, correct=np.array_equal(labels, expected))
-
-
-def tilings(bench: Bench) -> None:
-    """The shapes that `choose_tiling` could pick, so that it can be set from measurements."""
-    from gpuknn.search.cuda import engine
-
-    bench.table(f"Tilings of the screen, gaussian {N_ROWS:,} rows", "case", "ms")
-    shapes = [(128, 4, 2), (128, 4, 3), (128, 8, 2), (128, 8, 3), (256, 8, 3), (256, 16, 3)]
-    for (n_columns, depth), (height, warps, stages) in product([(128, 128), (768, 64)], shapes):
-        tiling = engine.Tiling(height, depth, warps, stages)
-        if not bench.wants(case := f"{n_columns} columns, {tiling}"):
+def small_batches(bench: Bench) -> None:
+    bench.table(
+        f"Small batches, gaussian {N_ROWS:,} x 128, k = 10",
+        *("case", "kneighbors (ms)", "predict (ms)", "peers: ms (recall)", "ratio"),
+    )
+    for n_queries in (1, 100, 1000):
+        if not bench.wants(case := f"batch of {n_queries:,}"):
             continue
-        host, split = data(gaussian, N_ROWS, n_columns)
-        model = gpuknn.NearestNeighbors(10).fit(split.X)
-        with patch.object(engine, "choose_tiling", return_value=tiling):
-            try:
-                seconds, found = on_gpu(partial(model.kneighbors, split.queries))
-            except import_module("cupy").cuda.driver.CUDADriverError as error:
-                if "INVALID_VALUE" not in str(error):
-                    raise
-                bench.row(case, "too much shared memory", correct=True)
-                continue
-        bench.row(case, 1e3 * seconds, correct=has_same_bits(found, exact(host, 10)))
+        host, split = data(gaussian, N_ROWS, 128)
+        split = split._replace(queries=split.queries[:n_queries])
+        model = gpuknn.KNeighborsClassifier(10).fit(split.X, split.y)
+        seconds, found = on_gpu(partial(model.kneighbors, split.queries))
+        expected = exact(host._replace(queries=host.queries[:n_queries]), 10)
+        bench.row(
+            case,
+            1e3 * seconds,
+            1e3 * on_gpu(partial(model.predict, split.queries))[0],
+            *beside_peers(seconds, peers(split, 10, tf32=True), expected),
+            correct=has_same_bits(found, expected),
+        )
+
+
+def with_fit(bench: Bench) -> None:
+    """The peers search but do not vote."""
+    bench.table(
+        f"fit and predict, gaussian {N_ROWS:,} x 128, {N_QUERIES:,} queries, k = 10",
+        *("case", "ms", "peers: ms (recall)", "ratio"),
+    )
+    for case in filter(bench.wants, ["from the GPU", "from the host"]):
+        host, split = data(gaussian, N_ROWS, 128)
+        given = host if case.endswith("host") else split
+        seconds, labels = on_gpu(partial(_classify, given, "cuda"))
+        expected = _classify(host._replace(queries=host.queries[:N_CHECKED]), "cpu")
+        bench.row(
+            case,
+            1e3 * seconds,
+            *beside_peers(seconds, peers(given, 10, tf32=True), exact(host, 10)),
+            correct=np.array_equal(to_numpy(labels[:N_CHECKED]), expected),
+        )
+
+
+def _classify(split: Split, device: str) -> Any:
+    return (
+        gpuknn.KNeighborsClassifier(10, device=device).fit(split.X, split.y).predict(split.queries)
+    )
+
+
+_FRESH_PROCESS = """
+import sys, time, zlib, numpy as np, gpuknn
+rows = np.random.default_rng(0).random((int(sys.argv[1]), 128), np.float32)
+model = gpuknn.KNeighborsClassifier(10, device=sys.argv[2])
+start = time.perf_counter()
+labels = model.fit(rows, np.arange(len(rows)) % 10).predict(rows[:10_000] + 0.1)
+print(time.perf_counter() - start, zlib.crc32(labels))
+"""
+
+
+def fresh_processes(bench: Bench) -> None:
+    """What `device="auto"` must weigh: starting CUDA, with kernels that are already compiled."""
+    bench.table(
+        "A process's first fit and predict, 10,000 queries, from the host",
+        *("case", "GPU (s)", f"{thread_count(HOST, None)} CPU cores (s)"),
+    )
+    for n_rows in (2**18, 2**21):
+        if bench.wants(case := f"fresh, {n_rows:,} x 128"):
+            commands = [
+                [sys.executable, "-c", _FRESH_PROCESS, str(n_rows), device]
+                for device in ("cuda", "cuda", "cpu")
+            ]
+            _, on_cuda, on_cpu = (check_output(command).split() for command in commands)
+            bench.row(case, float(on_cuda[0]), float(on_cpu[0]), correct=on_cuda[1] == on_cpu[1])
 
 
 def run(bench: Bench) -> None:
     place = cuda_place()
     print(place.xp.cuda.runtime.getDeviceProperties(place.ordinal)["name"].decode())
-    with gpuknn.config_context(engine="tuned"):
-        for table in (searches, methods, whole_calls, tilings):
-            table(bench)
+    for table in (searches, small_batches, with_fit, methods, fresh_processes):
+        table(bench)

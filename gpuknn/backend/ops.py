@@ -2,13 +2,12 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
 
 import numpy as np
 
-from .blocks import spans
 from .place import Array, Namespace, Place, namespace, place_of, to_numpy
 
 
@@ -58,19 +57,15 @@ def flatnonzero(mask: Array) -> Array:
     return xp.nonzero(xp.reshape(mask, (-1,)))[0]
 
 
-def rare_positions(mask: Array, most: int) -> Iterator[Array]:
-    """`flatnonzero` in parts of at most `most`, for a contiguous mask whose size 8 divides."""
-    place = place_of(mask)
-    if not place.is_cupy:
-        found = flatnonzero(mask)
-        yield from (found[part] for part in spans(found.shape[0], most))
-        return
-    # CuPy's `nonzero` is slow for each entry, so it looks at eight flags as one number first.
-    words = mask.reshape(-1).view(np.int64)
-    busy = flatnonzero(words)
-    for some in (busy[part] for part in spans(busy.shape[0], most // 8)):
-        cells = some[:, None] * 8 + place.arange(8)
-        yield cells[take(words, some).view(np.bool).reshape(-1, 8)]
+def busy_groups(mask: Array) -> tuple[Array, int]:
+    """The groups of the flattened `mask` that hold a true entry, and the size of a group.
+
+    The mask is contiguous, and 8 divides its size.
+    """
+    if not place_of(mask).is_cupy:
+        return flatnonzero(mask), 1
+    # CuPy's `nonzero` is slow for each entry, so it looks at eight flags as one number.
+    return mask.reshape(-1).view(np.int64).nonzero()[0], 8
 
 
 def run_numbers(is_first: Array) -> Array:

@@ -127,7 +127,12 @@ class Place:
         return self.xp.zeros(shape, dtype=dtype, device=self.device)
 
     def full(self, shape: int | tuple[int, ...], value: float, dtype: Any) -> Array:
-        return self.xp.full(shape, value, dtype=dtype, device=self.device)
+        if not self.is_cupy:
+            return self.xp.full(shape, value, dtype=dtype, device=self.device)
+        # CuPy's own `full` takes several times as long to get to the same kernel.
+        array = self.empty(shape, dtype)
+        array.fill(value)
+        return array
 
 
 # NumPy follows the standard itself, and its compatibility wrapper is slow to import and to call.
@@ -166,7 +171,7 @@ def place_of(data: object) -> Place:
     if isinstance(data, np.ndarray):
         return HOST
     if compat.is_cupy_array(data):
-        return cupy_place(compat.device(data).id)
+        return cupy_place(data.device.id)  # type: ignore[attr-defined]
     if not is_foreign_array(data):
         return HOST
     return Place(compat.array_namespace(data), compat.device(data))

@@ -1,17 +1,17 @@
 """CUDA's side of a `Place`: the stream that work goes on, and uploads from the host."""
 
 import sys
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-# CuPy stages an upload in page-locked memory, which it then keeps. Small chunks bound that
-# memory, and let the host stage one while another crosses the bus.
-CHUNK_BYTES = 2**25
+# A large upload passes through page-locked memory, which CuPy then keeps. One thread cannot copy
+# into it as fast as the bus drains it, so several take a small chunk each.
+CHUNK_BYTES, _COPYING_THREADS = 2**23, 8
 
 
 def _torch_stream(ordinal: int) -> Any:
@@ -49,44 +49,56 @@ def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float64) if dtype.type is np.longdouble else dtype.newbyteorder("=")
 
 
-def _fill(target: Any, host: np.ndarray) -> Any:
-    cupy, size = import_module("cupy"), max(1, CHUNK_BYTES * len(host) // max(1, host.nbytes))
-    for start in range(0, len(host), size):
-        chunk = np.asarray(host[start : start + size], target.dtype, order="C")
-        target[start : start + size] = cupy.asarray(chunk)
-    return target
+def _start_upload(host: np.ndarray, threads: ThreadPoolExecutor) -> Callable[[], Any]:
+    """Have `threads` copy `host` to the current GPU. The result waits, and gives the array."""
+    cupy, pinned = import_module("cupy"), import_module("cupyx").empty_pinned
+    target, size = cupy.empty(host.shape, _native(host.dtype)), len(host) * CHUNK_BYTES
+    size = max(1, size // max(1, host.nbytes))
+    # The memory comes from the caller's stream, where earlier work may still be using it.
+    side = cupy.cuda.Stream(non_blocking=True)
+    side.wait_event(cupy.cuda.get_current_stream().record())
+
+    def copy(start: int) -> None:
+        with cupy.cuda.Device(target.device.id):
+            part = host[start : start + size]
+            staged = pinned(part.shape, target.dtype)
+            with np.errstate(over="ignore"):  # The check of the values names an infinity.
+                staged[...] = part
+            target[start : start + size].set(staged, side)
+            side.record().synchronize()
+
+    def finished() -> Any:
+        list(chunks)
+        return target
+
+    chunks = threads.map(copy, range(0, len(host), size))
+    return finished
+
+
+@contextmanager
+def _copying_threads() -> Iterator[ThreadPoolExecutor]:
+    threads = ThreadPoolExecutor(_COPYING_THREADS, "gpuknn-upload")
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def upload(host: np.ndarray) -> Any:
-    """`host`, in any layout, as a contiguous array on the current GPU and stream."""
-    cupy, dtype = import_module("cupy"), _native(host.dtype)
+    """`host`, in any layout, as a contiguous array on the current GPU, ready for its stream."""
     if host.nbytes <= CHUNK_BYTES:
-        return cupy.asarray(np.asarray(host, dtype, order="C"))
-    return _fill(cupy.empty(host.shape, dtype), host)
+        with np.errstate(over="ignore"):
+            return import_module("cupy").asarray(np.asarray(host, _native(host.dtype), order="C"))
+    with _copying_threads() as threads:
+        return _start_upload(host, threads)()
 
 
 def upload_ahead(parts: Iterator[np.ndarray]) -> Iterator[Any]:
     """Each of `parts` on the current GPU. While the caller works on one, the next is uploaded."""
-    cupy = import_module("cupy")
-    ordinal, side = cupy.cuda.Device().id, cupy.cuda.Stream(non_blocking=True)
-
-    def fill(target: Any, host: np.ndarray, is_unused: Any) -> Any:
-        with cupy.cuda.Device(ordinal), side:
-            side.wait_event(is_unused)
-            try:
-                return _fill(target, host)
-            finally:
-                side.synchronize()
-
-    def start(host: np.ndarray) -> Future[Any]:
-        # The memory comes from the caller's stream, where earlier work may still be using it.
-        target = cupy.empty(host.shape, _native(host.dtype))
-        return thread.submit(fill, target, host, cupy.cuda.get_current_stream().record())
-
-    with ThreadPoolExecutor(1, "gpuknn-upload") as thread:
-        arriving = start(next(parts))
+    with _copying_threads() as threads:
+        arriving = _start_upload(next(parts), threads)
         for following in parts:
-            arrived, arriving = arriving.result(), start(following)
+            arrived, arriving = arriving(), _start_upload(following, threads)
             yield arrived
             del arrived
-        yield arriving.result()
+        yield arriving()

@@ -29,8 +29,7 @@ def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
     if not place.is_cuda or cuda.recipe_for(metric) is None:
         return False
     if wish != "tuned":
-        is_trusted = wish == "auto" and cuda.HAS_PASSED_ON_HARDWARE
-        return is_trusted and not cuda.engine_problem(place)
+        return wish == "auto" and not cuda.engine_problem(place)
     if problem := cuda.engine_problem(place):
         raise RuntimeError(
             f"engine='tuned' cannot run on the GPU: {problem}. Or use engine='auto'."
@@ -61,11 +60,8 @@ def describe_engines() -> dict[str, str]:
     from .cpu.isa import ISA
 
     problem = cuda.engine_problem()
-    usage = (
-        "" if cuda.HAS_PASSED_ON_HARDWARE else "; only with engine='tuned', as yet untried on a GPU"
-    )
     return {
         "portable": "Array API calls, on any device",
         "tuned CPU": f"Numba, {ISA.name}",
-        "tuned CUDA": f"unavailable: {problem}" if problem else f"Triton, float16{usage}",
+        "tuned CUDA": f"unavailable: {problem}" if problem else "Triton, int8 and float16",
     }

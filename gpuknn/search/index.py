@@ -71,16 +71,18 @@ class Index:
         place, source = choose_place(matrix, device), place_of(matrix)
         if place.is_cupy and source.name == "cpu":
             matrix, source = HOST.put(matrix), HOST
+        too_large = source.is_numpy and place.is_cuda and not has_room_for(place, matrix)
+        if source.is_numpy and place.is_cuda and not too_large:
+            # The upload is a copy, and the GPU checks it far faster.
+            matrix, source, copy = place.put(matrix), place, False
         threads = thread_count(source, n_jobs)
         is_map = is_read_only_map(matrix)
-        too_large = source.is_numpy and place.is_cuda and not has_room_for(place, matrix)
-        is_uploaded = source.is_numpy and place.is_cuda and not too_large
         with source.active():
-            if copy and not (is_map or is_uploaded):
+            if copy and not is_map:
                 matrix = checked_copy(matrix, metric, name, threads)
             else:
                 check_values(matrix, metric, name, threads)
-        streamed = too_large or (is_map and not is_uploaded)
+        streamed = too_large or is_map
         with place.active():
             rows = matrix if streamed else stored(matrix, place)
         place.wait()

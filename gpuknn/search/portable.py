@@ -28,7 +28,7 @@ from .metrics import Metric
 _LEAF_ROWS = 128
 _ROUND_GROWTH = 6
 _HOST_TILE = (256, 2048)
-_DEVICE_QUERIES = 4096
+_DEVICE_QUERIES = 16_384
 # A tile's scores, and its hits while they are sorted, if every pair is a hit.
 _BYTES_PER_PAIR = 160
 # What CuPy needs beside a pair's score: its flag, and its share of a list of the hits.
@@ -255,15 +255,36 @@ class BlockSearch:
 
     def hits(self, leaves: Array, limits: Array) -> Iterator[tuple[Array, Array, Array]]:
         """(queries, rows, scores) of the pairs within `limits`, at most `max_pairs` at a time."""
+        parts: list[tuple[Array, ...]] = []
+        n_pairs = 0
         for span in spans(leaves.shape[0], self.scan_leaves):
             raise_if_stopped()
-            yield from self._tile_hits(leaves[span], limits)
+            scores = self.scores(leaves[span])
+            busy, size = ops.busy_groups(scores <= limits[:, None])
+            width, first = scores.shape[1] // size, span.start * self.piece.leaf_rows // size
+            scores = self.xp.reshape(scores, (-1, size))
+            # A GPU stands idle after each tile, so the rest is done for many tiles at once.
+            for some in (busy[part] for part in spans(busy.shape[0], self.max_pairs // (2 * size))):
+                parts.append((some // width, some % width + first, ops.take(scores, some)))
+                if (n_pairs := n_pairs + size * some.shape[0]) > self.max_pairs // 2:
+                    yield self._listed(parts, leaves, limits)
+                    n_pairs = 0
+            del scores, busy
+        if parts:
+            yield self._listed(parts, leaves, limits)
 
-    def _tile_hits(self, leaves: Array, limits: Array) -> Iterator[tuple[Array, Array, Array]]:
-        scores, rows = self.scores(leaves), self.slot_rows(leaves)
-        width, flat = rows.shape[0], self.xp.reshape(scores, (-1,))
-        for found in ops.rare_positions(scores <= limits[:, None], self.max_pairs):
-            yield found // width, ops.take(rows, found % width), ops.take(flat, found)
+    def _listed(
+        self, parts: list[tuple[Array, ...]], leaves: Array, limits: Array
+    ) -> tuple[Array, Array, Array]:
+        """The hits in `parts` of (queries, groups of slots, their scores), which it empties."""
+        queries, groups, scores = (self.xp.concat(part) for part in zip(*parts, strict=True))
+        parts.clear()
+        found = ops.flatnonzero(scores <= ops.take(limits, queries)[:, None])
+        size, leaf_rows = scores.shape[1], self.piece.leaf_rows
+        slots = ops.take(groups, found // size) * size + found % size
+        slots = ops.take(leaves, slots // leaf_rows) * leaf_rows + slots % leaf_rows
+        scores = ops.take(self.xp.reshape(scores, (-1,)), found)
+        return ops.take(queries, found // size), ops.take(self.piece.order, slots), scores
 
     def sums(self, queries: Array, rows: Array) -> Array:
         piece = self.piece

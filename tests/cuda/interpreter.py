@@ -47,6 +47,9 @@ def _checked(access, arrays, mask_position):
 
 def _worst_product(a, b, earlier, *_options):
     """`tl.dot`, as far too low as PTX allows: each term loses a last bit of the largest total."""
+    if earlier.dtype == tl.int32:
+        exact = a.data.astype(np.int32) @ b.data.astype(np.int32) + earlier.data
+        return interpreter.TensorHandle(exact, tl.int32)
     a, b, start = (handle.data.astype(np.float64) for handle in (a, b, earlier))
     loss = a.shape[1] * 2.0**-23 * (np.abs(a) @ np.abs(b) + np.abs(start))
     return interpreter.TensorHandle((a @ b + start - loss).astype(np.float32), tl.float32)

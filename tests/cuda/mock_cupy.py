@@ -74,10 +74,10 @@ class Stream:
         _current.stream = self._outer
 
     def record(self):
-        return self.ptr
+        return SimpleNamespace(ptr=self.ptr, synchronize=self.synchronize)
 
     def wait_event(self, event):
-        log.append(("order", event, self.ptr))
+        log.append(("order", event.ptr, self.ptr))
 
     def synchronize(self):
         counts["waits"] += 1
@@ -119,6 +119,12 @@ class ndarray:
         counts["waits"] += 1
         counts["downloaded"] += self.nbytes
         return self.host.copy()
+
+    def set(self, host, stream):
+        assert (host.shape, host.dtype) == (self.shape, self.dtype)
+        assert self.flags.c_contiguous
+        _on_host(self)[...] = host
+        log.append(("upload", host.nbytes, stream.ptr))
 
     def tolist(self):
         return self.get().tolist()
@@ -236,5 +242,12 @@ cupy = _module(
 cupy.add.at = _forward(np.add.at, "add.at")
 MODULES = {
     module.__name__: module
-    for module in (cupy, cuda, linalg, fft, _module("cupy.cuda.device", Device=Device))
+    for module in (
+        cupy,
+        cuda,
+        linalg,
+        fft,
+        _module("cupy.cuda.device", Device=Device),
+        _module("cupyx", empty_pinned=np.empty),
+    )
 }

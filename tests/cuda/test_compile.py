@@ -12,11 +12,13 @@ from gpuknn.search.index import Index
 from gpuknn.search.metrics import make_metric
 from tests.cuda import mock_cupy
 
+engine = pytest.importorskip("gpuknn.search.cuda.engine")
 launch = pytest.importorskip("gpuknn.search.cuda.launch")
 
 # sm_80's tiling also serves the consumer cards, which have the least shared memory.
 SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
-TENSOR_CORE = {80: r"mma\.sync\S*\.f32\.f16\.f16\.f32", 90: r"wgmma\.mma_async\S*\.f32\.f16\.f16"}
+TENSOR_CORE = {80: r"mma\.sync\S*", 90: r"wgmma\.mma_async\S*"}
+OPERANDS = {"float16": r"\.f32\.f16\.f16", "int8": r"\.s32\.s8\.s8"}
 
 
 class Binary:
@@ -45,10 +47,16 @@ def cache(tmp_path_factory):
 
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize(
-    ("metric", "n_columns", "dtype", "k"),
-    [("seuclidean", 128, np.float32, 10), ("correlation", 201, np.uint8, 300)],
+    ("metric", "n_columns", "dtype", "k", "encoding"),
+    [
+        ("seuclidean", 128, np.float32, 10, "float16"),
+        ("correlation", 601, np.uint8, 300, "float16"),
+        ("euclidean", 300, np.float32, 10, "int8"),
+    ],
 )
-def test_kernels_compile(cupy, monkeypatch, cache, architecture, metric, n_columns, dtype, k):
+def test_kernels_compile(
+    cupy, monkeypatch, cache, architecture, metric, n_columns, dtype, k, encoding
+):
     binaries = []
 
     def load(path):
@@ -58,6 +66,9 @@ def test_kernels_compile(cupy, monkeypatch, cache, architecture, metric, n_colum
     monkeypatch.setenv("TRITON_CACHE_DIR", str(cache))
     monkeypatch.setattr(mock_cupy.Device, "compute_capability", str(architecture))
     monkeypatch.setattr(cupy, "RawModule", load, raising=False)
+    monkeypatch.setattr(
+        engine.CudaEngine, "encodings", lambda *_: (getattr(engine, encoding.upper()),)
+    )
     launch._loaded.cache_clear()
     X = np.eye(4, n_columns, dtype=dtype)
     with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):
@@ -68,7 +79,7 @@ def test_kernels_compile(cupy, monkeypatch, cache, architecture, metric, n_colum
     assert max(b.max_dynamic_shared_size_bytes for b in binaries) <= SHARED_BYTES[architecture]
     ptx = {binary.name: binary.ptx for binary in binaries}
     assert all(f".target sm_{architecture}" in text for text in ptx.values())
-    assert re.search(TENSOR_CORE[architecture], ptx["screen"])
+    assert re.search(TENSOR_CORE[architecture] + OPERANDS[encoding], ptx["screen"])
     # Only operations that name their rounding are safe from being fused or approximated later.
     arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|sqrt|rcp|fma|mad)\S*\.f64", ptx["refine"]))
     names = ["add", "sub", "mul"] + (["div", "sqrt"] if metric == "correlation" else [])

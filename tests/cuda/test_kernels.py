@@ -5,19 +5,34 @@ The interpreter takes a tenth of a second for each query and round, so queries a
 
 import numpy as np
 import pytest
+from scipy.stats import binom, poisson
 
 import gpuknn
 from gpuknn.backend.devices import cuda_place
 from gpuknn.backend.place import to_numpy
-from gpuknn.search.engine import Batch
-from gpuknn.search.frame import Frame
+from gpuknn.search import pieces
+from gpuknn.search.engine import Batch, Plan
+from gpuknn.search.frame import Frame, fit_frame
 from gpuknn.search.index import Index
 from gpuknn.search.metrics import make_metric
 from tests import reference
 from tests.cuda import mock_cupy
+from tests.search.cases import random_plan
 
 engine = pytest.importorskip("gpuknn.search.cuda.engine")
+engine_rounds = pytest.importorskip("gpuknn.search.cuda.rounds")
 Launcher = pytest.importorskip("gpuknn.search.cuda.launch").Launcher
+
+
+@pytest.fixture(params=[engine.FLOAT16, engine.INT8], ids=lambda encoding: encoding.name)
+def encoding(request, monkeypatch):
+    """Makes the planner choose each format in turn."""
+
+    def choose(job, metric, _engine):
+        return Plan(fit_frame(job.sample(32), metric), request.param, 90.0)
+
+    monkeypatch.setattr(pieces, "choose_plan", choose)
+    return request.param
 
 
 def check(launched, X, queries, k, metric="euclidean"):
@@ -32,11 +47,13 @@ def check(launched, X, queries, k, metric="euclidean"):
     [
         ("euclidean", 3, np.float64),
         ("euclidean", 37, np.float16),
-        ("sqeuclidean", 200, np.float64),
+        ("sqeuclidean", 300, np.float64),
         ("cosine", 68, np.float64),
     ],
 )
-def test_neighbours_have_the_bits_of_direct_float64(launched, rng, metric, n_columns, dtype):
+def test_neighbours_have_the_bits_of_direct_float64(
+    launched, encoding, rng, metric, n_columns, dtype
+):
     X, queries = (rng.normal(size=(n, n_columns)).round(1).astype(dtype) for n in (600, 2))
     X[5] = queries[0] = 0
     check(launched, X, queries, 7, metric)
@@ -64,11 +81,19 @@ def test_transformed_metrics_have_the_bits_of_the_portable_engine(launched, rng,
     ],
     ids=["far", "tiny", "huge", "unequal", "wild", "beyond float16"],
 )
-def test_awkward_scales(launched, rng, distort):
+def test_awkward_scales(launched, encoding, rng, distort):
     check(launched, distort(rng.normal(size=(200, 8))), distort(rng.normal(size=(2, 8))), 3)
 
 
-def test_bytes_meet_queries_outside_their_range(launched, rng):
+@pytest.mark.parametrize("seed", range(6))
+def test_any_plan_is_exact(launched, monkeypatch, seed):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(pieces, "choose_plan", random_plan(rng))
+    X, queries = (rng.normal(size=(n, 40)) / np.arange(1, 41) for n in (300, 2))
+    check(launched, X, queries, 3, ["euclidean", "cosine"][seed % 2])
+
+
+def test_bytes_meet_queries_outside_their_range(launched, encoding, rng):
     X = rng.integers(0, 256, (200, 5), np.uint8)
     check(launched, X, np.array([[-1e6, 0.5, 300, 2, 1], X[7]]), 4)
 
@@ -88,8 +113,16 @@ def test_a_query_that_a_guess_leaves_short_is_asked_again(launched, rng, monkeyp
     monkeypatch.setattr(
         "gpuknn.search.cuda.rounds.guessed_rank", lambda k, share: k if share == 1 else 1
     )
-    check(launched, rng.normal(size=(256, 4)), rng.normal(size=(2, 4)), 30)
+    check(launched, rng.normal(size=(256, 4)), rng.normal(size=(2, 4)), 130)
     assert launched.count("refine") == 4
+
+
+@pytest.mark.parametrize("k", [5, 10, 200, 4096])
+@pytest.mark.parametrize("share", [1e-6, 1e-3, 0.05, 0.4, 1])
+def test_a_guess_is_seldom_short_and_never_far_too_long(k, share):
+    rank = engine_rounds.guessed_rank(k, share)
+    assert rank == k or binom.sf(rank - 1, k, share) < 1e-6
+    assert rank <= poisson.isf(1e-9, k * share) + 2
 
 
 def test_ceilings_and_groups_leave_places_empty(launched, cupy, rng):
@@ -123,9 +156,9 @@ def test_a_search_never_waits_for_the_gpu(launched, cupy, rng):
     mock_cupy.counts.clear()
     launched.clear()
     index.nearest(cupy.zeros((1, 4)), 10)
-    assert launched == ["pack", *3 * ["screen", "refine"]]
+    assert launched == ["pack", *2 * ["screen", "refine"]]
     assert mock_cupy.counts["waits"] == 0
-    assert mock_cupy.counts["calls"] <= 50
+    assert mock_cupy.counts["calls"] <= 20
 
 
 @pytest.mark.parametrize(
@@ -139,7 +172,7 @@ def test_a_search_never_waits_for_the_gpu(launched, cupy, rng):
     ],
 )
 def test_the_screen_passes_every_row_within_a_ceiling(
-    launched, cupy, rng, metric, n_columns, scale, most_passed
+    launched, cupy, encoding, rng, metric, n_columns, scale, most_passed
 ):
     """Each query's ceiling is exactly some row's sum, and only the screen runs."""
     X = rng.normal(size=(128, n_columns)) * scale
@@ -150,8 +183,9 @@ def test_the_screen_passes_every_row_within_a_ceiling(
     ceilings = np.sort(table, axis=1)[np.arange(300), rng.integers(0, 4, 300)]
 
     frame = Frame(make_metric(metric), cupy.zeros(n_columns), 1.0)
+    steps = 120.0 if metric == "cosine" else 35.0
     launcher, passed = Launcher(cuda_place()), np.zeros((300, 128), bool)
-    piece = engine.CudaPiece(cupy.asarray(X), frame, launcher)
+    piece = engine.CudaPiece(cupy.asarray(X), Plan(frame, encoding, steps), launcher)
 
     def launch(kernel, grid, *arguments, **options):
         if kernel.__name__ != "refine":
@@ -165,4 +199,4 @@ def test_the_screen_passes_every_row_within_a_ceiling(
     piece.nearest(Batch(cupy.asarray(queries), cupy.asarray(ceilings)), 1, None, lambda _: None)
     wanted = table <= ceilings[:, None]
     assert passed[wanted].all()
-    assert passed.sum() < most_passed * wanted.sum()
+    assert passed.sum() < most_passed * (3 if encoding.levels else 1) * wanted.sum()

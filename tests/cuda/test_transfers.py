@@ -109,7 +109,7 @@ def test_uploads_are_contiguous_and_come_in_bounded_chunks(cupy, monkeypatch, la
     uploaded = cuda_place().put(host)
     assert uploaded.flags.c_contiguous
     np.testing.assert_array_equal(uploaded.get(), host)
-    assert max(entry[1] for entry in mock_cupy.log) <= chunk_bytes
+    assert max(entry[1] for entry in mock_cupy.log if entry[0] == "upload") <= chunk_bytes
 
 
 def test_the_next_part_is_uploaded_on_its_own_stream_during_work_on_this_one(cupy):
@@ -119,10 +119,11 @@ def test_the_next_part_is_uploaded_on_its_own_stream_during_work_on_this_one(cup
             np.testing.assert_array_equal(part.get(), parts[number])
             # The following upload needs no further call to get it going.
             wait_until(lambda n=number: len(mock_cupy.log) == 3 * min(n + 2, 3))
-    side = mock_cupy.log[0][2]
-    assert side not in (0, callers.ptr)
-    steps = [("order", callers.ptr, side), ("upload", 32, side), ("synchronize", side)]
-    assert mock_cupy.log == 3 * steps
+    for start in (0, 3, 6):
+        side = mock_cupy.log[start][2]
+        assert side not in (0, callers.ptr)
+        steps = [("order", callers.ptr, side), ("upload", 32, side), ("synchronize", side)]
+        assert mock_cupy.log[start : start + 3] == steps
 
 
 def wait_until(is_done):
@@ -154,15 +155,11 @@ def test_room_counts_prepared_rows_scratch_space_and_the_pools_limit(cupy, monke
     assert devices.free_bytes(place) == 2 * 10**9
 
 
-def test_auto_takes_the_kernel_only_once_it_has_passed_on_hardware(launched, monkeypatch):
+def test_auto_takes_the_kernel_for_the_metrics_that_it_serves(launched):
     def engine_for(wish, metric="euclidean"):
         with gpuknn.config_context(engine=wish):
             return gpuknn.NearestNeighbors(metric=metric).fit(np.eye(3)).engine_
 
-    monkeypatch.setattr(cuda, "HAS_PASSED_ON_HARDWARE", False)
-    assert [engine_for("auto"), engine_for("tuned")] == ["portable", "tuned"]
-    assert "only with engine='tuned'" in describe_engines()["tuned CUDA"]
-    monkeypatch.setattr(cuda, "HAS_PASSED_ON_HARDWARE", True)
     assert [engine_for("auto"), engine_for("portable")] == ["tuned", "portable"]
     assert engine_for("tuned", "manhattan") == "portable"
 
@@ -176,7 +173,6 @@ def test_auto_takes_the_kernel_only_once_it_has_passed_on_hardware(launched, mon
     ],
 )
 def test_a_kernel_that_cannot_run_says_why(launched, monkeypatch, owner, name, value, reason):
-    monkeypatch.setattr(cuda, "HAS_PASSED_ON_HARDWARE", True)
     with monkeypatch.context() as broken:
         broken.setattr(owner, name, value)
         assert re.search(f"unavailable: .*{reason}", describe_engines()["tuned CUDA"])

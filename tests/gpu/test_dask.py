@@ -10,6 +10,8 @@ from gpuknn.distributed import KNeighborsClassifier
 from tests.distributed.conftest import client, cluster, scheduler  # noqa: F401
 
 
+# Dask imports numba.cuda to send CuPy arrays, and that uses a unit that NumPy has deprecated.
+@pytest.mark.filterwarnings("ignore:The 'generic' unit:DeprecationWarning")
 @pytest.mark.usefixtures("scheduler")
 @pytest.mark.parametrize("blocks", ["numpy", "cupy"])
 def test_shards_on_a_gpu(cupy, rng, blocks):

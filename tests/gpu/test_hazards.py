@@ -169,9 +169,9 @@ def test_a_small_job_starts_no_gpu():
 
 def test_torch_computes_for_itself_without_cupy(torch):
     code = """if True:
-        import sys, numpy as np, torch
-        sys.modules["cupy"] = None
-        import gpuknn
+        import sys, numpy as np, torch, gpuknn
+        from gpuknn.backend import devices
+        devices.find_spec = lambda name: None
         X = np.random.default_rng(0).normal(size=(20_000, 16)).round(1)
         rows, y = torch.asarray(X, device="cuda"), np.arange(20_000) % 7
         model = gpuknn.KNeighborsClassifier().fit(rows, y)
@@ -179,6 +179,7 @@ def test_torch_computes_for_itself_without_cupy(torch):
         assert (model.device_, model.engine_) == ("cuda:0", "portable")
         assert (model.predict(rows[:99]).cpu().numpy() == on_cpu.predict(X[:99])).all()
         assert (model.kneighbors(X[:99])[0] == on_cpu.kneighbors(X[:99])[0]).all()
+        assert "cupy" not in sys.modules
     """
     run_python(code)
 

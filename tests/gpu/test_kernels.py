@@ -23,8 +23,13 @@ del test_a_search_never_waits_for_the_gpu  # noqa: F821
         (768, np.float32, 1025),
     ],
 )
-def test_many_programs_give_the_bits_of_the_cpu(launched, rng, metric, n_columns, dtype, k):
-    X, queries = ((rng.random((n, n_columns)) * 9).round(1).astype(dtype) for n in (9001, 301))
+def test_many_programs_give_the_bits_of_the_cpu(
+    launched, encoding, rng, metric, n_columns, dtype, k
+):
+    X, queries = (
+        (rng.random((n, n_columns)) * 9).round(1).astype(dtype)
+        for n in (9001, 301 if k > 16 else 1100)
+    )
     found = gpuknn.knn(X, queries, k, metric=metric)
     assert "refine" in launched
     expected = gpuknn.knn(X, queries, k, metric=metric, device="cpu")

@@ -1,7 +1,7 @@
-"""The tuned CUDA engine: a float16 screen on the tensor cores, and a fused float64 refine.
+"""The tuned CUDA engine: an int8 or float16 screen on the tensor cores, and a fused float64 refine.
 
-`engine` drives the Triton kernels (`screen`, `refine`, `sums`); `launch` runs them through CuPy.
-This module imports neither library until it is asked whether the engine can run.
+`engine` and `points` drive the Triton kernels (`pack`, `screen`, `refine`, `sums`); `launch` runs
+them through CuPy. This module imports neither library until it is asked whether the engine can run.
 """
 
 from functools import cache
@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from ...backend.devices import cuda_place, cuda_status
 from ...backend.place import Array, Place
+from ..engine import Plan
+from ..frame import Frame
 from ..metrics import Correlation, Cosine, Mahalanobis, Metric, Minkowski, Weighted
-
-#: `engine="auto"` picks this engine only once `tests/gpu` has passed on real hardware.
-HAS_PASSED_ON_HARDWARE = False
 
 _OLDEST_ARCHITECTURE = 80
 
@@ -53,11 +52,13 @@ def _problem_on(ordinal: int) -> str:
     if find_spec("triton") is None:
         return "Triton is not installed. On Linux, gpuknn's 'cuda12' and 'cuda13' extras include it"
     try:
-        from .engine import to_halves
         from .launch import Launcher
+        from .points import FLOAT16, Packer
 
         with place.active():
-            to_halves(Launcher(place), place.zeros((1, 1), place.xp.float32))
+            row = place.zeros((1, 1), place.xp.float32)
+            plan = Plan(Frame(Minkowski(), row[0, :], 1.0), FLOAT16)
+            Packer(place, plan, Launcher(place)).queries(row)
             place.wait()
     except Exception as error:
         return f"Triton cannot build a kernel that {place.name} runs ({error})"

@@ -22,7 +22,7 @@ _ALIGNMENT = 16
 _POINTERS = {
     np.dtype(name): f"*{short}"
     for name, short in [
-        ("uint8", "u8"), ("int32", "i32"), ("int64", "i64"),
+        ("uint8", "u8"), ("int8", "i8"), ("int32", "i32"), ("int64", "i64"),
         ("float16", "fp16"), ("float32", "fp32"), ("float64", "fp64"),
     ]
 }  # fmt: skip

@@ -4,10 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-# A round has about (growth - 1) * k hits for each query, and costs two launches.
-_GROWTH = 5
-# A guess lies this many standard deviations, and this many rows, beyond its expected rank.
-_DEVIATIONS, _SPARE_ROWS = 6, 16
+# Refining this many values takes as long as a round's two launches.
+_ROUND_VALUES = 7e7
+# Listing and ranking a hit takes as long as refining this many of its values.
+_VALUES_PER_HIT = 64
+# A query's own threads take that long for this many hits, however few the queries are.
+_ROUND_HITS = 1000
+# A guess fails less than once in exp(this) queries.
+_LOG_ODDS = 14
 
 
 class Round(NamedTuple):
@@ -17,20 +21,40 @@ class Round(NamedTuple):
 
 
 def guessed_rank(k: int, share: float) -> int:
-    """A rank in a fair `share` of the rows whose sum is all but surely no less than the k-th."""
+    """A rank in a fair `share` of the rows whose sum is all but surely no less than the k-th.
+
+    Chernoff's bound gives the odds that so many of the k nearest lie in that share.
+    """
     expected = k * share
-    return min(k, math.ceil(expected + _DEVIATIONS * math.sqrt(expected) + _SPARE_ROWS))
+    rank = math.ceil(expected + math.sqrt(2 * _LOG_ODDS * expected))
+    while rank < k and rank * math.log(rank / expected) - rank + expected < _LOG_ODDS:
+        rank += 1
+    return min(k, rank)
 
 
-def plan_rounds(total: int, longest: int, k: int, guess: bool) -> Iterator[Round]:
+def _cheap_hits(shape: tuple[int, int]) -> float:
+    """The hits for each of some queries that take as long as the round's launches."""
+    n_queries, n_columns = shape
+    return min(_ROUND_HITS, _ROUND_VALUES / (n_queries * (n_columns + _VALUES_PER_HIT)))
+
+
+def guessing_pays(k: int, shape: tuple[int, int]) -> bool:
+    """Whether guesses save queries of this shape more than the wait to check them."""
+    return k > 4 and 8 * k > _cheap_hits(shape)
+
+
+def plan_rounds(
+    total: int, longest: int, k: int, shape: tuple[int, int], guess: bool
+) -> Iterator[Round]:
     """Rounds of growing size over `total` tiles, none longer than `longest`.
 
-    With `guess`, ceilings fall to where the k-th sum is expected, so that a large k refines little
-    more than k rows. A query that is then left short must be asked again without.
+    A round that is n times as long as those before it has about n * rank hits for each query. With
+    `guess`, ceilings fall to where the k-th sum is expected, so that little more than k rows are
+    refined in all. A query that is then left short must be asked again without.
     """
-    done = 0
+    done, rank, hits = 0, k, _cheap_hits(shape)
     while done < total:
-        count = min(max(1, (_GROWTH - 1) * done), longest, total - done)
+        count = min(max(1, int(max(2, hits / rank) * done)), longest, total - done)
         rank = guessed_rank(k, (done + count) / total) if guess else k
         yield Round(done, count, rank)
         done += count

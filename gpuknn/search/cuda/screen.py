@@ -1,4 +1,4 @@
-"""Triton kernels that round points to float16 and screen them on the tensor cores.
+"""The Triton kernel that screens pairs of points on the tensor cores.
 
 The screen leaves one bit for each pair. A *tile* is 128 slots and has four 32-bit *words* for each
 query. A *run* of up to 32 tiles has four *summaries*, whose bits say which words are not zero. Only
@@ -17,45 +17,25 @@ TILE_ROWS = tl.constexpr(128)
 TILE_WORDS = tl.constexpr(4)
 WORD_BITS = tl.constexpr(32)
 
-# The frame's points lie about 1 from the origin; this brings them to the middle of float16's range.
-HALF_SCALE = tl.constexpr(32.0)
-HALF_LARGEST = tl.constexpr(65504.0)
-HALF_SMALLEST = tl.constexpr(2.0**-14)
+#: No integer score is this large, and three times as much fits in 32 bits.
+LARGEST_SCORE = tl.constexpr(2**29)
 # Far beyond any distance between float16 points, and its square fits float32.
 _LARGEST_RADIUS = tl.constexpr(2.0**50)
 
 
 @triton.jit
-def pack(
-    points: Pointer, packed: Pointer, squares: Pointer, n_rows: int, n_columns: int, width: int
-) -> None:
-    """Scale, clip and round a tile of `points` into `packed`, and give their squared lengths."""
-    rows = tl.program_id(0).to(tl.int64) * TILE_ROWS + tl.arange(0, TILE_ROWS)
-    is_real = rows < n_rows
-    totals = tl.zeros((TILE_ROWS, 16), tl.float64)
-    for start in range(0, width, 16):
-        columns = start + tl.arange(0, 16)[None, :]
-        present = is_real[:, None] & (columns < n_columns)
-        values = tl.load(points + rows[:, None] * n_columns + columns, present, 0.0) * HALF_SCALE
-        values = tl.minimum(tl.maximum(values, -HALF_LARGEST), HALF_LARGEST)
-        # What tensor cores do with subnormal numbers is unspecified, so they get none.
-        halves = tl.where(tl.abs(values) < HALF_SMALLEST, 0.0, values).to(tl.float16)
-        tl.store(packed + rows[:, None] * width + columns, halves, is_real[:, None])
-        totals += halves.to(tl.float64) * halves.to(tl.float64)
-    tl.store(squares + rows, tl.sum(totals, 1), is_real)
-
-
-@triton.jit
-def lowest_scores(ceilings: Block, margins: Block, squares: Block, bound: Pointer) -> Block:
-    """The lowest q.x - |x|^2 / 2 that a row within each ceiling can score.
+def lowest_scores(ceilings: Block, margins: Block, offsets: Block, bound: Pointer) -> Block:
+    """The lowest q.x - |x|^2 / 2 that a row within each ceiling can score, in float64.
 
     This is `screen_radius` and `product_error`, for the constants in `bound`.
     """
-    gain, floor, error = tl.load(bound), tl.load(bound + 1), tl.load(bound + 2)
-    radii = tl.minimum(gain * tl.sqrt(ceilings + floor) + margins, _LARGEST_RADIUS)
-    extents = 2 * tl.sqrt(squares) + radii
-    # Rounding to nearest keeps order, so a score above the limit stays at or above it.
-    return ((squares - radii * radii - error * extents * extents) * 0.5).to(tl.float32)
+    gain, floor, share = tl.load(bound), tl.load(bound + 1), tl.load(bound + 2)
+    shift, stretch, error = tl.load(bound + 3), tl.load(bound + 4), tl.load(bound + 5)
+    lengths = tl.sqrt(2 * offsets)
+    radii = (gain * tl.sqrt(ceilings + floor) + margins + share * lengths + shift) * stretch
+    radii = tl.minimum(radii, _LARGEST_RADIUS)
+    extents = 2 * lengths + radii
+    return offsets - (radii * radii + error * extents * extents) * 0.5
 
 
 @triton.jit
@@ -77,7 +57,7 @@ def _pushed(words: Block, values: Block) -> Block:
 
 @triton.jit
 def _to_words(leeways: Block) -> Block:
-    """Which of (queries, 128) floats have no minus sign, as (queries, 4) words: see `slots_of`.
+    """Which of (queries, 128) numbers have no sign bit, as (queries, 4) words: see `slots_of`.
 
     A thread holds two adjacent scores of every eight, so it makes its word with no exchange, and
     with one shift for each bit.
@@ -97,22 +77,27 @@ def _by_thread(table: Block, WARPS: tl.constexpr) -> Block:
 
 @triton.jit
 def screen(
-    queries: Pointer, squares: Pointer, margins: Pointer, ceilings: Pointer, bound: Pointer,
+    queries: Pointer, own_offsets: Pointer, margins: Pointer, ceilings: Pointer, bound: Pointer,
     points: Pointer, offsets: Pointer, words: Pointer, summaries: Pointer,
     n_queries: int, first_tile: int, n_tiles: int, run_tiles: int,
     WIDTH: tl.constexpr, DEPTH: tl.constexpr, HEIGHT: tl.constexpr, WARPS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Mark the slots of one run that may lie within the ceilings of `HEIGHT` queries.
 
-    `offsets` has |x|^2 / 2 for each slot, and infinity for those that fill up the last tile.
+    `offsets` has |x|^2 / 2 for each slot, in the type that scores have: int32 or float32.
     """
     ids = tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT)
     # The places past the last query repeat it, under a limit that nothing reaches.
     real = tl.minimum(ids, n_queries - 1)
     limits = lowest_scores(
-        tl.load(ceilings + real), tl.load(margins + real), tl.load(squares + real), bound
+        tl.load(ceilings + real), tl.load(margins + real), tl.load(own_offsets + real), bound
     )
     limits = tl.where(ids < n_queries, limits, float("inf"))
+    SCORE: tl.constexpr = offsets.dtype.element_ty
+    if SCORE.is_int():
+        limits = tl.floor(tl.minimum(tl.maximum(limits, -LARGEST_SCORE), LARGEST_SCORE))
+    # Rounding to nearest keeps order, so a score above the limit stays at or above it.
+    limits = limits.to(SCORE)
 
     run, slots, columns = tl.program_id(1), tl.arange(0, TILE_ROWS), tl.arange(0, DEPTH)
     start = run * run_tiles
@@ -123,19 +108,18 @@ def screen(
     offsets += (first_tile + start) * TILE_ROWS
     words += (owners * n_tiles + start) * TILE_WORDS + places
     if WIDTH == DEPTH:
-        # The result of a product stays in registers, which leaves shared memory to the tiles.
-        identity = (columns[:, None] == columns[None, :]).to(tl.float16)
-        held = tl.dot(tl.load(queries), identity).to(tl.float16)
+        held = tl.load(queries)
     summary = tl.zeros(cells.shape, tl.int32)
     for tile in tl.range(tl.minimum(run_tiles, n_tiles - start), flatten=WIDTH != DEPTH):
         rows = points + tile * (TILE_ROWS * WIDTH) + (slots[None, :] * WIDTH + columns[:, None])
         if WIDTH == DEPTH:
             shifts = tl.load(offsets + tile * TILE_ROWS + slots)  # They arrive meanwhile.
-            products = tl.dot(held, tl.load(rows))
+            products = tl.dot(held, tl.load(rows), out_dtype=SCORE)
         else:
-            products = tl.zeros((HEIGHT, TILE_ROWS), tl.float32)
+            products = tl.zeros((HEIGHT, TILE_ROWS), SCORE)
             for column in range(0, WIDTH, DEPTH):
-                products = tl.dot(tl.load(queries + column), tl.load(rows + column), products)
+                left, right = tl.load(queries + column), tl.load(rows + column)
+                products = tl.dot(left, right, products, out_dtype=SCORE)
             shifts = tl.load(offsets + tile * TILE_ROWS + slots)
         word = _by_thread(_to_words(products - shifts[None, :] - limits[:, None]), WARPS)
         tl.store(words + tile * TILE_WORDS, word, word != 0)
