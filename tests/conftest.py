@@ -31,6 +31,7 @@ class Library:
             array.flags.writeable = False
         elif self.name.startswith("strict"):
             xp = pytest.importorskip("array_api_strict")
+            xp.reset_array_api_strict_flags()  # scikit-learn 1.6 leaves it at an older standard.
             device = xp.Device("device1" if self.name == "strict_device1" else "CPU_DEVICE")
             return xp.asarray(array, device=device)
         elif self.name == "torch_cuda":
