@@ -38,9 +38,9 @@ _CENTRE_NS = 0.8  # a column of a row that is about to be projected
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the time of a search without pruning that may go to planning, on one thread.
-_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.05
+_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.045
 # Further axes gain ever less, so beyond this time their share falls as its square root.
-_LONG_SEARCH_NS = 0.3e9
+_LONG_SEARCH_NS = 0.2e9
 # If even the smallest sample would take this share, a forecast seldom gains what it costs.
 _MOST_PLANNING = 0.15
 
@@ -170,7 +170,8 @@ class _Planner:
             return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
 
         def is_worth_finding(count: int) -> bool:
-            cost = n_columns * (n_sampled(count) * (4 * count * _PRODUCT_NS + 2) + count**2 / 4)
+            products = 4 * count * _PRODUCT_NS / job.planning_threads
+            cost = n_columns * (n_sampled(count) * (products + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
             return can_help and cost < budget_ns
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, run_tasks, scratch_bytes, spans
+from ..backend.blocks import block_rows, run_tasks, scratch_bytes, spans
 from ..backend.place import HOST, Array, Place, is_foreign_array, namespace, place_of
 from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .metrics import Metric
@@ -182,10 +182,23 @@ def _blocks(matrix: Array, threads: int) -> list[slice]:
     return spans(n_rows, min(in_cache, scratch_bytes() // (20 * n_columns * threads)))
 
 
-def _checked_block(matrix: Array, block: slice, metric: Metric, name: str) -> Array:
-    rows = stored(matrix[block, :], place_of(matrix))
-    _check_block(rows, metric, name, block.start)
-    return rows
+def _check_blocks(
+    matrix: Array, load: Callable[[slice], Array], metric: Metric, name: str, threads: int
+) -> None:
+    """Check the stored form that `load` gives of each block of `matrix`."""
+
+    def problem(block: slice) -> ValueError | None:
+        try:
+            _check_block(load(block), metric, name, block.start)
+        except ValueError as error:
+            return error
+        return None
+
+    # Threads meet faults in any order; the message must name the first.
+    threads = threads if place_of(matrix) is HOST else 1
+    for error in run_tasks(problem, _blocks(matrix, threads), threads, blas=False):
+        if error is not None:
+            raise error
 
 
 def _is_beyond_doubt(matrix: Array, metric: Metric) -> bool:
@@ -202,19 +215,8 @@ def check_values(matrix: Array, metric: Metric, name: str, threads: int) -> None
             return _check_block(stored(matrix, HOST), metric, name, 0)
         if _is_beyond_doubt(matrix, metric):
             return None
-
-    def problem(block: slice) -> ValueError | None:
-        try:
-            _checked_block(matrix, block, metric, name)
-        except ValueError as error:
-            return error
-        return None
-
-    threads = threads if place_of(matrix) is HOST else 1
-    for error in run_tasks(problem, _blocks(matrix, threads), threads, blas=False):
-        if error is not None:
-            raise error
-    return None
+    place = place_of(matrix)
+    return _check_blocks(matrix, lambda rows: stored(matrix[rows, :], place), metric, name, threads)
 
 
 def _narrow_copy(matrix: Array, threads: int) -> Array | None:
@@ -245,14 +247,12 @@ def checked_copy(matrix: Array, metric: Metric, name: str, threads: int) -> Arra
     if is_large and (rows := _narrow_copy(matrix, threads)) is not None:
         check_values(rows, metric, name, threads)
         return rows
-    threads = threads if place_of(matrix) is HOST else 1
-    blocks = _blocks(matrix, threads)
-    try:
-        rows = fill_blocks(
-            lambda block: _checked_block(matrix, block, metric, name), blocks, threads, blas=False
-        )
-    except ValueError:
-        # Threads meet faults in any order; the message must name the first.
-        check_values(matrix, metric, name, threads)
-        raise
-    return namespace(rows).asarray(rows, copy=True) if len(blocks) == 1 else rows
+    place = place_of(matrix)
+    rows = place.empty(matrix.shape, stored(matrix[:1, :], place).dtype)
+
+    def copied(block: slice) -> Array:
+        rows[block, :] = stored(matrix[block, :], place)
+        return rows[block, :]
+
+    _check_blocks(matrix, copied, metric, name, threads)
+    return rows
