@@ -55,10 +55,14 @@ def spans(total: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]
 
 
-def block_rows(place: Place, row_bytes: float, threads: int = 1) -> int:
-    """Rows in a block, for array calls that need `row_bytes` of scratch space for each."""
+def block_rows(place: Place, row_bytes: float, threads: int = 1, *, caches: int = 1) -> int:
+    """Rows in a block, for array calls that need `row_bytes` of scratch space for each.
+
+    Work that passes over a block only once or twice can take several `caches` of rows at a time.
+    """
     budget = scratch_bytes() // threads
-    return max(1, int(min(budget, HOST_BLOCK_BYTES if not place.is_cuda else budget) / row_bytes))
+    in_cache = budget if place.is_cuda else caches * HOST_BLOCK_BYTES
+    return max(1, int(min(budget, in_cache) / row_bytes))
 
 
 @cache

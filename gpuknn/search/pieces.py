@@ -50,20 +50,21 @@ class Workload:
             self.place, self.metric, self.engine_wish, self.n_queries, self.rows.shape
         )
 
-    def sample(self, count: int) -> Array:
+    def sample(self, count: int, column_stride: int = 1) -> Array:
         """Rows on the host, where the planner's many small steps need not wait for a device."""
         ids = ops.scattered_order(place_of(self.rows), self.rows.shape[0], count)
-        return stored(ops.take(self.rows, ids), HOST)
+        return stored(ops.take(self.rows[:, ::column_stride], ids), HOST)
 
     def has_many_copies(self) -> bool:
         """Whether refining the copies of each query's neighbours costs more than finding them."""
         n_rows, n_columns = self.rows.shape
         if n_rows < 4 * _COPIES_SAMPLE:
             return False
-        sample, bearable = self.sample(_COPIES_SAMPLE), 4 * self.k + 3 * n_rows / self.n_queries
+        bearable = 4 * self.k + 3 * n_rows / self.n_queries
         # Rows that differ in a few of their columns are no copies, and that is quicker to see.
         strides = sorted({math.ceil(n_columns / _COPIES_COLUMNS), 1}, reverse=True)
-        return all(typical_copies(sample[:, ::each], n_rows) > bearable for each in strides)
+        samples = (self.sample(_COPIES_SAMPLE, stride) for stride in strides)
+        return all(typical_copies(sample, n_rows) > bearable for sample in samples)
 
 
 @dataclass

@@ -165,6 +165,7 @@ class _Planner:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
         job, n_columns = self.job, self.job.n_columns
         budget_ns = _AXES_SHARE * min(self.least_ns, math.sqrt(self.least_ns * _LONG_SEARCH_NS))
+        screening_ns = job.n_queries * self.engine.encodings(self.frame.metric)[0].column_ns
 
         def n_sampled(count: int) -> int:
             return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
@@ -173,7 +174,8 @@ class _Planner:
             products = 4 * count * _PRODUCT_NS / job.planning_threads
             cost = n_columns * (n_sampled(count) * (products + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
-            return can_help and cost < budget_ns
+            can_pay = _CENTRE_NS + count * _PRODUCT_NS < screening_ns
+            return can_help and can_pay and cost < budget_ns
 
         count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
         if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):

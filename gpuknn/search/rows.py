@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import ops
-from ..backend.blocks import block_rows, run_tasks, scratch_bytes, spans
+from ..backend.blocks import block_rows, run_tasks, spans
 from ..backend.place import HOST, Array, Place, is_foreign_array, namespace, place_of
 from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .metrics import Metric
@@ -176,10 +176,8 @@ def check_sparse_values(matrix: Any, metric: Metric, name: str) -> None:
 
 
 def _blocks(matrix: Array, threads: int) -> list[slice]:
-    # Few checks need their 20 bytes of scratch space for each value, so more values stay in cache.
-    n_rows, n_columns = matrix.shape
-    in_cache = block_rows(place_of(matrix), 6 * n_columns, threads)
-    return spans(n_rows, min(in_cache, scratch_bytes() // (20 * n_columns * threads)))
+    size = block_rows(place_of(matrix), 20 * matrix.shape[1], threads, caches=3)
+    return spans(matrix.shape[0], size)
 
 
 def _check_blocks(

@@ -1,15 +1,19 @@
 """No bound rules out a true neighbour, whatever the data and the plan."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import gpuknn
+from gpuknn.search import pieces
 from gpuknn.search.axes import contracting
 from gpuknn.search.bound import screen_radius
-from gpuknn.search.frame import fit_frame
+from gpuknn.search.engine import Plan
+from gpuknn.search.frame import LARGEST_COORDINATE, Frame, fit_frame
 from gpuknn.search.metrics import make_metric
 from tests import reference
-from tests.search.cases import awkward_rows, check_case
+from tests.search.cases import awkward_rows, check_case, random_plan
 
 
 @pytest.mark.parametrize("first", range(0, 240, 60))
@@ -40,6 +44,54 @@ def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
         apart = np.linalg.norm(points[:, None] - points, measure.screen_norm, axis=2)
         sums = reference.sums(rows, rows, metric, p)
         assert (apart <= screen_radius(sums, frame.margins(centred)[:, None], *frame.bound)).all()
+
+
+def assert_exact_under(plan_for, X, queries, metric):
+    with (
+        mock.patch.object(pieces, "choose_plan", plan_for),
+        gpuknn.config_context(engine="tuned", device="cpu"),
+    ):
+        found = gpuknn.knn(X, queries, 5, metric=metric)
+    for ours, expected in zip(found, reference.knn(X, queries, 5, metric), strict=True):
+        np.testing.assert_array_equal(ours, expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+def test_long_rows_are_exact_in_many_stages(metric, dtype):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        rows = rng.random((160, int(rng.integers(200, 900)))) ** (seed + 1) * 255
+        rows = rows.astype(dtype)
+        assert_exact_under(random_plan(rng), rows[:150], rows[150:], metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("doublings", [(0, 0, 0), (0, 3, 1)])
+def test_rounding_that_parts_every_column_loses_no_neighbour(metric, doublings):
+    """The nearest rows round a whole step away from the query, and the others round onto it."""
+    step = np.repeat(0.5 ** np.array(doublings), 16)
+    X = np.vstack([np.tile(0.47 * step, (200, 1)), np.tile(0.51 * step, (5, 1))])
+    X[:200] -= np.random.default_rng(0).random((200, 48)) * 0.01
+
+    def plan_for(_job, measure, engine):
+        frame = Frame(measure, np.zeros(48, np.float32), 1.0)
+        return Plan(frame, engine.encodings(measure)[0], 1.0, 0, 16, doublings)
+
+    assert_exact_under(plan_for, np.float32(X), np.float32([0.495 * step]), metric)
+
+
+def test_rows_and_queries_past_the_largest_coordinate_are_clipped_alike(rng):
+    X = np.float32(rng.random((300, 20)) * 3 * LARGEST_COORDINATE)
+
+    def plan_for(_job, measure, engine):
+        frame, encoding = (
+            Frame(measure, np.zeros(20, np.float32), 1.0),
+            engine.encodings(measure)[0],
+        )
+        return Plan(frame, encoding, 30 / LARGEST_COORDINATE)
+
+    assert_exact_under(plan_for, X, X[:40].astype(np.float64), "euclidean")
 
 
 def test_axes_lengthen_no_vector(rng):

@@ -1,5 +1,7 @@
 """The planner's choices on data of each kind, and that the chosen plans are exact."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,25 @@ def test_the_algorithm_parameter_switches_pruning(
     rows = low_rank(rng, 2050, n_columns, 3)
     layout = search(rows[:2000], rows[2000:], algorithm=algorithm, metric=metric)
     assert bool(layout.plan.leaf_rows) == prunes
+
+
+@pytest.mark.skipif(not any(e.levels < 128 for e in INTEGERS), reason="needs 8-bit products")
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_long_rows_are_screened_in_bytes_and_in_stages(rng, metric):
+    rows = rng.normal(size=(21_000, 300)).astype(np.float32)
+    with gpuknn.config_context(engine="tuned", device="cpu"):
+        plan = search(rows[:20_000], rows[20_000:], metric=metric, n_jobs=1).plan
+    assert (plan.encoding.levels < 128, plan.stage_width) == (True, 112)
+
+
+@pytest.mark.skipif(not any(e.levels > 128 for e in INTEGERS), reason="needs 16-bit products")
+def test_a_short_job_on_long_rows_makes_no_forecast(rng):
+    rows = rng.normal(size=(1020, 2000)).astype(np.float32)
+    with (
+        gpuknn.config_context(engine="tuned", device="cpu"),
+        mock.patch("gpuknn.search.plan.Forecast", side_effect=AssertionError),
+    ):
+        assert search(rows[:1000], rows[1000:]).plan.encoding.name == "int16"
 
 
 def test_a_model_in_steady_use_is_prepared_more_thoroughly(engine, rng):

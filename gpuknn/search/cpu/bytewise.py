@@ -35,7 +35,6 @@ def _shorts(value: int) -> Any:
 
 def byte_sum(builder: Any, power: int, query: Any, row: Any, ahead: Any, n_columns: Any) -> Any:
     """Write the IR of the sum for a query from `as_bytes`, which also fetches the row `ahead`."""
-    wide = ir.VectorType(I32, _SHORTS.count)
 
     def gaps_from(first: Any) -> Any:
         emit.prefetch(builder, emit.offset(builder, ahead, first))
@@ -51,17 +50,14 @@ def byte_sum(builder: Any, power: int, query: Any, row: Any, ahead: Any, n_colum
             else [(builder.add(*halves), _shorts(1))]
         )
         for pair in factors:
-            terms = builder.mul(*(builder.sext(factor, wide) for factor in pair))
-            # LLVM knows this pattern of neighbouring products as one instruction.
-            sides = (emit.shuffled(builder, terms, range(at, wide.count, 2)) for at in (0, 1))
-            totals = builder.add(totals, builder.add(*sides))
+            totals = builder.add(totals, emit.pair_products(builder, *pair))
         return totals
 
     def add_next(number: Any, totals: list[Any]) -> list[Any]:
         return [added(totals[0], gaps_from(builder.mul(number, I64(_STRIDE))))]
 
     n_whole, rest = builder.udiv(n_columns, I64(_STRIDE)), builder.urem(n_columns, I64(_STRIDE))
-    (totals,) = emit.loop(builder, n_whole, [ir.VectorType(I32, wide.count // 2)(None)], add_next)
+    (totals,) = emit.loop(builder, n_whole, [ir.VectorType(I32, _STRIDE // 4)(None)], add_next)
     # The last columns come with some that were added already: few CPUs have masked loads of bytes.
     n_left = emit.splat(builder, builder.trunc(rest, I8), _STRIDE)
     is_new = builder.icmp_signed("<", _BYTES(list(reversed(range(_STRIDE)))), n_left)

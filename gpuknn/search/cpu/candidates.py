@@ -57,7 +57,7 @@ def narrow_to(piece_address: int, state_address: int, radius: float) -> None:
 def guess_radius(piece_address: int, state_address: int, score: int) -> float:
     """The radius that refining should prove, once k rows score no more than `score`."""
     piece = piece_at(piece_address)
-    gap = bits_float(score) if piece.kind < INT16 else 2.0 * (score - piece.lowest_score)
+    gap = bits_float(score) if piece.kind < INT16 else 2.0 * max(score - piece.lowest_score, 0)
     gap = math.sqrt(gap) if piece.box_kind == SQUARES else gap
     gap = gap if piece.kind < INT16 else (gap + piece.usual_error) / piece.steps
     return gap * piece.looseness + state_at(state_address).allowance

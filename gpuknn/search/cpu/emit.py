@@ -69,6 +69,13 @@ def fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     return builder.extract_element(vector, I32(0))
 
 
+def pair_products(builder: Any, a: Any, b: Any) -> Any:
+    """The 32-bit sums of neighbouring 16-bit products, which LLVM knows as one instruction."""
+    wide = ir.VectorType(I32, a.type.count)
+    products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
+    return builder.add(*(shuffled(builder, products, range(at, wide.count, 2)) for at in (0, 1)))
+
+
 def loop(builder: Any, count: Any, values: list[Any], step: Callable[..., list[Any]]) -> list[Any]:
     """`for i in range(count): values = step(i, values)`."""
     slots = [cgutils.alloca_once(builder, value.type) for value in values]

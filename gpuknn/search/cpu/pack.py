@@ -20,7 +20,7 @@ _HAS_HALVES = bool(ISA.int8_pairs)
 STRIDE = 16
 
 _FLOATS, _INTEGERS = ir.VectorType(F32, STRIDE), ir.VectorType(I32, STRIDE)
-# Adding and removing this rounds a small float32 to a whole number.
+# Adding this rounds a small float32 to a whole number, and leaves that in the lowest bits.
 _ROUNDER = _FLOATS([1.5 * 2**23] * STRIDE)
 
 
@@ -34,29 +34,32 @@ def _emit_words(
 
     def write(first: Any, values: Any, totals: list[Any]) -> list[Any]:
         centre = emit.load(builder, offset(builder, origin, builder.mul(first, I64(4))), _FLOATS)
-        scaled = builder.fmul(builder.fsub(builder.fmul(values, factor), centre), steps)
-        scaled = emit.larger(builder, scaled, builder.fneg(levels))
+        moved = emit.vector_call(builder, "fmuladd", values, factor, builder.fneg(centre))
+        scaled = emit.larger(builder, builder.fmul(moved, steps), builder.fneg(levels))
         scaled = emit.smaller(builder, scaled, levels)
-        rounded = builder.fsub(builder.fadd(scaled, _ROUNDER), _ROUNDER)
-        whole, rest = builder.fptosi(rounded, _INTEGERS), builder.fsub(scaled, rounded)
+        raised = builder.fadd(scaled, _ROUNDER)
+        rest = builder.fsub(scaled, builder.fsub(raised, _ROUNDER))
+        whole = builder.trunc(builder.bitcast(raised, _INTEGERS), shift.type)
         coded = builder.trunc(builder.add(whole, shift), ir.VectorType(element, STRIDE))
         emit.store(
             builder, coded, offset(builder, out, builder.mul(first, I64(element.width // 8)))
         )
-        term = builder.mul(whole, builder.add(builder.and_(whole, squared), linear))
+        terms = emit.pair_products(
+            builder, whole, builder.add(builder.and_(whole, squared), linear)
+        )
         rests = emit.vector_call(builder, "fmuladd", rest, rest, totals[1])
-        return [builder.add(totals[0], term), rests]
+        return [builder.add(totals[0], terms), rests]
 
-    zeros = [_INTEGERS(None), _FLOATS(None)]
+    zeros = [ir.VectorType(I32, STRIDE // 2)(None), _FLOATS(None)]
     terms, rests = emit.over_row(builder, _FLOATS, point, width, zeros, write)
-    halves = ([lane for lane in range(STRIDE) if lane // 2 % 2 == half] for half in (0, 1))
+    halves = (range(half, STRIDE // 2, 2) for half in (0, 1))
     sums = [emit.fold(builder, emit.shuffled(builder, terms, half), builder.add) for half in halves]
     return cgutils.make_anonymous_struct(builder, [*sums, emit.fold(builder, rests, builder.fadd)])
 
 
 @emitted(
     types.Tuple([types.int32, types.int32, types.float32]),
-    *[types.int64] * 4, *[types.float32] * 3, *[types.int32] * 3, types.int64,
+    *[types.int64] * 4, *[types.float32] * 3, *[types.int16] * 3, types.int64,
 )  # fmt: skip
 def _write_words(builder: Any, is_wide: Any, *operands: Any) -> Any:
     """Round some columns to integers v, and write `v + shift` in 16 or 8 bits.

@@ -66,7 +66,9 @@ class PackedRows:
         self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
         self.n_leads = frame.n_leads if self.depth else 0
         self.tree, kept = Tree(None, None, None, None), []
-        blocks = spans(n_rows, max(1, block_rows(HOST, 8 * n_columns + 32, threads) // 32) * 32)
+        caches = 1 if rows[0].nbytes <= _SHORT_ROW_BYTES or rows.nbytes < 2**22 * threads else 3
+        size = block_rows(HOST, 8 * n_columns + 32, threads, caches=caches)
+        blocks = spans(n_rows, max(1, size // 32) * 32)
         is_plain = frame.axes is None and frame.lead_axes is None
         self._leads_are_words = is_plain and self.kind < records.INT16
         if self.depth:
