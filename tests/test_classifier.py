@@ -145,6 +145,29 @@ def test_labels_come_back_as_given(y):
     assert predicted.dtype == np.asarray(y).dtype
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.int8([127, -128, 0]),
+        np.uint64([2**64 - 1, 2**64 - 3]),
+        np.int64([-(2**63), 1 - 2**63]),
+        np.float16([-0.0, 2048, -3]),
+        np.float64([1e300, 1e18, 2]),
+        np.array([True]),
+        np.array(["b", "é", "B", ""], object),
+        np.array(["b", "é", "B", ""], "T"),
+        np.array([b"b", b"a"]),
+        np.array(["2020-01-02", "1960-05-06"], "M8[D]"),
+    ],
+    ids=lambda names: str(names.dtype),
+)
+def test_classes_are_those_that_sorting_finds(rng, names):
+    y = names[rng.permutation(20) % len(names)]
+    model = KNeighborsClassifier(1).fit(X := column(range(20)), y)
+    np.testing.assert_array_equal(model.classes_, np.unique(y), strict=True)
+    np.testing.assert_array_equal(model.predict(X), y, strict=True)
+
+
 def test_many_classes_vote_in_bounded_memory():
     y = np.arange(90_000)
     model, queries = KNeighborsClassifier(3).fit(column(y), y), column(y[:50_000] + 0.25)

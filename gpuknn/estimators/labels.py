@@ -11,6 +11,8 @@ from ..backend.growth import appended
 from ..backend.place import Array, Place, is_foreign_array, namespace, place_of, to_numpy
 from ..search.sparse import is_sparse
 
+_COUNTED_RANGE = 2**16
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -94,6 +96,8 @@ def check_labels(y: Any, n_rows: int, name: str = "y") -> Array:
     xp = namespace(y)
     missing = name + " has a missing label (NaN, infinity or None) at row {row}. Drop or label it."
     if not is_foreign_array(y) and y.dtype.kind in "OMmT":
+        if y.dtype.kind in "OT" and set(map(type, y.tolist())) == {str}:
+            return y
         _refuse_rows(np.fromiter(map(_is_missing, y), bool, n_rows), missing)
         if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
             raise ValueError(
@@ -110,6 +114,25 @@ def check_labels(y: Any, n_rows: int, name: str = "y") -> Array:
     return y
 
 
+def _unique_inverse(y: np.ndarray) -> tuple[Array, Array]:
+    """NumPy's function of this name, without its sort of all the labels, which one core does."""
+    if y.dtype.kind in "OT":
+        labels = y.tolist()
+        numbers = {label: number for number, label in enumerate(sorted(set(labels)))}
+        codes = np.fromiter(map(numbers.__getitem__, labels), np.int64, len(labels))
+        return np.array(list(numbers), y.dtype), codes
+    if y.dtype.kind in "biuf" and y.size:
+        low, high = int(y.min()), int(y.max())
+        if high - low < _COUNTED_RANGE and max(-low, high) < 2**62:
+            codes = y.astype(np.int64)
+            codes -= low
+            is_present = np.bincount(codes) > 0
+            classes = (np.flatnonzero(is_present) + low).astype(y.dtype)
+            return classes, codes if is_present.all() else (is_present.cumsum() - 1).take(codes)
+    classes = np.unique(y)
+    return classes, np.searchsorted(classes, y)
+
+
 def encode_labels(y: Array, place: Place) -> Labels:
     """Encode labels that `check_labels` has passed."""
     if is_foreign_array(y):
@@ -119,15 +142,8 @@ def encode_labels(y: Array, place: Place) -> Labels:
             numbers = xp.astype(y, xp.int64 if y.dtype == xp.bool else y.dtype, copy=True)
             values = xp.sort(xp.unique_values(numbers))
             classes, codes = xp.astype(values, y.dtype), xp.searchsorted(values, numbers)
-    elif y.dtype.kind in "iu" and y.size and y.min() >= 0 and y.max() < 2**16:
-        # Counting is several times faster than sorting, which shows on narrow tables.
-        is_present = np.bincount(y.astype(np.intp, copy=False)) > 0
-        classes, codes = (
-            np.flatnonzero(is_present).astype(y.dtype),
-            (is_present.cumsum() - 1).take(y),
-        )
     else:
-        classes, codes = np.unique(y, return_inverse=True)
+        classes, codes = _unique_inverse(y)
     return Labels(classes, place.put(codes))
 
 
