@@ -6,11 +6,17 @@ The peer is the script that one would otherwise write with pandas and scikit-lea
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+
+from gpuknn.tables.dataset import Choices, Dataset
+from gpuknn.tables.files import DataFile
+from gpuknn.tables.source import Dialect
+from gpuknn.tables.training import read_training
 
 from .harness import Bench, timed
 
@@ -82,6 +88,30 @@ def _predictions(bench: Bench, folder: Path) -> None:
         )  # fmt: skip
 
 
+def _read(path: Path) -> Dataset:
+    return read_training(DataFile(path, path.name, Dialect()).table(["label"]), Choices("label"))
+
+
+def _reading(bench: Bench, path: Path) -> None:
+    title = "Reading 200,000 rows of CSV. gpuknn also checks the rows and types the columns"
+    bench.table(title, "file", "seconds", "`pandas.read_csv`", "ratio")
+    _write_table(path, 200_000, 0)
+    table = pd.read_csv(path)
+    numbers = list(table.filter(like="number"))
+    is_gap = np.random.default_rng(0).random((len(table), len(numbers))) < 0.05
+    with_gaps = table.assign(**table[numbers].mask(is_gap))
+    for name, rows, dialect in [
+        ("8 columns of numbers, 3 of text", table, {}),
+        ("with gaps", with_gaps, {}),
+        ("with decimal commas", table, {"sep": ";", "decimal": ","}),
+    ]:
+        rows.to_csv(path, index=False, **dialect)
+        seconds, data = timed(partial(_read, path), most=3)
+        peer_seconds, _ = timed(partial(pd.read_csv, path, **dialect), most=3)
+        is_same = np.array_equal(data.rows.numbers, rows[numbers], equal_nan=True)
+        bench.row(name, seconds, peer_seconds, seconds / peer_seconds, correct=is_same)
+
+
 def run(bench: Bench) -> None:
     if bench.wants("help"):
         bench.table("Start-up", "command", "seconds")
@@ -96,6 +126,9 @@ def run(bench: Bench) -> None:
                 seconds, text = timed(lambda words=words: _python(*words), seconds=6, most=2)
                 accuracy, floor = (json.loads(text)[key] for key in ("accuracy", "majority_share"))
                 bench.row(name, accuracy, floor, seconds, correct=accuracy > floor)
+    if bench.wants("read"):
+        with TemporaryDirectory() as folder:
+            _reading(bench, Path(folder, "table.csv"))
     if bench.wants("predict"):
         with TemporaryDirectory() as folder:
             _predictions(bench, Path(folder))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import config_context, neighbors
+from sklearn import config_context, get_config, neighbors
 from sklearn.base import clone
 from sklearn.cluster import DBSCAN
 from sklearn.manifold import TSNE
@@ -125,6 +125,7 @@ def assert_same_graph(ours, theirs):
         np.testing.assert_allclose(getattr(ours, part), getattr(theirs, part))
 
 
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="scikit-learn lacks it")
 def test_graphs_follow_the_sparse_interface_setting(rows):
     with config_context(sparse_interface="sparray"):
         assert isinstance(gpuknn.KNeighborsTransformer().fit_transform(rows[0]), sparse.csr_array)

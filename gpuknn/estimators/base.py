@@ -139,7 +139,8 @@ class IndexedEstimator(BaseEstimator):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
         elif X is not None:
-            validate_data(self, X if hasattr(X, "shape") else index.rows, skip_check_array=True)
+            named = _for_names(X) if hasattr(X, "shape") else index.rows
+            validate_data(self, named, skip_check_array=True)
         if X is not None:
             self._home = place_of(X)
             self._fix_parameters()
@@ -151,7 +152,7 @@ class IndexedEstimator(BaseEstimator):
 
     def _check_features(self, X: Any) -> None:
         if hasattr(self, "feature_names_in_") or hasattr(X, "columns"):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            validate_data(self, _for_names(X), reset=False, skip_check_array=True, ensure_2d=False)
             check_column_names(X, self._column_names, "X")
         shape: Any = getattr(X, "shape", ())
         if len(shape) == 2 and shape[1] != self.n_features_in_:
@@ -167,6 +168,15 @@ class IndexedEstimator(BaseEstimator):
             return None, self._home
         self._check_features(X)
         return checked_queries(index, X), place_of(X)
+
+
+def _for_names(X: Any) -> Any:
+    """Earlier releases of scikit-learn find no column names in a frame of polars 2."""
+    if not is_frame(X) or hasattr(X, "iloc"):
+        return X
+    import pandas as pd
+
+    return pd.DataFrame(np.empty((0, len(X.columns))), columns=list(X.columns))
 
 
 def _rows_of(X: Any) -> Any:

@@ -47,7 +47,8 @@ def type_text(
         kind, values = "dates", source.read(source.dates.read, block, name)
     else:
         # Which decimal mark it is matters only if the column turns out to be numbers.
-        kind, values = "numbers", replace(source.numbers, decimal=".").read(block.cells[name])
+        distinct = replace(source.numbers, decimal=".").read(cells.categories.to_numpy())
+        kind, values = "numbers", distinct[cells.codes]
     strays, n_good = np.flatnonzero(np.isinf(values)), np.isfinite(values).sum()
     if not len(strays):
         return Column(kind, values if is_dated else source.read(source.numbers.read, block, name))

@@ -24,7 +24,7 @@ from .words import fold
 SEPARATORS = "\t;|,"
 HEADER_LINES = 100
 _SAMPLE_CELLS = 20_000
-_CHARACTERS_PER_CELL = 4
+_CHARACTERS_PER_CELL, _BULK_ROWS = 4, 2**15
 # Columns are read one after another, which is fastest while the block's cells stay in cache.
 _CACHED_ROWS = 4096
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -141,9 +141,10 @@ class DelimitedSource(Source):
         positions, separator = {name: known[name] for name in names}, self._header.separator
         texts = {positions[name] for name in names if name in as_text}
         line, self._n_empty = self._lines_to_skip + 1, 0
+        size = _CHARACTERS_PER_CELL * min(BLOCK_CELLS, _BULK_ROWS * len(self.names))
         with self._open() as file:
             list(islice(file, self._lines_to_skip))
-            while text := file.read(_CHARACTERS_PER_CELL * BLOCK_CELLS) + file.readline():
+            while text := file.read(size) + file.readline():
                 data = (text if text.endswith("\n") else text + "\n").encode()
                 if (starts := row_starts(data, separator, len(self.names))) is None:
                     line += yield from self._careful_blocks(text, file, positions, line)

@@ -48,6 +48,8 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
     """The decimal marks that some text shows beyond doubt."""
     found: set[str] = set()
     for text in filter(_HAS_MARK.search, texts):
+        if text.count(".") + text.count(",") == 1 and not found.isdisjoint(text):
+            continue  # A lone mark is no evidence of the other.
         readings = _readings(text)
         # 192.168.100.200 is no evidence of a decimal comma.
         if len(readings) == 1 and ("." in readings or "," in text):

@@ -17,6 +17,7 @@ from .numbers import LARGEST, NumberReader
 _QUOTE, _CR, _LF = b'"\r\n'
 # As a decimal mark, this leaves whole numbers alone to be read.
 _NO_MARK = "\x01"
+_MANY_COLUMNS = 32
 # Earlier versions round the last digit wrongly unless asked, and later ones object to being asked.
 _IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 _EXACTLY = {} if _IS_EXACT else {"float_precision": "round_trip"}
@@ -58,9 +59,10 @@ def read_columns(
 ) -> dict[int, Array]:
     """Columns of regular text, by position. Those in `plain` are numbers if all their cells are."""
     mark = "." if numbers.trusts_point else numbers.decimal or _NO_MARK
-    # pandas takes its time over each spelling for each column.
-    letters = {letter for letter in set("".join(numbers.gap_spellings)) if letter.encode() in data}
-    gaps = [*filter(letters.issuperset, numbers.gap_spellings)]
+    gaps = numbers.gap_spellings
+    if len(plain) > _MANY_COLUMNS:  # pandas takes its time over each spelling for each column.
+        letters = {letter for letter in set("".join(gaps)) if letter.encode() in data}
+        gaps = [*filter(letters.issuperset, gaps)]
     frame = pd.read_csv(
         io.BytesIO(data), sep=separator, header=None, usecols=[*plain, *texts],
         dtype=dict.fromkeys(texts, object), decimal=_NO_MARK if mark == separator else mark,

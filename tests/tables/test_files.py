@@ -218,6 +218,12 @@ def test_regular_text_is_read_in_bulk_and_to_the_last_bit(decimal, read, rng, mo
     assert data.classes.tolist() == ['a;"0', 'a;"1']
 
 
+def test_gaps_in_a_wide_table(read):
+    rows = [[*map("x{}".format, range(40)), "grade"], *([cell] * 40 + ["a"] for cell in "1?2")]
+    numbers = read("".join(",".join(row) + "\n" for row in rows) + "NA," * 40 + "b").rows.numbers
+    np.testing.assert_array_equal(numbers.T, [[1, np.nan, 2, np.nan]] * 40)
+
+
 def test_a_number_that_stands_for_a_gap(read):
     dialect = Dialect(gaps=frozenset(["", "-999"]))
     numbers = read("x,grade\n1,a\n-999,b\n-9.99e2,a\n2,b\n", dialect=dialect).rows.numbers
