@@ -41,8 +41,8 @@ _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 _FORECAST_SHARE, _AXES_SHARE = 0.02, 0.045
 # Further axes gain ever less, so beyond this time their share falls as its square root.
 _LONG_SEARCH_NS = 0.2e9
-# If even the smallest sample would take this share, a forecast seldom gains what it costs.
-_MOST_PLANNING = 0.15
+# If the smallest sample would take this share of the screen's time, it seldom gains what it costs.
+_MOST_PLANNING = 0.28
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
         return plain
     planning_ns = _MIN_SAMPLE * (12 * job.n_columns + 10_000)
     roomy = [encoding for encoding in encodings if encoding.levels >= _ROOMY_LEVELS]
-    if roomy and planning_ns > _MOST_PLANNING * least_ns / job.threads and not job.prune:
+    screen_ns = job.n_rows * job.n_queries * pair_ns / job.threads
+    if roomy and planning_ns > _MOST_PLANNING * screen_ns and not job.prune:
         return _unforecast_plan(frame, roomy[0], frame.centred(few_rows))
     return _Planner(job, frame, engine, least_ns / job.threads).best()
 
