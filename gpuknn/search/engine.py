@@ -16,7 +16,7 @@ class Batch(NamedTuple):
 
     rows: Array  # (queries, columns)
     ceilings: Array  # (queries,) float64: larger sums are not wanted
-    groups: Array | None = None  # (queries,) int64: rows of the same group are left out
+    groups: Array | None = None  # (queries,) int64 below 2^31: rows of the same group are left out
 
     def select(self, chosen: Array | slice) -> "Batch":
         def pick(array: Array) -> Array:

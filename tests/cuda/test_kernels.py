@@ -117,6 +117,24 @@ def test_a_query_that_a_guess_leaves_short_is_asked_again(launched, rng, monkeyp
     assert launched.count("refine") == 4
 
 
+@pytest.mark.parametrize("n_far", [1, 3])
+def test_queries_that_int8_cannot_place_are_asked_again_in_float16(
+    launched, rng, monkeypatch, n_far
+):
+    monkeypatch.setattr(engine, "_SPARE_HITS", 150)
+    monkeypatch.setattr(engine, "_LOOSEST", 1)
+    monkeypatch.setattr(engine, "_FEW_QUERIES", 1)
+    X, queries = rng.normal(size=(700, 4)), rng.normal(size=(3, 4))
+    queries[:n_far] *= 30
+    plan = Plan(fit_frame(X, make_metric("euclidean")).moved_to(cuda_place()), engine.INT8, 60.0)
+    piece = engine.CudaPiece(cuda_place().put(X), plan, Launcher(cuda_place()))
+    batch = Batch(*map(cuda_place().put, (queries, np.full(3, np.inf))))
+    found = piece.nearest(batch, 2, None, lambda _: None)
+    np.testing.assert_array_equal(to_numpy(found.indices), reference.knn(X, queries, 2)[1])
+    assert launched.count("pack") == 4  # the rows and the queries, in each format
+    assert piece.tiles.packer.is_integer == (n_far == 1)
+
+
 @pytest.mark.parametrize("k", [5, 10, 200, 4096])
 @pytest.mark.parametrize("share", [1e-6, 1e-3, 0.05, 0.4, 1])
 def test_a_guess_is_seldom_short_and_never_far_too_long(k, share):
@@ -125,7 +143,7 @@ def test_a_guess_is_seldom_short_and_never_far_too_long(k, share):
     assert rank <= poisson.isf(1e-9, k * share) + 2
 
 
-def test_ceilings_and_groups_leave_places_empty(launched, cupy, rng):
+def test_ceilings_and_groups_leave_places_empty(launched, encoding, cupy, rng):
     X, groups = rng.integers(0, 6, (300, 3)), rng.integers(0, 3, 300)
     ceilings = np.array([0.0, 2.0, np.inf])
     found = Index.build(X, make_metric("euclidean")).nearest(

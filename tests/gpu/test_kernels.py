@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import gpuknn
+from gpuknn.backend.place import to_numpy
+from gpuknn.search.index import Index
+from gpuknn.search.metrics import make_metric
 from tests.cuda.test_kernels import *  # noqa: F403
 
 # It reads the mock's counters.
@@ -44,3 +47,17 @@ def test_tensor_cores_add_as_precisely_as_the_bound_assumes(launched, rng):
     distances, indices = gpuknn.knn(X, X, 1)
     assert not distances.any()
     np.testing.assert_array_equal(indices[:, 0], np.arange(1024))
+
+
+def test_far_queries_and_large_groups_among_many(launched, encoding, rng):
+    X, groups = rng.standard_normal((60_000, 48), np.float32), rng.integers(0, 3, 60_000)
+    X[:, 0] += 9 * groups
+    X[:1500:100] *= 10.0 ** rng.uniform(1, 5, (15, 1))
+
+    def answer(device):
+        index = Index.build(X, make_metric("euclidean"), device=device)
+        yield from index.nearest(slice(0, 1500), 10)
+        yield from index.nearest(slice(0, 1500), 3, groups=index.place.put(groups))
+
+    for part, exact in zip(answer("cuda"), answer("cpu"), strict=True):
+        np.testing.assert_array_equal(to_numpy(part), exact)

@@ -1,7 +1,7 @@
 """The host side of the CUDA engine: the buffers and the launches.
 
 A round is two launches, and ceilings stay on the device between rounds, so the host never waits
-for one. It waits before a long block, and once in all if it has guessed at ceilings.
+for one. It waits before a long block, and once in all if it has taken chances.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from triton import cdiv
 
 from ...backend import ops
-from ...backend.blocks import raise_if_stopped, scratch_bytes, spans
+from ...backend.blocks import memory_share, raise_if_stopped, scratch_bytes, spans
 from ...backend.place import Array, place_of
 from ..engine import Batch, Encoding, Plan
 from ..matches import NO_ROW, Matches, no_matches
@@ -26,6 +26,10 @@ _MOST_QUERIES = 2**14
 _MOST_WORDS, _LONGEST_ROUND = 2**28, 2**20
 # Enough programs to fill the largest GPU a few times over.
 _AMPLE_PROGRAMS = 1024
+# A query is given up if it has this many times the hits of an exact screen, and so many more.
+_LOOSEST, _SPARE_HITS, _EVERY_HIT = 16, 2048, 2**31 - 1
+# Too few to show that int8 does not suit the rows.
+_FEW_QUERIES = 32
 # Multiplications that take several milliseconds.
 _LONG_SEARCH = 2e12
 
@@ -70,64 +74,107 @@ class CudaEngine:
         return CudaPiece(rows, plan, self.launch)
 
 
+class _Tiles:
+    """A piece's rows in one format."""
+
+    def __init__(self, rows: Array, order: Array, plan: Plan, launch: Launch) -> None:
+        self.packer = Packer(place_of(rows), plan, launch)
+        self.points, self.offsets, self.bound = self.packer.tiles(rows, order)
+        self.count = self.points.shape[0] // screen.TILE_ROWS.value
+        self.tiling = choose_tiling(launch.architecture, self.packer.width, self.points.itemsize)
+
+
 class CudaPiece:
-    """Rows as points in tiles, dealt so that every early round is a fair sample."""
+    """Rows as points in tiles, dealt so that every early round is a fair sample.
+
+    Most queries are answered by a first pass that takes chances: it may guess at ceilings, screen
+    in int8, and give up on a query with too many hits. The others are asked again without.
+    """
 
     def __init__(self, rows: Array, plan: Plan, launch: Launch) -> None:
-        self.rows, self.launch = contiguous(rows), launch
+        self.rows, self.plan, self.launch = contiguous(rows), plan, launch
         self.place = place = place_of(rows)
-        self.packer = Packer(place, plan, launch)
         self.order = ops.scattered_order(place, rows.shape[0], rows.shape[0])
-        self.points, self.offsets, self.bound = self.packer.tiles(self.rows, self.order)
-        self.n_tiles = self.points.shape[0] // screen.TILE_ROWS.value
+        self.tiles = _Tiles(self.rows, self.order, plan, launch)
+        self._halves = self.tiles if plan.encoding is FLOAT16 else None
         recipe = recipe_for(plan.frame.metric)
         assert recipe is not None
         self.form = recipe.form
         self.parameters = None if recipe.parameters is None else place.put(recipe.parameters)
-        self.tiling = choose_tiling(launch.architecture, self.packer.width, self.points.itemsize)
 
     def nearest(
         self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
-        groups = None if batch.groups is None else contiguous(groups)
+        tiles, xp = self.tiles, self.place.xp
+        if groups is not None and batch.groups is not None:
+            by_slot = xp.astype(ops.take(groups, self.order), xp.int32)
+            groups = ops.pad_rows(by_slot, tiles.offsets.shape[0], 0)
+        else:
+            groups, batch = None, batch._replace(groups=None)
         guess = guessing_pays(k, batch.rows.shape)
-        best, ceilings, has_guessed = self._search(batch, k, groups, guess, advance)
-        if has_guessed:
-            # A full answer lies within the guess, so nothing better was ruled out.
-            short = ops.flatnonzero((best.indices[:, -1] == NO_ROW) & (ceilings < batch.ceilings))
-            if short.shape[0]:
-                again = self._search(batch.select(short), k, groups, False, lambda _count: None)[0]
-                best.sums[short], best.indices[short] = again
+        first = _Pass(tiles, k, groups, guess, gives_up=guess or tiles.packer.is_integer)
+        best, ceilings = self._search(first, batch, advance)
+        if not first.gives_up:
+            return best
+        # A full answer lies within the guess, so nothing better was ruled out.
+        short = ops.flatnonzero((best.indices[:, -1] == NO_ROW) & (ceilings < batch.ceilings))
+        if short.shape[0]:
+            n_given_up = int(xp.count_nonzero(ceilings < 0))
+            if n_given_up:
+                tiles = self._in_float16()
+            if 2 * n_given_up > max(batch.rows.shape[0], _FEW_QUERIES):
+                self.tiles = tiles
+            second = _Pass(tiles, k, groups, guess=False, gives_up=False)
+            again = self._search(second, batch.select(short), lambda _count: None)[0]
+            best.sums[short], best.indices[short] = again
         return best
 
+    def _in_float16(self) -> _Tiles:
+        if self._halves is None:
+            plan = Plan(self.plan.frame, FLOAT16)
+            with memory_share(0.5):
+                halves = _Tiles(self.rows, self.order, plan, self.launch)
+            self.place.wait()  # The next search may come on another stream.
+            self._halves = halves
+        return self._halves
+
     def _search(
-        self,
-        batch: Batch,
-        k: int,
-        groups: Array | None,
-        guess: bool,
-        advance: Callable[[int], None],
-    ) -> tuple[Matches, Array, bool]:
-        """The answers, the ceilings that they end with, and whether any was a guess."""
-        n_queries, has_guessed = batch.rows.shape[0], False
-        best, ceilings = no_matches(self.place, n_queries, k), batch.ceilings.copy()
-        pool = _Pool.choose(n_queries, k)
+        self, job: "_Pass", batch: Batch, advance: Callable[[int], None]
+    ) -> tuple[Matches, Array]:
+        """The answers, and the ceilings that they end with."""
+        n_queries, tiles = batch.rows.shape[0], job.tiles
+        best, ceilings = no_matches(self.place, n_queries, job.k), batch.ceilings.copy()
+        pool = _Pool.choose(n_queries, job.k)
         most = min(_MOST_QUERIES, scratch_bytes() // (3 * pool.bytes))
         for block in spans(n_queries, cdiv(n_queries, cdiv(n_queries, max(1, most)))):
             part = batch._replace(ceilings=ceilings).select(block)
-            search = _BlockSearch(self, part, groups, Matches(*(a[block] for a in best)), pool)
-            if part.rows.shape[0] * self.points.size > _LONG_SEARCH:
+            search = _BlockSearch(self, job, part, Matches(*(a[block] for a in best)), pool)
+            if part.rows.shape[0] * tiles.points.size > _LONG_SEARCH:
                 # Ctrl-C and the progress bar would otherwise run far ahead of the GPU.
                 self.place.wait()
-            for round_ in plan_rounds(
-                self.n_tiles, search.longest_round, k, part.rows.shape, guess
-            ):
+            longest, shape = search.longest_round, part.rows.shape
+            for round_ in plan_rounds(tiles.count, longest, job.k, shape, job.guess):
                 raise_if_stopped()
                 search.scan(round_)
-                has_guessed |= round_.rank < k
             advance(block.stop - block.start)
             del search
-        return best, ceilings, has_guessed
+        return best, ceilings
+
+
+class _Pass(NamedTuple):
+    """How some queries go through the rows."""
+
+    tiles: _Tiles
+    k: int
+    groups: Array | None  # int32, for each slot
+    guess: bool
+    gives_up: bool
+
+    def allowance(self, round_: Round) -> int:
+        """The most hits that a query may have in a round."""
+        return (
+            min(_EVERY_HIT, _SPARE_HITS + _LOOSEST * round_.n_hits) if self.gives_up else _EVERY_HIT
+        )
 
 
 class _Pool(NamedTuple):
@@ -154,17 +201,17 @@ class _BlockSearch:
     """One block of queries on its way through one piece. It updates `best` and the ceilings."""
 
     def __init__(
-        self, piece: CudaPiece, batch: Batch, groups: Array | None, best: Matches, pool: _Pool
+        self, piece: CudaPiece, job: _Pass, batch: Batch, best: Matches, pool: _Pool
     ) -> None:
-        self.piece, self.groups, self.best, self.pool = piece, groups, best, pool
+        self.piece, self.job, self.best, self.pool = piece, job, best, pool
         self.batch = Batch(contiguous(batch.rows), batch.ceilings, contiguous(batch.groups))
         place, n_queries = piece.place, batch.rows.shape[0]
-        self.points = piece.packer.queries(self.batch.rows)
+        self.points = job.tiles.packer.queries(self.batch.rows)
 
         xp, tile_words = place.xp, n_queries * _TILE_WORDS
         n_words = min(_MOST_WORDS, scratch_bytes() // (2 * 4))
-        self.longest_round = max(1, min(n_words // tile_words, piece.n_tiles, _LONGEST_ROUND))
-        self.n_blocks = cdiv(n_queries, piece.tiling.height)
+        self.longest_round = max(1, min(n_words // tile_words, job.tiles.count, _LONGEST_ROUND))
+        self.n_blocks = cdiv(n_queries, job.tiles.tiling.height)
         self.ample_runs = cdiv(_AMPLE_PROGRAMS, self.n_blocks)
         most_runs = max(cdiv(self.longest_round, screen.WORD_BITS.value), self.ample_runs)
         self.words = place.empty(tile_words * self.longest_round, xp.int32)
@@ -174,26 +221,24 @@ class _BlockSearch:
         self.pool_rows = place.empty((n_queries, 2, pool.capacity), xp.int32)
 
     def scan(self, round_: Round) -> None:
-        piece, batch, tiling, pool = self.piece, self.batch, self.piece.tiling, self.pool
-        (n_queries, n_columns), k = batch.rows.shape, self.best.sums.shape[1]
+        piece, job, batch, pool = self.piece, self.job, self.batch, self.pool
+        tiles, tiling, (n_queries, n_columns) = job.tiles, job.tiles.tiling, batch.rows.shape
         run_tiles = min(screen.WORD_BITS.value, cdiv(round_.n_tiles, self.ample_runs))
-        tiles = (round_.first_tile, round_.n_tiles, run_tiles)
+        span = (round_.first_tile, round_.n_tiles, run_tiles)
         piece.launch(
             screen.screen, (self.n_blocks, cdiv(round_.n_tiles, run_tiles)),
-            *self.points, batch.ceilings, piece.bound,
-            piece.points, piece.offsets, self.words, self.summaries, n_queries, *tiles,
-            WIDTH=piece.points.shape[1], DEPTH=tiling.depth, HEIGHT=tiling.height,
-            WARPS=tiling.warps,
+            *self.points, batch.ceilings, tiles.bound, tiles.points, tiles.offsets,
+            job.groups, batch.groups, self.words, self.summaries, n_queries, *span,
+            WIDTH=tiles.packer.width, DEPTH=tiling.depth, HEIGHT=tiling.height, WARPS=tiling.warps,
             warps=tiling.warps, stages=tiling.stages,
         )  # fmt: skip
         # Knowing that rows are whole vectors, the compiler loads four values at a time.
         vector = 1 if n_columns % 4 else 4
         piece.launch(
             refine.refine, (n_queries,),
-            batch.rows, batch.groups, batch.ceilings, piece.parameters,
-            *self.best, piece.rows, self.groups, piece.order,
+            batch.rows, batch.ceilings, *self.best, piece.rows, piece.order, piece.parameters,
             self.words, self.summaries, self.hits, self.pool_sums, self.pool_rows,
-            n_columns // vector, k, round_.rank, pool.capacity, *tiles,
+            n_columns // vector, job.k, round_.rank, pool.capacity, job.allowance(round_), *span,
             VECTOR=vector, FORM=piece.form, LANES=pool.lanes,
             warps=pool.warps,
         )  # fmt: skip

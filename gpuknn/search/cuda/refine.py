@@ -72,16 +72,18 @@ def _sort(
 
 @triton.jit
 def refine(
-    queries: Pointer, query_groups: Pointer, ceilings: Pointer, parameters: Pointer,
-    best_sums: Pointer, best_rows: Pointer, rows: Pointer, groups: Pointer, order: Pointer,
+    queries: Pointer, ceilings: Pointer, best_sums: Pointer, best_rows: Pointer,
+    rows: Pointer, order: Pointer, parameters: Pointer,
     words: Pointer, summaries: Pointer, hits: Pointer, pool_sums: Pointer, pool_rows: Pointer,
-    n_vectors: int, k: int, rank: int, capacity: int, first_tile: int, n_tiles: int, run_tiles: int,
+    n_vectors: int, k: int, rank: int, capacity: int, allowance: int,
+    first_tile: int, n_tiles: int, run_tiles: int,
     VECTOR: tl.constexpr, FORM: tl.constexpr, LANES: tl.constexpr,
 ) -> None:  # fmt: skip
     """Merge one query's hits into its best k, and lower its ceiling to the sum at `rank`.
 
     Rows have `n_vectors * VECTOR` columns. Hits are listed until the list is full, those within
-    the ceiling join the pool, and a full pool is cut back to k: so none is ever lost.
+    the ceiling join the pool, and a full pool is cut back to k: so none is ever lost. A query with
+    more than `allowance` hits is given up: it is left with no rows, and a negative ceiling.
     """
     query = tl.program_id(0).to(tl.int64)
     lanes = tl.arange(0, LANES)
@@ -126,14 +128,20 @@ def refine(
             is_walking = ((summary | word) != 0) | (cursor + LANES < n_summaries)
             n_walking = tl.sum(is_walking.to(tl.int32), 0)
         tl.debug_barrier()
+        allowance -= n_hits
+        if allowance < 0:
+            n_walking, n_hits, size, ceiling = (
+                0 * size,
+                0 * size,
+                0 * size,
+                -tl.full((), 1, tl.float64),
+            )
 
         for start in range(0, n_hits, LANES // 4):
             listed = start + tl.arange(0, LANES // 4)
             wanted = listed < n_hits
             # Places past the last hit all read the first slot's row, which stays in cache.
             found = tl.load(order + tl.load(hits + listed, wanted, 0))
-            if groups is not None:
-                wanted &= tl.load(groups + found) != tl.load(query_groups + query)
             sums = exact_sums(queries, rows + found * n_columns, n_columns, parameters, FORM)
             wanted &= sums <= ceiling
             places, size = _places(wanted, size)

@@ -18,6 +18,7 @@ class Round(NamedTuple):
     first_tile: int
     n_tiles: int
     rank: int  # afterwards, each ceiling falls to the query's sum of this rank
+    n_hits: int  # for each query, if the screen were exact
 
 
 def guessed_rank(k: int, share: float) -> int:
@@ -55,6 +56,7 @@ def plan_rounds(
     done, rank, hits = 0, k, _cheap_hits(shape)
     while done < total:
         count = min(max(1, int(max(2, hits / rank) * done)), longest, total - done)
+        n_hits = rank * count // max(1, done)
         rank = guessed_rank(k, (done + count) / total) if guess else k
-        yield Round(done, count, rank)
+        yield Round(done, count, rank, n_hits)
         done += count

@@ -78,21 +78,24 @@ def _by_thread(table: Block, WARPS: tl.constexpr) -> Block:
 @triton.jit
 def screen(
     queries: Pointer, own_offsets: Pointer, margins: Pointer, ceilings: Pointer, bound: Pointer,
-    points: Pointer, offsets: Pointer, words: Pointer, summaries: Pointer,
+    points: Pointer, offsets: Pointer, groups: Pointer, query_groups: Pointer,
+    words: Pointer, summaries: Pointer,
     n_queries: int, first_tile: int, n_tiles: int, run_tiles: int,
     WIDTH: tl.constexpr, DEPTH: tl.constexpr, HEIGHT: tl.constexpr, WARPS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Mark the slots of one run that may lie within the ceilings of `HEIGHT` queries.
 
-    `offsets` has |x|^2 / 2 for each slot, in the type that scores have: int32 or float32.
+    `offsets` has |x|^2 / 2 for each slot, in the type that scores have: int32 or float32. With
+    `groups` for the slots, those in a query's own group are left out.
     """
     ids = tl.program_id(0) * HEIGHT + tl.arange(0, HEIGHT)
     # The places past the last query repeat it, under a limit that nothing reaches.
     real = tl.minimum(ids, n_queries - 1)
+    sums = tl.load(ceilings + real)
     limits = lowest_scores(
-        tl.load(ceilings + real), tl.load(margins + real), tl.load(own_offsets + real), bound
+        tl.maximum(sums, 0.0), tl.load(margins + real), tl.load(own_offsets + real), bound
     )
-    limits = tl.where(ids < n_queries, limits, float("inf"))
+    limits = tl.where((ids < n_queries) & (sums >= 0), limits, float("inf"))
     SCORE: tl.constexpr = offsets.dtype.element_ty
     if SCORE.is_int():
         limits = tl.floor(tl.minimum(tl.maximum(limits, -LARGEST_SCORE), LARGEST_SCORE))
@@ -106,6 +109,9 @@ def screen(
     queries += real[:, None] * WIDTH + columns[None, :]
     points += (first_tile + start).to(tl.int64) * (TILE_ROWS * WIDTH)
     offsets += (first_tile + start) * TILE_ROWS
+    if groups is not None:
+        groups += (first_tile + start) * TILE_ROWS
+        own_groups = tl.load(query_groups + real).to(tl.int32)
     words += (owners * n_tiles + start) * TILE_WORDS + places
     if WIDTH == DEPTH:
         held = tl.load(queries)
@@ -121,7 +127,11 @@ def screen(
                 left, right = tl.load(queries + column), tl.load(rows + column)
                 products = tl.dot(left, right, products, out_dtype=SCORE)
             shifts = tl.load(offsets + tile * TILE_ROWS + slots)
-        word = _by_thread(_to_words(products - shifts[None, :] - limits[:, None]), WARPS)
+        leeways = products - shifts[None, :] - limits[:, None]
+        if groups is not None:
+            theirs = tl.load(groups + tile * TILE_ROWS + slots)
+            leeways = tl.where(theirs[None, :] == own_groups[:, None], -1, leeways)
+        word = _by_thread(_to_words(leeways), WARPS)
         tl.store(words + tile * TILE_WORDS, word, word != 0)
         summary |= (word != 0).to(tl.int32) << tile
     summaries += (owners * tl.num_programs(1) + run) * TILE_WORDS + places
