@@ -2,10 +2,9 @@
 
 import math
 from statistics import NormalDist
-from typing import NamedTuple
 
 from ..backend import ops
-from ..backend.place import Array, namespace, place_of
+from ..backend.place import Array, namespace
 
 _PROBES = 32
 # The ratio of the two ranks between which the growth of neighbours' distances is measured.
@@ -14,26 +13,9 @@ _RANK_RATIO = 8
 _BOX_REACH = 1.5
 
 
-class Extent(NamedTuple):
-    """The sizes that integers must cover, in each stage."""
-
-    usual_peaks: Array  # (stages,): the largest coordinate of nearly every point
-    peaks: Array  # (stages, points): that of each point
-    diameters: Array  # (stages,): the distance between nearly any two
-
-
-def _quantiles(values: Array, share: float) -> Array:
+def quantiles(values: Array, share: float) -> Array:
     """Along the last axis."""
     return namespace(values).sort(values, stable=False)[..., int(share * (values.shape[-1] - 1))]
-
-
-def in_stages(points: Array, stage_width: int) -> Array:
-    """The points cut up as (stages, points, stage_width), with zeros after the last column."""
-    place, (n_points, width) = place_of(points), points.shape
-    xp, padding = place.xp, -width % stage_width
-    if padding:
-        points = xp.concat([points, place.zeros((n_points, padding), points.dtype)], axis=1)
-    return xp.permute_dims(xp.reshape(points, (n_points, -1, stage_width)), (1, 0, 2))
 
 
 def probe_squares(points: Array) -> Array:
@@ -44,14 +26,6 @@ def probe_squares(points: Array) -> Array:
     squares += lengths[..., :_PROBES, None]
     squares += lengths[..., None, _PROBES:]
     return ops.at_least(squares, 0.0)
-
-
-def extent(stages: Array, squares: Array) -> Extent:
-    """Of points `in_stages`, given their `probe_squares`."""
-    xp = namespace(stages)
-    peaks = xp.max(xp.abs(stages), axis=2)
-    farthest = xp.sort(squares, stable=False)[..., -2]
-    return Extent(_quantiles(peaks, 0.97), peaks, xp.sqrt(_quantiles(farthest, 0.9)))
 
 
 def effective_rank(points: Array) -> float:
@@ -74,7 +48,7 @@ def _radii_at(squares: Array, rank: float) -> tuple[Array, int, float]:
     near = min(max(2, round(rank)), n_others // _RANK_RATIO)
     ascending = xp.sort(squares, axis=1, stable=False)
     radii, wider = xp.sqrt(ascending[:, near - 1]), xp.sqrt(ascending[:, near * _RANK_RATIO - 1])
-    growth = float(_quantiles(radii / ops.at_least(wider, 1e-30), 0.5))
+    growth = float(quantiles(radii / ops.at_least(wider, 1e-30), 0.5))
     return radii, near, max(growth, 1 / _RANK_RATIO) ** math.log(near / rank, _RANK_RATIO)
 
 
@@ -93,7 +67,7 @@ class Forecast:
         self.share = self.squares.shape[1] / n_rows
         self.radii, rank, self.shrink = _radii_at(self.squares, self.k * self.share)
         self.n_within_radii = max(self._count_within(self.squares, self.radii * 1.0001), rank)
-        self.length = math.sqrt(float(_quantiles(xp.vecdot(centred, centred), 0.75)))
+        self.length = math.sqrt(float(quantiles(xp.vecdot(centred, centred), 0.75)))
 
     def _count_within(self, squares: Array, radii: Array) -> float:
         return int(self.xp.count_nonzero(squares <= (radii * radii)[:, None])) / _PROBES

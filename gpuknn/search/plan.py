@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of, to_numpy
+from ..backend.place import Array, namespace, place_of
 from .axes import contracting, evened_out, principal_axes
-from .bound import LONGEST_DISTANCE, product_error, usable_levels
+from .bound import product_error
 from .engine import Encoding, Engine, Plan
-from .forecast import Extent, Forecast, effective_rank, extent, in_stages, probe_squares
+from .forecast import Forecast, effective_rank, probe_squares
 from .frame import Frame, fit_frame
+from .integers import ROOMY_LEVELS, equal_stages, fit_integers, roomy_steps
 from .metrics import Metric
 
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
@@ -22,13 +22,9 @@ _NARROW = 12
 _WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512)
 _MIN_ROWS = 128
 _MIN_SAMPLE, _MAX_SAMPLE = 64, 2048
-_EXTENT_SAMPLE = 512
+_INTEGERS_SAMPLE = 512
 # Principal axes are screened in short stages, since the first few rule out most rows.
 _AXES_IN_A_STAGE = 32
-_MAX_DOUBLINGS = 3
-_SMALLEST_STEP = 1e-12
-# Integers of this many levels can afford room for the rare large point.
-_ROOMY_LEVELS = 1024
 # The pairs that go through a stage together, less those that are too alike to count twice.
 _PAIRS_IN_A_TILE = 40
 
@@ -89,26 +85,18 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
     if job.n_rows < _MIN_ROWS or (least_ns < 2e6 and not job.prune):
         return plain
     planning_ns = _MIN_SAMPLE * (12 * job.n_columns + 10_000)
-    roomy = [encoding for encoding in encodings if encoding.levels >= _ROOMY_LEVELS]
+    roomy = [encoding for encoding in encodings if encoding.levels >= ROOMY_LEVELS]
     screen_ns = job.n_rows * job.n_queries * pair_ns / job.threads
     if roomy and planning_ns > _MOST_PLANNING * screen_ns and not job.prune:
-        return _unforecast_plan(frame, roomy[0], frame.centred(few_rows))
+        # Integers this wide suit nearly any rows.
+        stage_width = equal_stages(frame.width, roomy[0].stage_width)
+        steps = roomy_steps(roomy[0], frame.centred(few_rows), stage_width)
+        return Plan(frame, roomy[0], steps, stage_width=stage_width)
     return _Planner(job, frame, engine, least_ns / job.threads).best()
 
 
 def _plan(frame: Frame, encoding: Encoding) -> Plan:
     return Plan(replace(frame, precise=encoding.name == "float64"), encoding)
-
-
-def _unforecast_plan(frame: Frame, encoding: Encoding, centred: Array) -> Plan:
-    """For a job too short to repay a forecast: integers so wide that they suit nearly any rows."""
-    xp, stage_width = namespace(centred), _stage_width(encoding.stage_width, frame.width)
-    # The second largest of a few rows, since one may be wild.
-    peak = float(xp.sort(xp.max(xp.abs(centred), axis=1))[-2])
-    length = math.sqrt(float(xp.sort(xp.vecdot(centred, centred))[-2]))
-    levels = usable_levels(encoding.levels, stage_width or frame.width)
-    step = max(2 * peak / levels, 2 * length / LONGEST_DISTANCE, _SMALLEST_STEP)
-    return Plan(frame, encoding, 1 / step, stage_width=stage_width)
 
 
 def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
@@ -222,27 +210,20 @@ class _Planner:
 
     def _in_integers(self, screen: _Screen, points: Array, squares: Array) -> _Screen:
         """`screen` cut into stages, each in the finest steps that its integers can cover."""
-        xp, forecast, encoding, width = self.xp, self.forecast, screen.encoding, screen.width
+        forecast, encoding, width = self.forecast, screen.encoding, screen.width
         most = min(encoding.stage_width, width if screen.axes is None else _AXES_IN_A_STAGE)
-        stage_width = _stage_width(most, width)
-        points = points[: min(_EXTENT_SAMPLE, points.shape[0]), :]
+        stage_width = equal_stages(width, most)
+        points = points[: min(_INTEGERS_SAMPLE, points.shape[0]), :]
         if screen.axes is not None:
             points = evened_out(points, stage_width)
-        stages = in_stages(points, stage_width or width)
-        stage_squares = probe_squares(stages)
-        sizes = extent(stages, stage_squares)
-        levels = usable_levels(encoding.levels, stage_width or width)
-        steps, gains = _fit_integers(sizes, levels, encoding.longest)
-        is_moved_far = xp.any(sizes.peaks * gains[:, None] > 2 * levels / steps, axis=0)
-        clipped = int(xp.count_nonzero(is_moved_far)) / points.shape[0]
-        # Rounding moves each point about sqrt(width / 12) steps; a row's bound is the most.
-        slack = (2 * math.sqrt(width / 12 * float(xp.mean(gains**-2.0))) + 0.6) / steps
+        fit = fit_integers(encoding, points, stage_width)
+        unclipped = forecast.candidates(squares, fit.slack, 0.0)
         return screen._replace(
-            candidates=forecast.candidates(squares, slack, 0.0) + clipped * forecast.n_rows / 8,
-            steps=steps,
+            candidates=unclipped + fit.clipped * forecast.n_rows / 8,
+            steps=fit.steps,
             stage_width=stage_width,
-            doublings=tuple(round(math.log2(gain)) for gain in to_numpy(gains)),
-            passing=forecast.passing(stage_squares, slack),
+            doublings=fit.doublings,
+            passing=forecast.passing(fit.stage_squares, fit.slack),
         )
 
     def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
@@ -261,25 +242,3 @@ class _Planner:
             + (job.n_rows + job.n_queries) * each_point
             + job.n_queries * (job.n_rows * visited * pair + refining)
         )
-
-
-def _stage_width(most: int, width: int) -> int:
-    """The columns in each of the fewest equal stages of at `most`; 0 for one stage."""
-    if not 0 < most < width:
-        return 0
-    return 16 * math.ceil(width / math.ceil(width / most) / 16)
-
-
-def _fit_integers(sizes: Extent, levels: int, longest: float) -> tuple[float, Array]:
-    """The steps to a unit, and the power of two by which each stage can multiply them."""
-    xp = namespace(sizes.peaks)
-    roomy = sizes.usual_peaks * max(1.0, levels / _ROOMY_LEVELS)
-    covered = xp.minimum(roomy, 1.5 * xp.max(sizes.peaks, axis=1))
-    step_sizes = ops.at_least(
-        xp.maximum(covered / levels, sizes.diameters / longest), _SMALLEST_STEP
-    )
-    diameter = math.sqrt(float(xp.sum(sizes.diameters**2)))
-    step = max(float(xp.max(step_sizes)), diameter / LONGEST_DISTANCE)
-    doublings = xp.clip(xp.floor(xp.log2(step / step_sizes)), 0.0, float(_MAX_DOUBLINGS))
-    doublings[0] = 0
-    return 1 / step, 2.0**doublings
