@@ -5,6 +5,7 @@ how many places most queries need, and those that fill theirs up are asked again
 A neighbourhood is always handed over whole, even one that outgrows the memory budget.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -145,7 +146,7 @@ def _answers(index: Index, queries: Array | None, radii: Array | float) -> Itera
     most = int(place.xp.sort(place.xp.concat(counts))[-_PILOT_QUERIES // 16])
     is_left = place.full(n_queries, True, place.xp.bool)
     ops.put(is_left, pilot, place.zeros(_PILOT_QUERIES, place.xp.bool))
-    places = max(_FEWEST_PLACES, most + most // 2)
+    places = max(_FEWEST_PLACES, most + most // 4 + 2 * math.isqrt(most))
     yield from _complete(index, queries, radii, ops.flatnonzero(is_left), places)
 
 
@@ -225,7 +226,7 @@ def _count_within(index: Index, sums: Array, radii: Array) -> Array:
     place, (n_queries, places) = index.place, sums.shape
     xp, counts = place.xp, place.zeros(n_queries, place.xp.int64)
     # A search by digits. With few queries the time goes to the rounds, so they try more places.
-    bits = 4 if n_queries < _MANY_QUERIES else 1
+    bits = 3 if n_queries < _MANY_QUERIES else 1
     for shift in reversed(range(0, places.bit_length(), bits)):
         trials = counts[:, None] + (place.arange(1, 2**bits) << shift)
         tried = ops.take_in_rows(sums, ops.at_most(trials, places) - 1)

@@ -133,7 +133,8 @@ def _settle(
             narrow_to(
                 piece_address, state_address, guess_radius(piece_address, state_address, score)
             )
-        n_waiting = _drop_beyond(state.candidates, np.int64(0), n_waiting, state.limit)
+        if k < n_waiting:
+            n_waiting = _drop_beyond(state.candidates, np.int64(0), n_waiting, state.limit)
         if 2 * (n_waiting - k) <= call.gather:
             wanted = n_waiting if is_last else 0
     while n_waiting and wanted:

@@ -81,7 +81,6 @@ def _merge(left: int, n_left: int, right: int, n_right: int, out: int, limit: in
 @helper
 def insert(address: int, count: int, value: int, row: int) -> None:
     """Add a pair to the ascending list of `count` pairs."""
-    keep_small()
     pairs = i64s(address)
     while count and pairs[2 * count - 2] + (pairs[2 * count - 1] > row) > value:
         pairs[2 * count], pairs[2 * count + 1] = pairs[2 * count - 2], pairs[2 * count - 1]
@@ -136,10 +135,14 @@ def _sort_into(best: int, n_found: int, k: int, runs: int, count: int, spare: in
     length = count if _bucket(runs, count, spare) <= _CROWDED else _RUN
     is_direct = length == count <= k and not n_found
     runs = best if is_direct else runs
-    pairs, first = i64s(spare), 0
+    pairs, first, highest = i64s(spare), 0, -1
     for i in range(count):
         first = i if i - first == length else first
-        insert(runs + 16 * first, i - first, pairs[2 * i], pairs[2 * i + 1])
+        value, row = pairs[2 * i], pairs[2 * i + 1]
+        if value > highest:  # Most are, and they need no comparison with what was just stored.
+            i64s(runs)[2 * i], i64s(runs)[2 * i + 1], highest = value, row, value
+        else:
+            insert(runs + 16 * first, i - first, value, row)
     if is_direct:
         return n_kept
     while length < count:
