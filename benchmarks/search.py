@@ -9,6 +9,13 @@ from .harness import Bench, Split, embeddings, gaussian, timed
 from .race import COLUMNS, is_exact, race, warm_up
 
 _KNOWN_SETS = ("mnist", "fashion_mnist", "usps", "letter", "shuttle", "magic", "skin")
+# (rows, columns, queries, k)
+_NARROW_CASES = [
+    (1000, 2, 100_000, 1), (1000, 2, 100_000, 50), (1000, 12, 100_000, 10),
+    (10_000, 2, 100_000, 10), (50_000, 3, 20_000, 100), (100_000, 2, 10_000, 10),
+    (100_000, 4, 1000, 10), (1_000_000, 3, 100_000, 10), (1_000_000, 6, 1000, 10),
+    (2_000_000, 8, 100, 10),
+]  # fmt: skip
 _MNIST_ACCURACY = {
     "label": [96.91, 97.05, 96.88, 96.94, 96.59],
     "nearest": [96.91, 97.17, 96.93, 96.99, 96.69],
@@ -44,6 +51,14 @@ def _variants(bench: Bench) -> None:
                     split._replace(queries=split.queries[:count]),
                     **options,
                 )
+
+
+def _narrow(bench: Bench) -> None:
+    bench.table("Narrow Gaussian rows, float32", *COLUMNS)
+    for *shape, k in _NARROW_CASES:
+        if bench.wants(f"narrow {'x'.join(map(str, shape))}, k = {k}"):
+            # The other peers are slower on these, and would take most of the time.
+            race(bench, f"k = {k}", gaussian(*shape), k=k, among=["pykdtree", "intelex"])
 
 
 def _portable(bench: Bench) -> None:
@@ -102,5 +117,5 @@ def _pairwise(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     warm_up()
-    for part in (_headline, _variants, _portable, _single_rows, _accuracy, _pairwise):
+    for part in (_headline, _variants, _narrow, _portable, _single_rows, _accuracy, _pairwise):
         part(bench)
