@@ -5,6 +5,7 @@ import numpy as np
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
 from ..backend.place import Array, place_of, to_numpy
+from ..search.by_class import Roster
 from ..search.direct import pair_sums
 from ..search.index import Index
 from ..search.sparse import is_sparse
@@ -46,7 +47,7 @@ def group_totals(
     """
     from scipy.sparse import csr_array
 
-    order, n_columns = np.argsort(to_numpy(groups), stable=True), index.n_columns
+    order, n_columns = Roster.of(to_numpy(groups), n_groups).order, index.n_columns
     rows, groups = ops.take(rows, index.place.put(order)), to_numpy(groups)[order]
     factors = np.ones(len(order)) if weights is None else to_numpy(weights)[order]
     totals = np.zeros((n_groups, n_columns))

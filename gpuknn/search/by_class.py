@@ -37,7 +37,8 @@ class Roster:
         """Of every position, or of those `among`, which ascend."""
         codes = codes if among is None else ops.take(codes, among)
         xp, sizes = place_of(codes).xp, ops.bincount(codes, n_classes)
-        order = xp.argsort(codes, stable=True)
+        # NumPy sorts short integers in linear time.
+        order = xp.argsort(xp.astype(codes, xp.int16) if n_classes < 2**15 else codes, stable=True)
         order = order if among is None else ops.take(among, order)
         return cls(order, xp.cumulative_sum(sizes) - sizes, sizes)
 
