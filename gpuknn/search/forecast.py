@@ -78,7 +78,7 @@ class Forecast:
         radii = self.xp.sqrt(radii * radii + square_slack) / self.shrink
         exactly, n_others = self.n_within_radii, squares.shape[1]
         passed = self._count_within(squares, radii * 1.0001)
-        if passed > n_others / 8:
+        if passed > max(n_others / 8, 4 * exactly):
             is_blurred = float(self.xp.sum(radii)) > 1.1 * float(self.xp.sum(self.radii))
             if is_blurred or self._count_within(squares, self.radii * 1.0001) > 2 * exactly:
                 # A screen this loose passes a share of all rows, however many there are.

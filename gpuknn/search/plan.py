@@ -35,7 +35,7 @@ _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
 # The share of the time of a search without pruning that may go to planning, on one thread.
 _FORECAST_SHARE, _AXES_SHARE = 0.02, 0.045
-# Further axes gain ever less, so beyond this time their share falls as its square root.
+# More planning gains ever less, so beyond this time it grows only as the square root.
 _LONG_SEARCH_NS = 0.2e9
 # If the smallest sample would take this share of the screen's time, it seldom gains what it costs.
 _MOST_PLANNING = 0.28
@@ -107,8 +107,10 @@ def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
 
 class _Planner:
     def __init__(self, job: Job, frame: Frame, engine: Engine, least_ns: float) -> None:
-        self.job, self.frame, self.engine, self.least_ns = job, frame, engine, least_ns
-        affordable = int(_FORECAST_SHARE * least_ns / (40 * job.n_columns + 1000))
+        self.job, self.frame, self.engine = job, frame, engine
+        self.budget_ns = _AXES_SHARE * min(least_ns, math.sqrt(least_ns * _LONG_SEARCH_NS))
+        forecast_ns = min(_FORECAST_SHARE * least_ns, self.budget_ns)
+        affordable = int(forecast_ns / (40 * job.n_columns + 1000))
         rows = job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE))
         self.sample = frame.centred(rows)
         # Rows of bytes are a quarter as much to fetch.
@@ -153,7 +155,6 @@ class _Planner:
     def _axes(self) -> Array | None:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
         job, n_columns = self.job, self.job.n_columns
-        budget_ns = _AXES_SHARE * min(self.least_ns, math.sqrt(self.least_ns * _LONG_SEARCH_NS))
         screening_ns = job.n_queries * self.engine.encodings(self.frame.metric)[0].column_ns
 
         def n_sampled(count: int) -> int:
@@ -164,7 +165,7 @@ class _Planner:
             cost = n_columns * (n_sampled(count) * (products + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
             can_pay = _CENTRE_NS + count * _PRODUCT_NS < screening_ns
-            return can_help and can_pay and cost < budget_ns
+            return can_help and can_pay and cost < self.budget_ns
 
         count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
         if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):
