@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from . import emit
 from .emit import F32, I8, I32, I64, larger, load, offset, splat, store
@@ -45,27 +46,38 @@ def _emit_open(
     nodes = builder.add(splat(builder, builder.trunc(first_node, I32), FAN), _LANES)
     nowhere = _GAPS([float("inf")] * FAN)
 
-    def measure(number: Any, totals: list[Any]) -> list[Any]:
+    def measure(number: Any, values: list[Any]) -> list[Any]:
+        total, is_reached, n_kept = values
         state = load(builder, offset(builder, listed, builder.mul(number, I64(8))), I64)
         own = _box_gaps(builder, kind, offset(builder, state, STATE_BYTES), boxes, n_leads)
         home = builder.lshr(state_field(builder, state, "home", I32), builder.trunc(height, I32))
         is_home = builder.icmp_signed("==", nodes, splat(builder, home, FAN))
         away = builder.select(is_home, nowhere, own)
-        store(builder, away, offset(builder, gaps, builder.mul(number, I64(FAN_BYTES))))
+        store(builder, away, offset(builder, gaps, builder.mul(n_kept, I64(FAN_BYTES))))
+        store(builder, state, offset(builder, listed, builder.mul(n_kept, I64(8))))
         limit = splat(builder, state_field(builder, state, "box_limit", F32), FAN)
-        spare = emit.smaller(builder, totals[1], builder.fsub(away, limit))
-        return [builder.fadd(totals[0], own), spare]
+        reaches = builder.bitcast(builder.fcmp_ordered("<=", away, limit), I8)
+        is_kept = builder.zext(builder.icmp_unsigned("!=", reaches, I8(0)), I64)
+        return [
+            builder.fadd(total, own),
+            builder.or_(is_reached, reaches),
+            builder.add(n_kept, is_kept),
+        ]
 
-    total, spare = emit.loop(builder, count, [_GAPS(None), nowhere], measure)
-    is_reached = builder.fcmp_ordered("<=", spare, _GAPS(None))
+    total, reached, n_kept = emit.loop(builder, count, [_GAPS(None), I8(0), I64(0)], measure)
+    is_reached = builder.bitcast(reached, ir.VectorType(ir.IntType(1), FAN))
     order = builder.or_(builder.and_(builder.bitcast(total, _TURNS), _TURNS([-FAN] * FAN)), _LANES)
     store(builder, builder.select(is_reached, order, _NEVER), turns)
-    return builder.zext(builder.ctpop(builder.bitcast(is_reached, I8)), I64)
+    return cgutils.make_anonymous_struct(
+        builder, [n_kept, builder.zext(builder.ctpop(reached), I64)]
+    )
 
 
-@emitted(types.int64, *[types.int64] * 9)
+@emitted(types.Tuple([types.int64] * 2), *[types.int64] * 9)
 def open_fan(builder: Any, kind: Any, *operands: Any) -> Any:
-    """Write each listed query's gaps to a fan's boxes; returns the number of nodes reached.
+    """Keep the listed queries that reach a node of a fan, and write their gaps to its boxes.
+
+    Returns their number, and that of the nodes reached.
 
     The operands are the boxes, the number of leads, the first node, its height above the leaves,
     the list of states, their number, the gaps, and the turns for `next_lane`. A query has been

@@ -168,8 +168,8 @@ def _descend(
         elif count:
             level += 1
             step = scratch.stack + STEP_BYTES * level
-            step_at(step).node, step_at(step).count = node, count
-            step_at(step).n_lanes = open_fan(
+            step_at(step).node = node
+            step_at(step).count, step_at(step).n_lanes = open_fan(
                 piece.box_kind, piece.boxes + 2 * FAN_BYTES * piece.n_leads * node, piece.n_leads,
                 FAN * node, below - FAN_LEVELS, active, count,
                 scratch.gaps + level * scratch.list_bytes * (FAN_BYTES // 8), step,
