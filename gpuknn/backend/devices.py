@@ -15,6 +15,9 @@ from .place import HOST, Array, Place, cupy_place, place_of
 # queries in that time; with fewer columns, its tree skips nearly every row.
 MIN_VALUES_FOR_GPU, MIN_COLUMNS_FOR_GPU = 2**25, 16
 
+#: What a GPU holds for even the shortest row: it is padded for the tensor cores, and numbered.
+PADDING_BYTES = 128
+
 _INSTALL = "Install gpuknn's 'cuda12' or 'cuda13' extra, as `nvidia-smi` shows your CUDA version"
 
 
@@ -101,5 +104,5 @@ def free_bytes(place: Place) -> float:
 
 def has_room_for(place: Place, matrix: Array) -> bool:
     """Whether `place` can hold a host matrix, its stored and prepared forms, and scratch space."""
-    row_bytes = matrix.shape[1] * max(3 * matrix.dtype.itemsize, 9) + 32
+    row_bytes = matrix.shape[1] * max(3 * matrix.dtype.itemsize, 9) + PADDING_BYTES
     return matrix.shape[0] * row_bytes + setting("max_memory") <= free_bytes(place)

@@ -52,26 +52,26 @@ def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _start_upload(host: np.ndarray, threads: ThreadPoolExecutor) -> Callable[[], Any]:
     """Have `threads` copy `host` to the current GPU. The result waits, and gives the array."""
     cupy, pinned = import_module("cupy"), import_module("cupyx").empty_pinned
-    target, size = cupy.empty(host.shape, _native(host.dtype)), len(host) * CHUNK_BYTES
-    size = max(1, size // max(1, host.nbytes))
+    target = cupy.empty(host.shape, _native(host.dtype))
+    chunk_rows = max(1, len(host) * CHUNK_BYTES // max(1, host.nbytes))
     # The memory comes from the caller's stream, where earlier work may still be using it.
     side = cupy.cuda.Stream(non_blocking=True)
     side.wait_event(cupy.cuda.get_current_stream().record())
 
     def copy(start: int) -> None:
         with cupy.cuda.Device(target.device.id):
-            part = host[start : start + size]
+            part = host[start : start + chunk_rows]
             staged = pinned(part.shape, target.dtype)
             with np.errstate(over="ignore"):  # The check of the values names an infinity.
                 staged[...] = part
-            target[start : start + size].set(staged, side)
+            target[start : start + chunk_rows].set(staged, side)
             side.record().synchronize()
 
     def finished() -> Any:
         list(chunks)
         return target
 
-    chunks = threads.map(copy, range(0, len(host), size))
+    chunks = threads.map(copy, range(0, len(host), chunk_rows))
     return finished
 
 

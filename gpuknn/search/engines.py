@@ -47,7 +47,7 @@ def choose_engine(
 
         if (engine := CpuEngine()).encodings(metric):
             return engine
-    if _wants_cuda_kernel(place, metric, wish):
+    if shape[1] <= cuda.MOST_COLUMNS and _wants_cuda_kernel(place, metric, wish):
         from .cuda.engine import CudaEngine
         from .cuda.launch import Launcher
 

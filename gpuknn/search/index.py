@@ -187,7 +187,10 @@ class Index:
                 return no_matches(self.place, 0, k)
             layout = self._layout_for(queries.shape[0], question.width)
             with progress("Searching", queries.shape[0] * len(layout.spans), "queries") as advance:
-                return question.answer(layout, advance)
+                found = question.answer(layout, advance)
+                # Once a new plan has replaced these prepared rows, another stream may reuse them.
+                self.place.wait()
+                return found
 
     def expect(self, n_queries: int, k: int) -> None:
         """Plan for that many queries now, when they are about to come in smaller calls."""

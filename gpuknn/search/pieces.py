@@ -9,6 +9,7 @@ from typing import ClassVar
 from ..backend import ops
 from ..backend.blocks import memory_share, single_threaded_blas, spans
 from ..backend.config import setting
+from ..backend.devices import PADDING_BYTES
 from ..backend.place import HOST, Array, Place, place_of
 from .direct import DirectPiece
 from .duplicates import ThinnedPiece, typical_copies
@@ -125,7 +126,7 @@ def lay_out(job: Workload, previous: Layout | None) -> Layout:
         job.engine_wish == "auto" and engine.name == "portable" and job.n_terms < _DIRECT_TERMS
     )
     # Scratch space for each row while a piece is prepared; a streamed piece is all scratch.
-    row_bytes = 16 * n_columns if job.streamed else 0
+    row_bytes = 16 * n_columns + PADDING_BYTES * job.place.is_cuda if job.streamed else 0
     if job.metric.screen_norm is not None and not is_tiny:
         cores = _CORES_IN_A_GPU if job.place.is_cuda else job.threads
         planned = Job(

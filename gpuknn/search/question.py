@@ -33,7 +33,8 @@ class Question:
     def answer(self, layout: Layout, advance: Callable[[int], None]) -> Matches:
         n_queries, n_columns = self.queries.shape[0], row_length(self.queries)
         blocks = spans(n_queries, scratch_bytes() // (4 * (32 * n_columns + 64 * self.width + 64)))
-        with memory_share(0.75):
+        # A GPU's search fills all that it is given, and streamed pieces are scratch space too.
+        with memory_share(0.5 if self.place.is_cuda and not layout.keeps_pieces else 0.75):
             if len(blocks) == 1 == len(layout.spans):
                 return self._ask(layout, 0, layout.piece(0), blocks[0], None, advance)
             best = no_matches(self.place, n_queries, self.k)

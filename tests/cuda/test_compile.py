@@ -69,6 +69,7 @@ def test_kernels_compile(
     monkeypatch.setattr(
         engine.CudaEngine, "encodings", lambda *_: (getattr(engine, encoding.upper()),)
     )
+    monkeypatch.setattr(engine, "_AMPLE_PROGRAMS", 1)  # These few queries then count as many.
     launch._loaded.cache_clear()
     X = np.eye(4, n_columns, dtype=dtype)
     with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):

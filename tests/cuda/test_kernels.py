@@ -168,14 +168,14 @@ def test_long_runs_and_several_blocks(launched, rng, monkeypatch):
     check(launched, np.asfortranarray(X), queries, 2)
 
 
-def test_a_search_never_waits_for_the_gpu(launched, cupy, rng):
+def test_a_small_search_waits_for_the_gpu_only_at_its_end(launched, cupy, rng):
     index = Index.build(rng.normal(size=(700, 4)), make_metric("euclidean"))
     index.prepare(10**7, 10)
     mock_cupy.counts.clear()
     launched.clear()
     index.nearest(cupy.zeros((1, 4)), 10)
     assert launched == ["pack", *2 * ["screen", "refine"]]
-    assert mock_cupy.counts["waits"] == 0
+    assert mock_cupy.counts["waits"] == 1
     assert mock_cupy.counts["calls"] <= 20
 
 

@@ -149,6 +149,7 @@ def test_room_counts_prepared_rows_scratch_space_and_the_pools_limit(cupy, monke
     monkeypatch.setattr(mock_cupy.pool, "get_limit", lambda: 4 * 10**9)
     place = cuda_place()
     assert has_room_for(place, unbacked(10**6, 128))
+    assert not has_room_for(place, unbacked(4 * 10**7, 2))  # Each is padded to 32 columns.
     assert not has_room_for(place, unbacked(10**6, 512, np.uint8))
     monkeypatch.setattr(mock_cupy.pool, "used_bytes", lambda: 2 * 10**9)
     assert not has_room_for(place, unbacked(10**6, 128))
@@ -162,6 +163,7 @@ def test_auto_takes_the_kernel_for_the_metrics_that_it_serves(launched):
 
     assert [engine_for("auto"), engine_for("portable")] == ["tuned", "portable"]
     assert engine_for("tuned", "manhattan") == "portable"
+    assert gpuknn.NearestNeighbors().fit(np.eye(2, cuda.MOST_COLUMNS + 1)).engine_ == "portable"
 
 
 @pytest.mark.parametrize(

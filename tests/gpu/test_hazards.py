@@ -1,12 +1,13 @@
 """What only a GPU can get wrong: streams, memory, precision switches, and other libraries."""
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
 from gpuknn.search import index
+from gpuknn.search.metrics import make_metric
 from tests.cuda import hazards
 
 
@@ -92,8 +94,8 @@ def test_rows_beyond_free_memory_are_streamed_through(cupy, engine, rng):
     assert_as_on_cpu(found, X, X[:200] + 1, 10)
 
 
-@pytest.mark.parametrize("k", [10, 1000])
-def test_scratch_space_stays_under_max_memory(cupy, engine, X, k):
+@contextmanager
+def peak_bytes(cupy):
     pool, peak = cupy.cuda.MemoryPool(), [0]
 
     def allocate(size):
@@ -101,11 +103,30 @@ def test_scratch_space_stays_under_max_memory(cupy, engine, X, k):
         peak[0] = max(peak[0], pool.used_bytes())
         return memory
 
-    model, queries = gpuknn.NearestNeighbors().fit(X), cupy.asarray(X[:5000])
+    with cupy.cuda.using_allocator(allocate):
+        yield peak
+
+
+@pytest.mark.parametrize("k", [10, 1000])
+def test_scratch_space_stays_under_max_memory(cupy, engine, X, k):
+    model, queries = gpuknn.NearestNeighbors().fit(X), cupy.asarray(X[: 20_000 // math.isqrt(k)])
     model._index.prepare(10**7, k)
-    with gpuknn.config_context(max_memory="50MB"), cupy.cuda.using_allocator(allocate):
+    with gpuknn.config_context(max_memory="50MB"), peak_bytes(cupy) as peak:
         found = model.kneighbors(queries, k)
     assert peak[0] - sum(part.nbytes for part in found) <= 50 * 10**6
+
+
+def test_short_rows_and_groups_stay_under_max_memory(cupy, rng, monkeypatch):
+    X, groups = rng.standard_normal((1_500_000, 2), np.float32), cupy.arange(1_500_000) % 9
+    with gpuknn.config_context(max_memory="20MB", device="cuda"):
+        held = index.Index.build(X, make_metric("euclidean"))
+        held.prepare(10**7, 3)
+        monkeypatch.setattr(index, "has_room_for", lambda *_: False)
+        streamed = index.Index.build(X, make_metric("euclidean"))
+        for each in (held, streamed):
+            with peak_bytes(cupy) as peak:
+                each.nearest(slice(0, 4000), 3, groups=groups)
+            assert peak[0] <= 20 * 10**6
 
 
 def test_threads_on_their_own_streams_share_a_model(cupy, engine, X):

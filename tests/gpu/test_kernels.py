@@ -10,7 +10,7 @@ from gpuknn.search.metrics import make_metric
 from tests.cuda.test_kernels import *  # noqa: F403
 
 # It reads the mock's counters.
-del test_a_search_never_waits_for_the_gpu  # noqa: F821
+del test_a_small_search_waits_for_the_gpu_only_at_its_end  # noqa: F821
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "seuclidean"])

@@ -14,6 +14,9 @@ from ..engine import Plan
 from ..frame import Frame
 from ..metrics import Correlation, Cosine, Mahalanobis, Metric, Minkowski, Weighted
 
+#: The kernels number the values in a block of points, or in a square map, in 32 bits.
+MOST_COLUMNS = 2**15
+
 _OLDEST_ARCHITECTURE = 80
 
 

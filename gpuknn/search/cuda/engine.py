@@ -1,7 +1,7 @@
 """The host side of the CUDA engine: the buffers and the launches.
 
 A round is two launches, and ceilings stay on the device between rounds, so the host never waits
-for one. It waits before a long block, and once in all if it has taken chances.
+for one. It waits before a long block, and to learn which queries must be asked again.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from triton import cdiv
 
 from ...backend import ops
-from ...backend.blocks import memory_share, raise_if_stopped, scratch_bytes, spans
+from ...backend.blocks import block_rows, memory_share, raise_if_stopped, scratch_bytes, spans
 from ...backend.place import Array, place_of
 from ..engine import Batch, Encoding, Plan
 from ..matches import NO_ROW, Matches, no_matches
@@ -95,7 +95,8 @@ class CudaPiece:
         self.rows, self.plan, self.launch = contiguous(rows), plan, launch
         self.place = place = place_of(rows)
         self.order = ops.scattered_order(place, rows.shape[0], rows.shape[0])
-        self.tiles = _Tiles(self.rows, self.order, plan, launch)
+        # Both formats are kept, since a search on another stream may be reading either.
+        self.tiles = self._planned = _Tiles(self.rows, self.order, plan, launch)
         self._halves = self.tiles if plan.encoding is FLOAT16 else None
         recipe = recipe_for(plan.frame.metric)
         assert recipe is not None
@@ -105,12 +106,18 @@ class CudaPiece:
     def nearest(
         self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
+        if groups is None or batch.groups is None:
+            return self._answer(batch._replace(groups=None), k, None, advance)
+        by_slot = self.place.zeros(self.tiles.offsets.shape[0], self.place.xp.int32)
+        with memory_share(max(0.25, 1 - by_slot.nbytes / scratch_bytes())):
+            for block in spans(self.order.shape[0], block_rows(self.place, 8)):
+                by_slot[block] = ops.take(groups, self.order[block])
+            return self._answer(batch, k, by_slot, advance)
+
+    def _answer(
+        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+    ) -> Matches:
         tiles, xp = self.tiles, self.place.xp
-        if groups is not None and batch.groups is not None:
-            by_slot = xp.astype(ops.take(groups, self.order), xp.int32)
-            groups = ops.pad_rows(by_slot, tiles.offsets.shape[0], 0)
-        else:
-            groups, batch = None, batch._replace(groups=None)
         guess = guessing_pays(k, batch.rows.shape)
         first = _Pass(tiles, k, groups, guess, gives_up=guess or tiles.packer.is_integer)
         best, ceilings = self._search(first, batch, advance)
@@ -119,7 +126,7 @@ class CudaPiece:
         # A full answer lies within the guess, so nothing better was ruled out.
         short = ops.flatnonzero((best.indices[:, -1] == NO_ROW) & (ceilings < batch.ceilings))
         if short.shape[0]:
-            n_given_up = int(xp.count_nonzero(ceilings < 0))
+            n_given_up = int(xp.count_nonzero(ceilings[short] < 0))
             if n_given_up:
                 tiles = self._in_float16()
             if 2 * n_given_up > max(batch.rows.shape[0], _FEW_QUERIES):

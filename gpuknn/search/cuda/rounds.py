@@ -18,7 +18,7 @@ class Round(NamedTuple):
     first_tile: int
     n_tiles: int
     rank: int  # afterwards, each ceiling falls to the query's sum of this rank
-    n_hits: int  # for each query, if the screen were exact
+    n_hits: int  # for each query, if the screen were exact; the first tile aside
 
 
 def guessed_rank(k: int, share: float) -> int:
