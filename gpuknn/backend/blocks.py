@@ -107,11 +107,10 @@ class _Workers:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(MAX_THREADS, "gpuknn")
         self.lock = threading.Lock()
-        self.blas_holders = 0
         self.blas_limit: Any = None
 
     def reset_after_fork(self) -> None:
-        if self.blas_holders:
+        if self.blas_limit is not None:
             self.blas_limit.restore_original_limits()
         _Workers.__init__(self)
         _default_threads.cache_clear()
@@ -132,17 +131,17 @@ def _blas() -> Any:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread, which it needs when our own threads fill the cores."""
+    # The thread that sets the limit must lift it: threadpoolctl 3.8 ignores any other.
     with _workers.lock:
-        if not _workers.blas_holders:
+        if is_holder := _workers.blas_limit is None:
             _workers.blas_limit = _blas().limit(limits=1)
-        _workers.blas_holders += 1
     try:
         yield
     finally:
-        with _workers.lock:
-            _workers.blas_holders -= 1
-            if not _workers.blas_holders:
+        if is_holder:
+            with _workers.lock:
                 _workers.blas_limit.restore_original_limits()
+                _workers.blas_limit = None
 
 
 def _runs(n_tasks: int, threads: int) -> list[range]:
