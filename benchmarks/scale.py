@@ -59,7 +59,8 @@ def classify_file(folder: Path, is_mapped: bool) -> Run:
     X = np.load(folder / "X.npy", mmap_mode="r" if is_mapped else None)
     y = np.load(folder / "y.npy")
     with gpuknn.config_context(max_memory="256MB" if is_mapped else None):
-        return measure(lambda: classify(X, y))
+        # A Dask cluster leaves OMP_NUM_THREADS=1 in the environment that this process inherits.
+        return measure(lambda: classify(X, y, n_jobs=-1))
 
 
 def in_new_process(*call: Any) -> Run:

@@ -11,8 +11,8 @@ import array_api_compat as compat
 from .config import check_device, setting
 from .place import HOST, Array, Place, cupy_place, place_of
 
-# Starting CUDA takes a second or two. With fewer values than this, a CPU answers thousands of
-# queries in that time; with fewer columns, its tree skips nearly every row.
+# Starting CUDA takes over a second. With fewer values than this, two cores answer 10,000 queries
+# in that time; with fewer columns, their tree skips nearly every row.
 MIN_VALUES_FOR_GPU, MIN_COLUMNS_FOR_GPU = 2**25, 16
 
 #: What a GPU holds for even the shortest row: it is padded for the tensor cores, and numbered.

@@ -2,7 +2,9 @@ import argparse
 import sys
 import traceback
 from collections import Counter
+from functools import partial
 
+from tests.conftest import LIBRARIES
 from tests.differential.runner import run_case
 
 parser = argparse.ArgumentParser(
@@ -10,12 +12,17 @@ parser = argparse.ArgumentParser(
 )
 parser.add_argument("count", type=int)
 parser.add_argument("first_seed", type=int, nargs="?", default=0)
+parser.add_argument(
+    "--library", choices=sorted({each.name for each in LIBRARIES}), help="use no other"
+)
 arguments = parser.parse_args()
+chosen = [each for each in LIBRARIES if each.name == arguments.library]
+run = partial(run_case, libraries=chosen) if chosen else run_case
 
 agreed, failed = Counter(), []
 for seed in range(arguments.first_seed, arguments.first_seed + arguments.count):
     try:
-        agreed[run_case(seed)] += 1
+        agreed[run(seed)] += 1
     except Exception:
         failed.append(seed)
         print(f"Seed {seed} fails.", traceback.format_exc(), sep="\n", file=sys.stderr)

@@ -54,10 +54,10 @@ _LOW_THRESHOLDS = [
 ]
 
 
-def run_case(seed):
+def run_case(seed, libraries=_LIBRARIES):
     """Raise unless case `seed` agrees with direct float64. Returns the name of its check."""
     rng = np.random.default_rng([seed, 1])
-    lib = pick(rng, _LIBRARIES)
+    lib = pick(rng, libraries)
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="error"))
         stack.enter_context(gpuknn.config_context(engine=lib.engine))
