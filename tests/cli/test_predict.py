@@ -144,6 +144,8 @@ def test_explaining_models_saved_from_python(run, table_of, refusal):
 def test_memory_does_not_grow_with_the_file(run, model, people, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CELLS", 2000)
     monkeypatch.setattr(answers, "BATCH_ROWS", 1000)
+    # With two threads, the peak depends on whether their scratch space happens to overlap in time.
+    monkeypatch.setattr("gpuknn.backend.blocks._default_threads", lambda: 1)
     peaks = []
     for copies in (20, 20, 200):
         pd.concat([people] * copies).to_csv("new.csv", index=False)
