@@ -74,10 +74,8 @@ class KNeighborsMixin(IndexedEstimator):
         # A user's function need not be safe to call from several threads.
         threads = 1 if callable(self._weighting.rule) else index.threads
         # Threads take turns at the GIL between array calls, so theirs must be longer ones.
-        growth = 1 if threads == 1 else 4
-        size = growth * block_rows(
-            index.place, _BYTES_PER_VOTE * k + 40 * width, 4 * growth * threads
-        )
+        caches = 1 if threads == 1 else 4
+        size = block_rows(index.place, _BYTES_PER_VOTE * k + 40 * width, 4 * threads, caches=caches)
 
         def decide_in_blocks(matches: Matches, _block: slice) -> Array:
             return fill_blocks(

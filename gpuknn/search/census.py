@@ -53,8 +53,8 @@ class Census:
         self.tile_sums, self._streamed = _tile_sums_for(index), index.streamed
         self._plan: Plan | None = None
         self._parts: list[Callable[[Array], Scan]] = []
-        sample = index.take(ops.scattered_order(self.place, index.n_rows, _SAMPLE_ROWS))
         if self.metric.screen_norm is not None and self.metric.grasp(index.n_columns) is not None:
+            sample = index.take(ops.scattered_order(self.place, index.n_rows, _SAMPLE_ROWS))
             engine = PortableEngine(self.place)
             encoding = engine.encodings(self.metric)[0]
             frame = replace(fit_frame(sample, self.metric), precise=encoding.name == "float64")

@@ -14,11 +14,12 @@ import numpy as np
 
 from ..backend import ops
 from ..backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
-from ..backend.place import Array, place_of
+from ..backend.place import Array
 from ..backend.progress import progress
 from .index import Index
 from .matches import NO_ROW, Matches, no_matches, without_rows
-from .rows import row_length, take_rows
+from .rows import row_length
+from .subsets import gather
 
 _PILOT_QUERIES = 96
 _FIRST_PLACES, _FEWEST_PLACES = 128, 32
@@ -93,7 +94,7 @@ def visit_within(
 
     def visit_parts(answer: _Answer) -> None:
         longest = int(answer.counts[answer.complete[-1]]) if answer.complete.shape[0] else 0
-        size = 2 * block_rows(index.place, 24 * (longest + 1) + 24 * width, 32 * threads)
+        size = block_rows(index.place, 24 * (longest + 1) + 24 * width, 16 * threads, caches=2)
         parts = spans(answer.complete.shape[0], size)
         run_tasks(lambda part: visit(answer.members(index, part)), parts, threads, blas=False)
         advance(answer.complete.shape[0])
@@ -161,7 +162,9 @@ def _complete(
         size = scratch_bytes() // (_BYTES_PER_PLACE * places + query_bytes)
         if not size and places > _FIRST_PLACES and waiting.shape[0]:
             for one in spans(waiting.shape[0], 1):
-                yield _gather(index, queries, waiting[one], ops.take(radii, waiting[one]))
+                yield _whole_neighborhood(
+                    index, queries, waiting[one], ops.take(radii, waiting[one])
+                )
             return
         if not (index.place.is_cuda or index.streamed):
             size = min(size, max(_PILOT_QUERIES, _HOST_PLACES // places))
@@ -180,7 +183,7 @@ def _complete(
             return
 
 
-def _gather(index: Index, queries: Array | None, own: Array, radius: Array) -> _Answer:
+def _whole_neighborhood(index: Index, queries: Array | None, own: Array, radius: Array) -> _Answer:
     """One neighbourhood that is too large to ask for at once, from a span of rows at a time."""
     place, xp = index.place, index.place.xp
     asked, sums, rows = _queries_at(index, queries, own), [], []
@@ -202,10 +205,7 @@ def _gather(index: Index, queries: Array | None, own: Array, radius: Array) -> _
 
 
 def _queries_at(index: Index, queries: Array | None, ids: Array) -> Array:
-    if queries is None:
-        return index.take(ids)
-    with place_of(queries).active():
-        return take_rows(queries, place_of(queries).put(ids))
+    return index.take(ids) if queries is None else gather(index, queries, ids)
 
 
 def _ask(
