@@ -1,5 +1,8 @@
 """Exact k-nearest-neighbour classification for large data sets, on CPU and GPU."""
 
+# joblib and SciPy import these, which Python refuses to load once the main thread has ended.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import Any
 

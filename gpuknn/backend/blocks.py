@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -15,6 +15,7 @@ import numpy as np
 
 from .config import setting
 from .place import Array, Place, place_of
+from .threads import ThreadPool
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -105,7 +106,7 @@ class _Workers:
     """The process's thread pool, and its hold on BLAS, which overlapping searches share."""
 
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(MAX_THREADS, "gpuknn")
+        self.pool = ThreadPool(MAX_THREADS, "gpuknn")
         self.lock = threading.Lock()
         self.blas_limit: Any = None
 

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+
+from .threads import ThreadPool
 
 # A large upload passes through page-locked memory, which CuPy then keeps. One thread cannot copy
 # into it as fast as the bus drains it, so several take a small chunk each.
@@ -49,7 +50,7 @@ def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float64) if dtype.type is np.longdouble else dtype.newbyteorder("=")
 
 
-def _start_upload(host: np.ndarray, threads: ThreadPoolExecutor) -> Callable[[], Any]:
+def _start_upload(host: np.ndarray, threads: ThreadPool) -> Callable[[], Any]:
     """Have `threads` copy `host` to the current GPU. The result waits, and gives the array."""
     cupy, pinned = import_module("cupy"), import_module("cupyx").empty_pinned
     target = cupy.empty(host.shape, _native(host.dtype))
@@ -76,8 +77,8 @@ def _start_upload(host: np.ndarray, threads: ThreadPoolExecutor) -> Callable[[],
 
 
 @contextmanager
-def _copying_threads() -> Iterator[ThreadPoolExecutor]:
-    threads = ThreadPoolExecutor(_COPYING_THREADS, "gpuknn-upload")
+def _copying_threads() -> Iterator[ThreadPool]:
+    threads = ThreadPool(_COPYING_THREADS, "gpuknn-upload")
     try:
         yield threads
     finally:
