@@ -29,9 +29,9 @@ def current_client() -> Client | None:
 
 
 def task_slots() -> int:
-    """How many tasks can run at once."""
+    """How many tasks can run at once. A cluster with no worker yet counts as this machine."""
     client = current_client()
-    return sum(client.nthreads().values()) if client else CPU_COUNT
+    return (sum(client.nthreads().values()) if client else 0) or CPU_COUNT
 
 
 def lanes(shards: Sequence[Delayed]) -> list[list[int]]:

@@ -139,3 +139,17 @@ def test_a_retired_worker_hands_its_shards_on(client, cluster):
         assert_array_equal(model.kneighbors(QUERIES), single.kneighbors(QUERIES))
     finally:
         cluster.scale(2)
+
+
+def test_questions_asked_of_an_empty_cluster_wait_for_its_workers(client, cluster):
+    model, single = KNeighborsClassifier().fit(sharded(X), y), gpuknn.KNeighborsClassifier()
+    queries = sharded(QUERIES, 20)
+    unknown_lengths = queries[queries[:, 0] == queries[:, 0]]
+    try:
+        cluster.scale(0)
+        wait_until(lambda: not client.nthreads())
+        lazy = [model.predict(each) for each in (queries, unknown_lengths, None)]
+    finally:
+        cluster.scale(2)
+    for found, asked in zip(dask.compute(*lazy), (QUERIES, QUERIES, None), strict=True):
+        assert_array_equal(found, single.fit(X, y).predict(asked))
