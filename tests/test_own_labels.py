@@ -120,3 +120,20 @@ def test_hvdm_never_learns_the_labels_that_judge_a_model(rng, monkeypatch):
     monkeypatch.setattr(auto_alpha, "_predict", watched)
     gpuknn.TWKNNClassifier(metric="hvdm", random_state=0).fit(table, labels)
     assert 0.6 < max(accuracies) < 0.8
+
+
+@pytest.mark.parametrize("number", [1, 0.5], ids=["bytes", "float32"])
+def test_rows_that_could_be_stored_narrower_keep_their_classes(engine, rng, number, monkeypatch):
+    X, y = categories(rng, 200, 5)
+    X = np.column_stack([np.nan_to_num(X) % 250, rng.integers(0, 9, 200) * number])
+    expected = gpuknn.KNeighborsClassifier(**HVDM).fit(X, y)
+    monkeypatch.setattr("gpuknn.search.rows._WORTH_NARROWING", 0)
+    model = gpuknn.KNeighborsClassifier(**HVDM).fit(X, y)
+    np.testing.assert_array_equal(model._index.rows, expected._index.rows)
+    np.testing.assert_array_equal(model.kneighbors(), expected.kneighbors())
+
+
+def test_a_million_noisy_codes_score_by_chance(rng):
+    X, y = rng.integers(0, 4, (1001, 1000)), rng.integers(0, 2, 1001)
+    model = gpuknn.KNeighborsClassifier(metric="hvdm", metric_params={"categorical": range(1000)})
+    assert model.fit(X, y).score(None, y) < 0.56

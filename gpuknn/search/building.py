@@ -130,12 +130,12 @@ def blind_to_others(index: Index, classes: Array, rows: Array) -> Index:
 
 def _under(index: Index, metric: Metric, classes: Array | None, seen: Array | slice) -> Index:
     """`index` under a `metric` that has learnt from the rows `seen`, which have these `classes`."""
-    index = replace(index, metric=metric, _layout=None, _queries_seen=0)
+    rows = index.rows
     if isinstance(metric, Mixed) and metric.profiles:
         marks = np.zeros(index.n_rows)
         marks[seen] = class_marks(classes_as_met(to_numpy(classes)))
-        index.rows = metric.marked(index.rows, place_of(index.rows).put(marks))
-    return index
+        rows = metric.marked(rows, place_of(rows).put(marks))
+    return replace(index, rows=rows, metric=metric, _layout=None, _queries_seen=0)
 
 
 def checked_queries(index: Index, data: Any, name: str = "X") -> Array:

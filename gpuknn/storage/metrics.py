@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.place import Array
+from ..backend.place import Array, namespace
 from ..search.building import knows_classes, learnt
 from ..search.index import Index
 from ..search.metrics import (
@@ -88,7 +88,6 @@ def _restore_mixed(name: str, node: Node, rows: Array) -> Mixed:
         for values, each in zip(known, profiles.items(n_columns), strict=True):
             tables.append(None if values is None else _profiles(each, len(values)))
         profiles.require(len({each.shares.shape[1] for each in tables if each}) == 1, "alike")
-        node.require(rows.dtype == np.float64, "a metric for float64 rows")
     return Mixed(name, known, scales.floats((n_columns,), 0), tuple(tables))
 
 
@@ -101,9 +100,14 @@ def _profiles(node: Node, n_values: int) -> Profiles:
     return Profiles(shares.floats(shape, 0, gaps=True), sizes.floats(shape[:1], 0))
 
 
-def with_classes_of_version_1(index: Index, classes: Array) -> Index:
-    """An index whose rows carry their classes, if HVDM's profiles come from just these rows."""
-    if not knows_classes(index):
+def with_lost_classes(index: Index, classes: Array, version: int) -> Index:
+    """An index whose rows carry their classes, if HVDM's profiles come from just these rows.
+
+    Version 1 of the format holds no classes in its rows, and gpuknn 0.2.0 rounded them off in
+    large tables, which it stored in narrower types.
+    """
+    is_whole = version > 1 and index.rows.dtype == namespace(index.rows).float64
+    if is_whole or not knows_classes(index):
         return index
     again = learnt(index, classes)
     metrics: Any = index.metric, again.metric

@@ -11,7 +11,7 @@ from ..estimators.classifier import GivenRows
 from ..estimators.labels import Labels
 from ..estimators.regressor import Targets
 from ..voting.weights import RULES, Weighting
-from .metrics import with_classes_of_version_1
+from .metrics import with_lost_classes
 from .nodes import Node, dump_value
 from .rows import dump_rows, restore_rows
 
@@ -70,8 +70,7 @@ def _restore_labels(model: Any, node: Node) -> None:
         votes = None if weights.is_null else place.put(weights.floats((n_rows,), 5e-324))
         outputs.append(Labels(names, place.put(codes.positions(n_rows, len(names))), votes))
     node.require(outputs, "a list of one or more")
-    if node.loading.archive.version == 1:
-        model._index = with_classes_of_version_1(model._index, outputs[0].codes)
+    model._index = with_lost_classes(model._index, outputs[0].codes, node.loading.archive.version)
     if has_outputs:
         model._adopt_outputs(outputs)
     else:

@@ -78,7 +78,8 @@ class Mixed(Metric):
         if not self.profiles:
             return rows
         xp = namespace(rows)
-        rows = xp.asarray(rows, copy=True)
+        # Rows that were stored in a narrower type have no room for the fraction.
+        rows = xp.astype(ops.unflushed(rows[:, :]), xp.float64, copy=True)
         for column in self.categorical:
             rows[:, column] = xp.floor(rows[:, column]) + marks
         return rows
