@@ -16,7 +16,7 @@ import numpy as np
 
 import gpuknn
 from gpuknn.backend.blocks import thread_count
-from gpuknn.backend.devices import cuda_place
+from gpuknn.backend.gpus import cuda_place
 from gpuknn.backend.place import HOST, to_numpy
 
 from .harness import Bench, Split, embeddings, gaussian, timed

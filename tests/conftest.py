@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.backend.devices import cuda_status
+from gpuknn.backend.gpus import cuda_status
 from gpuknn.backend.place import place_of, to_numpy
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"

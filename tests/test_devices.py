@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.backend.devices import cuda_status
+from gpuknn.backend.gpus import cuda_status
 from gpuknn.backend.place import place_of, to_numpy
 from tests import reference
 

@@ -85,6 +85,11 @@ def bincount(codes: Array, length: int, repeats: Array | None = None) -> Array:
         counts = place.zeros(length, xp.uint64)
         xp.add.at(counts, codes, 1 if repeats is None else xp.astype(repeats, xp.uint64))
         return counts.view(xp.int64)
+    if place.is_torch:
+        # torch's `bincount` waits for the GPU, and adds weights as floats.
+        ones = place.full(codes.shape, 1, xp.int64) if repeats is None else repeats
+        as_int64 = (xp.astype(part, xp.int64, copy=False) for part in (codes, ones))
+        return place.zeros(length, xp.int64).index_add_(0, *as_int64)
     order = xp.argsort(codes)
     edges = xp.searchsorted(xp.astype(take(codes, order), xp.int64), place.arange(length + 1))
     if repeats is not None:
@@ -163,9 +168,22 @@ def unflushed(array: Array) -> Array:
 def sqrt(array: Array) -> Array:
     """The correctly rounded root, which torch's CPU kernel misses by a bit now and then."""
     place = place_of(array)
-    if place.is_torch and place.name == "cpu":
+    if place.is_torch and place.device.type == "cpu":
         return place.put(np.sqrt(to_numpy(array)))
     return place.xp.sqrt(array)
+
+
+def divide(array: Array, divisor: float) -> Array:
+    """The correctly rounded quotient. On a GPU, torch multiplies by a number's reciprocal."""
+    place = place_of(array)
+    return array / (place.full((), divisor, array.dtype) if place.is_torch else divisor)
+
+
+def contiguous(array: Array) -> Array:
+    """A NumPy, CuPy or torch array in C order, copied only if it must be."""
+    if place_of(array).is_torch:
+        return array.contiguous()
+    return array if array.flags.c_contiguous else array.copy(order="C")
 
 
 def _scalar(place: Place, value: float, like: Array) -> Array:
@@ -216,6 +234,8 @@ def scattered_order(place: Place, total: int, count: int) -> Array:
 def float32_products_are_ieee(place: Place) -> bool:
     """Whether a float32 matmul keeps float32 precision, rather than TF32's or bfloat16's."""
     if place.is_cupy:
-        return os.environ.get("CUPY_TF32", "0") in ("", "0")
+        # The second is read by cuBLAS itself, whatever CuPy asks for.
+        switches = ("CUPY_TF32", "NVIDIA_TF32_OVERRIDE")
+        return all(os.environ.get(name, "0") in ("", "0") for name in switches)
     # torch's precision follows global switches and autocast, which can change after `fit`.
     return not place.is_torch

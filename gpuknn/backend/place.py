@@ -65,6 +65,9 @@ class Place:
 
     def active(self) -> AbstractContextManager[Any]:
         """A context to compute in: CuPy runs every call on its current device and stream."""
+        if self.is_torch and (self.is_cuda or self.name == "cpu"):
+            # The caller's autocast would round float32 products to 16 bits.
+            return import_module("torch").autocast(self.device.type, enabled=False)
         return streams.on_callers_stream(self.device.id) if self.is_cupy else nullcontext()
 
     def wait(self) -> None:
@@ -94,7 +97,7 @@ class Place:
             host = host.astype(host.dtype.name.replace("64", "32"))
         # torch takes neither read-only nor reversed nor big-endian memory.
         needs: Any = ["C", "W"] if self.is_torch else ["C"]
-        host = np.require(host, host.dtype.newbyteorder("="), needs)
+        host = np.require(host, streams.native(host.dtype), needs)
         return self.xp.asarray(host, device=self.device)
 
     def _from_gpu(self, array: Array, source: "Place") -> Array:

@@ -45,7 +45,7 @@ def on_callers_stream(ordinal: int) -> Iterator[None]:
                 own.wait_event(adopted.record())
 
 
-def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """A dtype that every GPU has, for the same values (or, past float64, the nearest)."""
     return np.dtype(np.float64) if dtype.type is np.longdouble else dtype.newbyteorder("=")
 
@@ -53,7 +53,7 @@ def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _start_upload(host: np.ndarray, threads: ThreadPool) -> Callable[[], Any]:
     """Have `threads` copy `host` to the current GPU. The result waits, and gives the array."""
     cupy, pinned = import_module("cupy"), import_module("cupyx").empty_pinned
-    target = cupy.empty(host.shape, _native(host.dtype))
+    target = cupy.empty(host.shape, native(host.dtype))
     chunk_rows = max(1, len(host) * CHUNK_BYTES // max(1, host.nbytes))
     # The memory comes from the caller's stream, where earlier work may still be using it.
     side = cupy.cuda.Stream(non_blocking=True)
@@ -89,7 +89,7 @@ def upload(host: np.ndarray) -> Any:
     """`host`, in any layout, as a contiguous array on the current GPU, ready for its stream."""
     if host.nbytes <= CHUNK_BYTES:
         with np.errstate(over="ignore"):
-            return import_module("cupy").asarray(np.asarray(host, _native(host.dtype), order="C"))
+            return import_module("cupy").asarray(np.asarray(host, native(host.dtype), order="C"))
     with _copying_threads() as threads:
         return _start_upload(host, threads)()
 

@@ -14,7 +14,7 @@ def info() -> None:
     import platform
 
     from ..backend.blocks import thread_count
-    from ..backend.devices import cuda_status
+    from ..backend.gpus import cuda_status
     from ..backend.place import HOST
     from ..search.engines import describe_engines
 

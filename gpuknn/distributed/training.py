@@ -7,9 +7,9 @@ from typing import Any
 import dask
 
 from ..backend.config import config_context, setting
-from ..backend.devices import MIN_VALUES_FOR_GPU, cuda_status
 from ..backend.place import Array
 from ..estimators.base import IndexedEstimator
+from ..search.cuda.choice import as_part_of
 from ..search.index import Index
 from . import labels
 from .partitions import Partitions, hold, in_partition, task
@@ -28,11 +28,8 @@ class _IndexMaker:
     copy: bool
 
     def __call__(self, rows: Any) -> Index:
-        device = setting("device")
         # What repays a GPU's start is the whole set, which a single shard may not.
-        if device == "auto" and self.n_values >= MIN_VALUES_FOR_GPU and cuda_status()[0]:
-            device = "cuda"
-        with config_context(device=device, engine=self.engine):
+        with as_part_of(self.n_values), config_context(engine=self.engine):
             return self.estimator._build_index(rows, copy=self.copy)
 
 

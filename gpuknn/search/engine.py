@@ -65,10 +65,12 @@ class Piece(Protocol):
 class Engine(Protocol):
     """The inner loops of a search, for one kind of device."""
 
-    name: str
     #: Time to test one pair's score, and to refine one of its columns, as `Encoding.column_ns`.
     pair_ns: float
     refine_ns: float
+
+    @property
+    def name(self) -> str: ...
 
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
         """The formats on offer, the most precise last; none if the metric is not supported."""

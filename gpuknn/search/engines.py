@@ -4,6 +4,7 @@ import sys
 
 from ..backend.place import Place
 from . import cuda
+from .cuda.health import describe_gpus, use_kernels
 from .engine import Engine
 from .metrics import Metric
 from .portable import PortableEngine
@@ -26,15 +27,9 @@ def wants_cpu_kernel(place: Place, wish: str, portable_ns: float, is_loaded: boo
 
 
 def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
-    if not place.is_cuda or cuda.recipe_for(metric) is None:
+    if not place.is_cuda or wish == "portable" or cuda.recipe_for(metric) is None:
         return False
-    if wish != "tuned":
-        return wish == "auto" and not cuda.engine_problem(place)
-    if problem := cuda.engine_problem(place):
-        raise RuntimeError(
-            f"engine='tuned' cannot run on the GPU: {problem}. Or use engine='auto'."
-        )
-    return True
+    return use_kernels(place, wish)
 
 
 def choose_engine(
@@ -48,10 +43,9 @@ def choose_engine(
         if (engine := CpuEngine()).encodings(metric):
             return engine
     if shape[1] <= cuda.MOST_COLUMNS and _wants_cuda_kernel(place, metric, wish):
-        from .cuda.engine import CudaEngine
-        from .cuda.launch import Launcher
+        from .cuda.checked import CheckedEngine
 
-        return CudaEngine(Launcher(place))
+        return CheckedEngine(place, wish)
     return PortableEngine(place)
 
 
@@ -59,9 +53,8 @@ def describe_engines() -> dict[str, str]:
     """A line for each engine: what it uses here, or why it cannot run."""
     from .cpu.isa import ISA
 
-    problem = cuda.engine_problem()
     return {
         "portable": "Array API calls, on any device",
         "tuned CPU": f"Numba, {ISA.name}",
-        "tuned CUDA": f"unavailable: {problem}" if problem else "Triton, int8 and float16",
+        **describe_gpus(),
     }

@@ -10,6 +10,7 @@ from ..backend.config import setting
 from ..backend.devices import choose_place, has_room_for
 from ..backend.place import HOST, Array, Place, place_of
 from ..backend.progress import progress
+from .cuda.choice import faster_gpu
 from .matches import Matches, no_matches
 from .metrics import Metric
 from .pieces import Layout, Workload, lay_out
@@ -68,8 +69,9 @@ class Index:
         """Check a user's training rows. With `copy`, later changes to `data` do no harm."""
         matrix = as_matrix(data, name)
         check_has_rows(matrix, name)
-        place, source = choose_place(matrix, device), place_of(matrix)
-        if place.is_cupy and source.name == "cpu":
+        place = choose_place(matrix, device, lambda: faster_gpu(matrix.shape, metric, n_jobs))
+        source = place_of(matrix)
+        if place.is_cuda and source.name == "cpu":
             matrix, source = HOST.put(matrix), HOST
         too_large = source.is_numpy and place.is_cuda and not has_room_for(place, matrix)
         if source.is_numpy and place.is_cuda and not too_large:

@@ -21,7 +21,7 @@ def weighted_means(targets: Array, rows: Array, weights: Array | None) -> Array:
     def means(block: slice) -> Array:
         values = xp.permute_dims(ops.take(targets, rows[block, :]), (0, 2, 1))  # (some, outputs, k)
         if weights is None:
-            return ordered_sum(values) / k
+            return ops.divide(ordered_sum(values), k)
         some = weights[block, None, :]
         return ordered_sum(values * some) / ordered_sum(some)
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import gpuknn
-from gpuknn.backend.devices import cuda_status
+from gpuknn.backend.gpus import cuda_status
 
 
 def test_help_imports_nothing_heavy():

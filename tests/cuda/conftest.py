@@ -1,37 +1,70 @@
-"""Fixtures that stand in for a GPU. Where CuPy is installed, tests/gpu takes their place."""
+"""Fixtures that stand in for a GPU. Where there is a real one, tests/gpu takes their place."""
 
 import sys
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import pytest
 
 import gpuknn
-from gpuknn.backend.devices import cuda_status
-from gpuknn.search import cuda
-from tests.cuda import mock_cupy
+from gpuknn.backend import gpus
+from gpuknn.search.cuda import health
+from gpuknn.search.self_check import warn_once
+from tests.cuda import mock_cupy, mock_torch
+
+
+@contextmanager
+def _afresh():
+    def forget():
+        gpus.forget()
+        health.problems.clear()
+        warn_once.cache_clear()
+
+    if find_spec("cupy") is not None or gpus.torch_status().n_gpus:
+        pytest.skip("CuPy itself, or a real GPU, is here")
+    forget()
+    yield
+    forget()
 
 
 @pytest.fixture
 def cupy(monkeypatch):
-    """The mock, installed as CuPy."""
-    if find_spec("cupy") is not None:
-        pytest.skip("CuPy itself is installed")
-    for name, module in mock_cupy.MODULES.items():
-        monkeypatch.setitem(sys.modules, name, module)
-    mock_cupy.counts.clear()
-    mock_cupy.log.clear()
-    cuda_status.cache_clear()
-    yield mock_cupy.cupy
-    cuda_status.cache_clear()
-    cuda._problem_on.cache_clear()
+    """The mock, installed as CuPy. It cannot load a kernel, so the engine is the portable one."""
+    with _afresh(), gpuknn.config_context(engine="portable"):
+        for name, module in mock_cupy.MODULES.items():
+            monkeypatch.setitem(sys.modules, name, module)
+        mock_cupy.counts.clear()
+        mock_cupy.log.clear()
+        yield mock_cupy.cupy
 
 
 @pytest.fixture
-def launched(cupy):
+def torch_gpu():
+    """No CuPy, and a torch whose tensors count as being on a GPU."""
+    with _afresh(), mock_torch.pretending(pytest.importorskip("torch")) as pretence:
+        yield pretence
+
+
+@pytest.fixture
+def library(cupy):
+    """The library that has the GPU. A module overrides this to run on torch."""
+
+
+@pytest.fixture
+def interpreted(library, monkeypatch):
     """Selects the tuned CUDA engine, interpreted, and lists the kernels that it launches."""
     pytest.importorskip("triton")
+    from gpuknn.search.cuda import checked
     from tests.cuda.interpreter import interpreting
 
     names = []
+    monkeypatch.setattr(checked, "_passed", set())
     with interpreting(names), gpuknn.config_context(device="cuda", engine="tuned"):
         yield names
+
+
+@pytest.fixture
+def launched(interpreted, monkeypatch):
+    """The same without the first-use checks, which take the interpreter seconds each."""
+    monkeypatch.setattr("gpuknn.search.cuda.checked.check", lambda *_: None)
+    return interpreted

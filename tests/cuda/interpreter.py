@@ -25,15 +25,20 @@ def _rewritten(function):
     return interpreter.InterpretedFunction(function).rewrite()
 
 
+def _memory(array):
+    """A NumPy view of a CPU tensor, or of an array of the mock of CuPy."""
+    return array.numpy() if hasattr(array, "data_ptr") else array.host
+
+
 def _tensor(value, kind):
     dtype = tl.str_to_ty(kind, None)
-    data = np.array([value.data.ptr], np.uint64) if dtype.is_ptr() else np.array([value])
+    data = np.uint64([_memory(value).ctypes.data]) if dtype.is_ptr() else np.int32([value])
     return tl.tensor(interpreter.TensorHandle(data, dtype), dtype)
 
 
 def _checked(access, arrays, mask_position):
     """`access`, refusing addresses that do not lie within one of the `arrays`."""
-    ranges = [(array.data.ptr, array.data.ptr + array.nbytes) for array in arrays]
+    ranges = [(array.ctypes.data, array.ctypes.data + array.nbytes) for array in arrays]
 
     def checked(pointers, *rest):
         used = pointers.data[rest[mask_position].data]
@@ -56,7 +61,7 @@ def _worst_product(a, b, earlier, *_options):
 
 
 def interpret(kernel, variant, grid, values):
-    arrays = [value for value in values if not isinstance(value, np.generic)]
+    arrays = [_memory(value) for value in values if not isinstance(value, int | np.integer)]
     assert all(array.flags.c_contiguous for array in arrays)
     values = iter(values)
     arguments = [
@@ -84,11 +89,11 @@ def interpret(kernel, variant, grid, values):
 def interpreting(launched):
     """A patch under which launches are interpreted, and their kernels' names join `launched`."""
 
-    def loaded(kernel, variant, _ordinal):
-        def function(grid, _threads, values, shared_mem):
+    def loaded(kernel, variant, _ordinal, _is_cupy):
+        def function(grid, values):
             launched.append(kernel.__name__)
             interpret(kernel, variant, grid, values)
 
-        return function, 0, 0
+        return function
 
     return patch.object(launch, "_loaded", loaded)

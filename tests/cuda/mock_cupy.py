@@ -9,7 +9,7 @@ import operator
 import threading
 from collections import Counter
 from importlib.machinery import ModuleSpec
-from types import ModuleType, SimpleNamespace
+from types import MappingProxyType, ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -37,6 +37,7 @@ _current = threading.local()
 
 class Device:
     compute_capability = "90"
+    attributes = MappingProxyType({"MultiProcessorCount": 132})
     mem_info = (MEMORY, MEMORY)
 
     def __init__(self, device=None):

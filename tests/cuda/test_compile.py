@@ -70,6 +70,7 @@ def test_kernels_compile(
         engine.CudaEngine, "encodings", lambda *_: (getattr(engine, encoding.upper()),)
     )
     monkeypatch.setattr(engine, "_AMPLE_PROGRAMS", 1)  # These few queries then count as many.
+    monkeypatch.setattr("gpuknn.search.cuda.checked.check", lambda *_: None)  # Nothing runs.
     launch._loaded.cache_clear()
     X = np.eye(4, n_columns, dtype=dtype)
     with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binom, poisson
 
 import gpuknn
-from gpuknn.backend.devices import cuda_place
+from gpuknn.backend.gpus import cuda_place
 from gpuknn.backend.place import to_numpy
 from gpuknn.search import pieces
 from gpuknn.search.engine import Batch, Plan
@@ -143,11 +143,11 @@ def test_a_guess_is_seldom_short_and_never_far_too_long(k, share):
     assert rank <= poisson.isf(1e-9, k * share) + 2
 
 
-def test_ceilings_and_groups_leave_places_empty(launched, encoding, cupy, rng):
+def test_ceilings_and_groups_leave_places_empty(launched, encoding, rng):
     X, groups = rng.integers(0, 6, (300, 3)), rng.integers(0, 3, 300)
     ceilings = np.array([0.0, 2.0, np.inf])
     found = Index.build(X, make_metric("euclidean")).nearest(
-        slice(0, 3), 30, ceilings=cupy.asarray(ceilings), groups=cupy.asarray(groups)
+        slice(0, 3), 30, ceilings=cuda_place().put(ceilings), groups=cuda_place().put(groups)
     )
     table = reference.sums(X, X[:3])
     table[(table > ceilings[:, None]) | (groups == groups[:3, None])] = np.inf
@@ -190,7 +190,7 @@ def test_a_small_search_waits_for_the_gpu_only_at_its_end(launched, cupy, rng):
     ],
 )
 def test_the_screen_passes_every_row_within_a_ceiling(
-    launched, cupy, encoding, rng, metric, n_columns, scale, most_passed
+    launched, encoding, rng, metric, n_columns, scale, most_passed
 ):
     """Each query's ceiling is exactly some row's sum, and only the screen runs."""
     X = rng.normal(size=(128, n_columns)) * scale
@@ -200,10 +200,11 @@ def test_the_screen_passes_every_row_within_a_ceiling(
     table = reference.sums(X, queries, metric)
     ceilings = np.sort(table, axis=1)[np.arange(300), rng.integers(0, 4, 300)]
 
-    frame = Frame(make_metric(metric), cupy.zeros(n_columns), 1.0)
+    put = cuda_place().put
+    frame = Frame(make_metric(metric), put(np.zeros(n_columns)), 1.0)
     steps = 120.0 if metric == "cosine" else 35.0
     launcher, passed = Launcher(cuda_place()), np.zeros((300, 128), bool)
-    piece = engine.CudaPiece(cupy.asarray(X), Plan(frame, encoding, steps), launcher)
+    piece = engine.CudaPiece(put(X), Plan(frame, encoding, steps), launcher)
 
     def launch(kernel, grid, *arguments, **options):
         if kernel.__name__ != "refine":
@@ -214,7 +215,7 @@ def test_the_screen_passes_every_row_within_a_ceiling(
         passed[:, to_numpy(piece.order)] = bits
 
     piece.launch = launch
-    piece.nearest(Batch(cupy.asarray(queries), cupy.asarray(ceilings)), 1, None, lambda _: None)
+    piece.nearest(Batch(put(queries), put(ceilings)), 1, None, lambda _: None)
     wanted = table <= ceilings[:, None]
     assert passed[wanted].all()
     assert passed.sum() < most_passed * (3 if encoding.levels else 1) * wanted.sum()

@@ -1,7 +1,6 @@
 """Choosing a GPU and moving arrays to it, against the mock of CuPy."""
 
 import pickle
-import re
 import sys
 import time
 from types import SimpleNamespace
@@ -11,10 +10,11 @@ import pytest
 
 import gpuknn
 from gpuknn.backend import devices, streams
-from gpuknn.backend.devices import choose_place, cuda_place, cuda_status, has_room_for
+from gpuknn.backend.devices import choose_place, has_room_for
+from gpuknn.backend.gpus import Status, cuda_place, cupy_status, torch_status
 from gpuknn.backend.place import place_of, to_numpy
 from gpuknn.search import cuda
-from gpuknn.search.engines import describe_engines
+from gpuknn.search.cuda.choice import faster_gpu
 from gpuknn.search.index import Index
 from gpuknn.search.metrics import make_metric
 from tests import reference
@@ -30,19 +30,17 @@ def unbacked(n_rows, n_columns, dtype=np.float32):
     [
         ((10**6, 128), "auto", "cuda:0"),
         ((10**6, 128), "cpu", "cpu"),
-        ((10**8, 3), "auto", "cpu"),
-        ((10**4, 128), "auto", "cpu"),
         ((5, 2), "cuda", "cuda:0"),
         ((5, 2), "cuda:1", "cuda:1"),
     ],
 )
 def test_where_host_data_goes(cupy, shape, device, expected):
-    assert choose_place(unbacked(*shape), device).name == expected
+    assert choose_place(unbacked(*shape), device, cuda_place).name == expected
 
 
 def test_a_small_job_wakes_no_gpu(cupy):
     gpuknn.knn(np.eye(4), k=1)
-    assert cuda_status.cache_info().currsize == 0
+    assert cupy_status.cache_info().currsize == torch_status.cache_info().currsize == 0
 
 
 @pytest.mark.parametrize(
@@ -57,11 +55,9 @@ def test_torchs_cuda_tensors_go_to_cupy_on_their_gpu_or_stay_without_it(cupy, mo
     with fake.FakeTensorMode():
         tensor = fake.torch.empty((3, 2), device="cuda:1")
     assert [choose_place(tensor, name) for name in ("auto", "cuda")] == 2 * [cuda_place(1)]
-    monkeypatch.setattr(devices, "cuda_status", lambda: (0, "CuPy is not installed"))
+    monkeypatch.setattr(devices, "cupy_status", lambda: Status(0, "CuPy is not installed"))
     for name in ("auto", "cuda", "cuda:1"):
         assert choose_place(tensor, name) == place_of(tensor)
-    with pytest.raises(RuntimeError, match="CuPy is not installed"):
-        choose_place(tensor, "cuda:0")
 
 
 def test_a_pickled_model_follows_its_arrays_to_the_current_gpu(cupy):
@@ -80,7 +76,7 @@ def test_a_broken_gpu_is_an_error_if_asked_for_and_is_otherwise_passed_over(cupy
         raise RuntimeError("cudaErrorInsufficientDriver\nand a page of advice")
 
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", fail)
-    assert choose_place(unbacked(10**6, 128), "auto").name == "cpu"
+    assert faster_gpu((10**6, 128), make_metric("euclidean"), None) is None
     with pytest.raises(RuntimeError, match=r"\(cudaErrorInsufficientDriver\)\. Check `nvidia-smi`"):
         gpuknn.knn(np.eye(3), k=1, device="cuda")
 
@@ -166,30 +162,12 @@ def test_auto_takes_the_kernel_for_the_metrics_that_it_serves(launched):
     assert gpuknn.NearestNeighbors().fit(np.eye(2, cuda.MOST_COLUMNS + 1)).engine_ == "portable"
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "value", "reason"),
-    [
-        (mock_cupy.Device, "compute_capability", "75", "Ampere GPU or later .* is sm_75"),
-        (cuda, "find_spec", lambda _name: None, "Triton is not installed"),
-        (mock_cupy.Stream, "synchronize", None, "Triton cannot build a kernel that cuda:0 runs"),
-    ],
-)
-def test_a_kernel_that_cannot_run_says_why(launched, monkeypatch, owner, name, value, reason):
-    with monkeypatch.context() as broken:
-        broken.setattr(owner, name, value)
-        assert re.search(f"unavailable: .*{reason}", describe_engines()["tuned CUDA"])
-    with pytest.raises(RuntimeError, match=reason):
-        gpuknn.knn(np.eye(3), k=1)
-    with gpuknn.config_context(engine="auto"):
-        assert gpuknn.NearestNeighbors().fit(np.eye(3)).engine_ == "portable"
-
-
-@pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_rows_beyond_free_memory_are_streamed_through(cupy, monkeypatch, rng, library):
+@pytest.mark.parametrize("source", ["numpy", "torch"])
+def test_rows_beyond_free_memory_are_streamed_through(cupy, monkeypatch, rng, source):
     monkeypatch.setattr(mock_cupy.pool, "get_limit", lambda: 2 * 10**6)
     X, queries = rng.normal(size=(8000, 16)).astype(np.float32), rng.normal(size=(5, 16))
     with gpuknn.config_context(device="cuda:1", max_memory="1MB"):
-        model = gpuknn.NearestNeighbors().fit(pytest.importorskip(library).asarray(X))
+        model = gpuknn.NearestNeighbors().fit(pytest.importorskip(source).asarray(X))
         found = model.kneighbors(queries)
     for part, expected in zip(found, reference.knn(X, queries, 5), strict=True):
         np.testing.assert_array_equal(part, expected)

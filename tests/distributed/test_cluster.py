@@ -14,7 +14,7 @@ from distributed import futures_of, wait
 from numpy.testing import assert_array_equal
 
 import gpuknn
-from gpuknn.backend.devices import cuda_status
+from gpuknn.backend.gpus import cuda_status
 from gpuknn.distributed import KNeighborsClassifier
 from tests.distributed.sets import hard_set, sharded
 

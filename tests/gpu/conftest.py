@@ -1,16 +1,22 @@
 """Tests that need a real GPU. They skip without one; `tests/gpu/run` insists on one."""
 
+from contextlib import nullcontext
+
 import pytest
 
 import gpuknn
-from gpuknn.backend.devices import cuda_status
+from gpuknn.backend.gpus import cuda_place, cuda_status
 
 
 @pytest.fixture(autouse=True)
-def cupy():
+def gpu():
     count, problem = cuda_status()
     if not count:
         pytest.skip(problem)
+
+
+@pytest.fixture
+def cupy():
     return pytest.importorskip("cupy")
 
 
@@ -29,7 +35,7 @@ def engine(request):
 
 
 @pytest.fixture
-def launched(cupy, monkeypatch):
+def launched(monkeypatch):
     """Selects the tuned engine and lists its launches, as in tests/cuda but on the GPU."""
     from gpuknn.search.cuda.launch import Launcher
 
@@ -40,6 +46,10 @@ def launched(cupy, monkeypatch):
         launch(self, kernel, *arguments, **options)
 
     monkeypatch.setattr(Launcher, "__call__", listing)
+    # The first-use checks would add launches of their own. test_hazards.py has them run.
+    monkeypatch.setattr("gpuknn.search.cuda.checked.check", lambda *_: None)
+    place = cuda_place()
     # With no pool each array is an allocation of its own, whose ends compute-sanitizer knows.
-    with cupy.cuda.using_allocator(None), gpuknn.config_context(device="cuda", engine="tuned"):
+    unpooled = place.xp.cuda.using_allocator(None) if place.is_cupy else nullcontext()
+    with unpooled, gpuknn.config_context(device="cuda", engine="tuned"):
         yield names

@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -154,7 +155,8 @@ def test_equal_rows_and_a_large_offset(engine, X):
         assert_as_on_cpu(gpuknn.knn(rows, rows[:2000], 10), rows, rows[:2000], 10)
 
 
-def test_tf32_changes_no_answer(engine):
+@pytest.mark.parametrize("switch", ["CUPY_TF32", "NVIDIA_TF32_OVERRIDE"])
+def test_tf32_changes_no_answer(engine, switch):
     code = """if True:
         import sys, numpy as np, gpuknn
         rng = np.random.default_rng(0)
@@ -163,7 +165,7 @@ def test_tf32_changes_no_answer(engine):
         gpuknn.set_config(engine=sys.argv[1])
         assert all(map(np.array_equal, gpuknn.knn(X, X[:3000], 10, device="cuda"), expected))
     """
-    run_python(code, engine, CUPY_TF32="1")
+    run_python(code, engine, **{switch: "1"})
 
 
 def test_a_model_saved_on_a_gpu_loads_without_one(cupy, engine, X, tmp_path):
@@ -183,26 +185,37 @@ def test_a_small_job_starts_no_gpu():
     code = """if True:
         import sys, numpy as np, gpuknn
         gpuknn.KNeighborsClassifier().fit(np.eye(120, 4), np.arange(120) % 3).predict(np.eye(1, 4))
-        assert not {"cupy", "triton"} & sys.modules.keys()
+        assert not {"cupy", "torch", "triton"} & sys.modules.keys()
     """
     run_python(code, GPUKNN_DEVICE="auto")
 
 
-def test_torch_computes_for_itself_without_cupy(torch):
+def test_torch_alone_runs_the_kernels_from_any_thread_with_no_c_compiler(torch):
     code = """if True:
-        import sys, numpy as np, torch, gpuknn
-        from gpuknn.backend import devices
-        devices.find_spec = lambda name: None
-        X = np.random.default_rng(0).normal(size=(20_000, 16)).round(1)
-        rows, y = torch.asarray(X, device="cuda"), np.arange(20_000) % 7
-        model = gpuknn.KNeighborsClassifier().fit(rows, y)
-        on_cpu = gpuknn.KNeighborsClassifier(device="cpu").fit(X, y)
-        assert (model.device_, model.engine_) == ("cuda:0", "portable")
-        assert (model.predict(rows[:99]).cpu().numpy() == on_cpu.predict(X[:99])).all()
-        assert (model.kneighbors(X[:99])[0] == on_cpu.kneighbors(X[:99])[0]).all()
+        import sys, warnings, numpy as np, torch, gpuknn
+        from concurrent.futures import ThreadPoolExecutor
+        from gpuknn.search.self_check import SlowEngineWarning
+        warnings.simplefilter("error", SlowEngineWarning)
+        X, y = np.random.default_rng(0).normal(size=(20_000, 16)).round(1), np.arange(20_000) % 7
+        expected = gpuknn.KNeighborsClassifier(device="cpu").fit(X, y).kneighbors(X[:99])
+        for rows, device in [(torch.asarray(X, device="cuda"), "auto"), (X, "cuda")]:
+            model = gpuknn.KNeighborsClassifier(device=device).fit(rows, y)
+            for found in ThreadPoolExecutor(4).map(model.kneighbors, 4 * [X[:99]]):
+                np.testing.assert_array_equal(found, expected)
+            assert (model.device_, model.engine_) == ("cuda:0", "tuned")
         assert "cupy" not in sys.modules
     """
-    run_python(code)
+    paths = [str(Path(__file__).with_name("without_cupy")), os.environ.get("PYTHONPATH", "")]
+    run_python(code, PYTHONPATH=os.pathsep.join(paths), CC="false")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "correlation", "seuclidean", "mahalanobis"])
+def test_the_first_use_check_passes(X, metric):
+    with gpuknn.config_context(engine="tuned"):
+        found, expected = (
+            gpuknn.knn(X, X[:1500], 5, metric=metric, device=device) for device in ("cuda", "cpu")
+        )
+    np.testing.assert_array_equal(found, expected)
 
 
 def test_ctrl_c_stops_a_long_search(cupy, engine, monkeypatch):
@@ -223,8 +236,8 @@ def test_ctrl_c_stops_a_long_search(cupy, engine, monkeypatch):
 def test_a_forked_child_uses_the_cpu():
     code = """if True:
         import os, numpy as np, gpuknn
-        from gpuknn.backend import devices
-        devices.MIN_VALUES_FOR_GPU = 1
+        from gpuknn.search.cuda import choice
+        choice.MIN_VALUES_FOR_GPU = 1
         X = np.eye(100, 32)
         model = gpuknn.NearestNeighbors().fit(X)
         expected = model.kneighbors(X)[1]

@@ -1,23 +1,22 @@
 """The tuned CUDA engine: an int8 or float16 screen on the tensor cores, and a fused float64 refine.
 
-`engine` and `points` drive the Triton kernels (`pack`, `screen`, `refine`, `sums`); `launch` runs
-them through CuPy. This module imports neither library until it is asked whether the engine can run.
+`engine` and `points` drive the Triton kernels (`pack`, `screen`, `refine`, `sums`) on CuPy's arrays
+or torch's, and `launch` runs them. `checked` compares each variant with the portable engine before
+its first use, and falls back to that engine. `health` says whether the kernels can run on a GPU,
+and `choice` whether a GPU is worth using. Only these last two can be imported without Triton.
 """
 
-from functools import cache
-from importlib.util import find_spec
 from typing import NamedTuple
 
-from ...backend.devices import cuda_place, cuda_status
-from ...backend.place import Array, Place
-from ..engine import Plan
-from ..frame import Frame
+from ...backend.place import Array
 from ..metrics import Correlation, Cosine, Mahalanobis, Metric, Minkowski, Weighted
 
 #: The kernels number the values in a block of points, or in a square map, in 32 bits.
 MOST_COLUMNS = 2**15
 
-_OLDEST_ARCHITECTURE = 80
+
+class KernelError(RuntimeError):
+    """A kernel cannot be compiled, loaded or launched."""
 
 
 class Recipe(NamedTuple):
@@ -40,29 +39,8 @@ def recipe_for(metric: Metric) -> Recipe | None:
     return Recipe("mapped", metric.factor) if type(metric) is Mahalanobis else None
 
 
-def engine_problem(place: Place | None = None) -> str:
-    """Why the engine cannot run on the GPU of `place` (or the current one); empty if it can."""
-    count, problem = cuda_status()
-    return _problem_on((place or cuda_place()).ordinal) if count else problem
-
-
-@cache
-def _problem_on(ordinal: int) -> str:
-    place = cuda_place(ordinal)
-    architecture = int(place.device.compute_capability)
-    if architecture < _OLDEST_ARCHITECTURE:
-        return f"it needs an Ampere GPU or later (sm_80), and {place.name} is sm_{architecture}"
-    if find_spec("triton") is None:
-        return "Triton is not installed. On Linux, gpuknn's 'cuda12' and 'cuda13' extras include it"
-    try:
-        from .launch import Launcher
-        from .points import FLOAT16, Packer
-
-        with place.active():
-            row = place.zeros((1, 1), place.xp.float32)
-            plan = Plan(Frame(Minkowski(), row[0, :], 1.0), FLOAT16)
-            Packer(place, plan, Launcher(place)).queries(row)
-            place.wait()
-    except Exception as error:
-        return f"Triton cannot build a kernel that {place.name} runs ({error})"
-    return ""
+def has_kernels(metric: Metric) -> bool:
+    """Whether the kernels serve `metric`, once it has learnt whatever it must from the rows."""
+    if isinstance(metric, Weighted | Mahalanobis):
+        return metric.base.p == 2
+    return recipe_for(metric) is not None

@@ -4,6 +4,7 @@ A round is two launches, and ceilings stay on the device between rounds, so the 
 for one. It waits before a long block, and to learn which queries must be asked again.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,11 +13,11 @@ from triton import cdiv
 from ...backend import ops
 from ...backend.blocks import block_rows, memory_share, raise_if_stopped, scratch_bytes, spans
 from ...backend.place import Array, place_of
-from ..engine import Batch, Encoding, Plan
+from ..engine import Batch, Encoding, Piece, Plan
 from ..matches import NO_ROW, Matches, no_matches
 from ..metrics import Metric
 from . import recipe_for, refine, screen
-from .points import FLOAT16, INT8, WHOLE_BYTES, Launch, Packer, contiguous
+from .points import FLOAT16, INT8, WHOLE_BYTES, Launch, Packer
 from .rounds import Round, guessing_pays, plan_rounds
 
 _TILE_WORDS = screen.TILE_WORDS.value
@@ -56,7 +57,6 @@ def choose_tiling(architecture: int, width: int, itemsize: int) -> Tiling:
 
 class CudaEngine:
     # Times are an H200's, in proportion to the planner's float32 product.
-    name = "tuned"
     pair_ns = 0.045
     # Limits are fixed within a round, so ten rows are refined for each that the planner counts.
     refine_ns = 10.0
@@ -64,13 +64,17 @@ class CudaEngine:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
 
+    @property
+    def name(self) -> str:
+        return "tuned"
+
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
         return () if recipe_for(metric) is None else (INT8, FLOAT16)
 
     def leaf_rows(self, width: int) -> int:
         return 0
 
-    def prepare(self, rows: Array, plan: Plan, threads: int) -> "CudaPiece":
+    def prepare(self, rows: Array, plan: Plan, threads: int) -> Piece:
         return CudaPiece(rows, plan, self.launch)
 
 
@@ -78,7 +82,7 @@ class _Tiles:
     """A piece's rows in one format."""
 
     def __init__(self, rows: Array, order: Array, plan: Plan, launch: Launch) -> None:
-        self.packer = Packer(place_of(rows), plan, launch)
+        self.plan, self.packer = plan, Packer(place_of(rows), plan, launch)
         self.points, self.offsets, self.bound = self.packer.tiles(rows, order)
         self.count = self.points.shape[0] // screen.TILE_ROWS.value
         self.tiling = choose_tiling(launch.architecture, self.packer.width, self.points.itemsize)
@@ -92,7 +96,7 @@ class CudaPiece:
     """
 
     def __init__(self, rows: Array, plan: Plan, launch: Launch) -> None:
-        self.rows, self.plan, self.launch = contiguous(rows), plan, launch
+        self.rows, self.plan, self.launch = ops.contiguous(rows), plan, launch
         self.place = place = place_of(rows)
         self.order = ops.scattered_order(place, rows.shape[0], rows.shape[0])
         # Both formats are kept, since a search on another stream may be reading either.
@@ -119,7 +123,7 @@ class CudaPiece:
     ) -> Matches:
         tiles, xp = self.tiles, self.place.xp
         guess = guessing_pays(k, batch.rows.shape)
-        first = _Pass(tiles, k, groups, guess, gives_up=guess or tiles.packer.is_integer)
+        first = Pass(tiles, k, groups, guess, gives_up=guess or tiles.packer.is_integer)
         best, ceilings = self._search(first, batch, advance)
         if not first.gives_up:
             return best
@@ -131,7 +135,7 @@ class CudaPiece:
                 tiles = self._in_float16()
             if 2 * n_given_up > max(batch.rows.shape[0], _FEW_QUERIES):
                 self.tiles = tiles
-            second = _Pass(tiles, k, groups, guess=False, gives_up=False)
+            second = Pass(tiles, k, groups, guess=False, gives_up=False)
             again = self._search(second, batch.select(short), lambda _count: None)[0]
             best.sums[short], best.indices[short] = again
         return best
@@ -145,18 +149,27 @@ class CudaPiece:
             self._halves = halves
         return self._halves
 
+    def refine_warps(self, job: "Pass", batch: Batch) -> int:
+        # One warp to a query keeps the most queries in flight. Few or long lists need more.
+        return 1 if job.k <= 256 and batch.rows.shape[0] >= _AMPLE_PROGRAMS else 8
+
+    def before_pass(self, job: "Pass", batch: Batch, warps: int) -> None:
+        """A hook, called once the kernels' variants for a pass are settled."""
+
     def _search(
-        self, job: "_Pass", batch: Batch, advance: Callable[[int], None]
+        self, job: "Pass", batch: Batch, advance: Callable[[int], None]
     ) -> tuple[Matches, Array]:
         """The answers, and the ceilings that they end with."""
         n_queries, tiles = batch.rows.shape[0], job.tiles
-        best, ceilings = no_matches(self.place, n_queries, job.k), batch.ceilings.copy()
-        pool = _Pool.choose(n_queries, job.k)
+        best = no_matches(self.place, n_queries, job.k)
+        ceilings = self.place.xp.asarray(batch.ceilings, copy=True)
+        pool = _Pool.of(self.refine_warps(job, batch), job.k)
+        self.before_pass(job, batch, pool.warps)
         most = min(_MOST_QUERIES, scratch_bytes() // (3 * pool.bytes))
         for block in spans(n_queries, cdiv(n_queries, cdiv(n_queries, max(1, most)))):
             part = batch._replace(ceilings=ceilings).select(block)
             search = _BlockSearch(self, job, part, Matches(*(a[block] for a in best)), pool)
-            if part.rows.shape[0] * tiles.points.size > _LONG_SEARCH:
+            if part.rows.shape[0] * math.prod(tiles.points.shape) > _LONG_SEARCH:
                 # Ctrl-C and the progress bar would otherwise run far ahead of the GPU.
                 self.place.wait()
             longest, shape = search.longest_round, part.rows.shape
@@ -168,7 +181,7 @@ class CudaPiece:
         return best, ceilings
 
 
-class _Pass(NamedTuple):
+class Pass(NamedTuple):
     """How some queries go through the rows."""
 
     tiles: _Tiles
@@ -193,9 +206,7 @@ class _Pool(NamedTuple):
     capacity: int
 
     @classmethod
-    def choose(cls, n_queries: int, k: int) -> "_Pool":
-        # One warp to a query keeps the most queries in flight. Few or long lists need more.
-        warps = 1 if k <= 256 and n_queries >= _AMPLE_PROGRAMS else 8
+    def of(cls, warps: int, k: int) -> "_Pool":
         n_hits = refine.LIST_DEPTH.value * 32 * warps
         return cls(warps, 32 * warps, n_hits, 2 * k + n_hits)
 
@@ -208,10 +219,11 @@ class _BlockSearch:
     """One block of queries on its way through one piece. It updates `best` and the ceilings."""
 
     def __init__(
-        self, piece: CudaPiece, job: _Pass, batch: Batch, best: Matches, pool: _Pool
+        self, piece: CudaPiece, job: Pass, batch: Batch, best: Matches, pool: _Pool
     ) -> None:
         self.piece, self.job, self.best, self.pool = piece, job, best, pool
-        self.batch = Batch(contiguous(batch.rows), batch.ceilings, contiguous(batch.groups))
+        groups = None if batch.groups is None else ops.contiguous(batch.groups)
+        self.batch = Batch(ops.contiguous(batch.rows), batch.ceilings, groups)
         place, n_queries = piece.place, batch.rows.shape[0]
         self.points = job.tiles.packer.queries(self.batch.rows)
 

@@ -1,9 +1,11 @@
-"""Compiling Triton kernels, and launching them through CuPy on its current stream.
+"""Compiling Triton kernels, and launching them on the current stream of CuPy or of torch.
 
 Triton's own launcher needs a C compiler at run time and takes its stream from torch, if that is
-loaded. Its compiler needs neither, and CuPy can load the binary that it makes.
+loaded. Its compiler needs neither, and CuPy or the driver can load the binary that it makes.
 """
 
+from collections.abc import Callable, Sequence
+from ctypes import c_int32, c_void_p
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -12,22 +14,26 @@ import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.runtime.cache import get_cache_manager
 
+from ...backend import driver
+from ...backend.gpus import hardware
 from ...backend.place import Place
+from . import KernelError
 
 _Integer = int | np.integer
+#: Queues a loaded kernel, given its grid and the arguments that are not None.
+Loaded = Callable[[tuple[int, ...], Sequence[Any]], None]
 
 _WARP_THREADS = 32
 _ALIGNMENT = 16
 _POINTERS = {
-    np.dtype(name): f"*{short}"
-    for name, short in [
-        ("uint8", "u8"), ("int8", "i8"), ("int32", "i32"), ("int64", "i64"),
-        ("float16", "fp16"), ("float32", "fp32"), ("float64", "fp64"),
-    ]
+    "uint8": "*u8", "int8": "*i8", "int32": "*i32", "int64": "*i64",
+    "float16": "*fp16", "float32": "*fp32", "float64": "*fp64",
 }  # fmt: skip
 # Triton gives every kernel two more pointers, to scratch space that these kernels do not use.
-_NO_SCRATCH = (np.uint64(0), np.uint64(0))
+# Triton 3.4 gives one, and the driver then reads no further.
+_SCRATCH_POINTERS = 2
 
 
 class Variant(NamedTuple):
@@ -64,30 +70,63 @@ def compile_kernel(kernel: Any, variant: Variant) -> Any:
     )
 
 
-@cache
-def _loaded(kernel: Any, variant: Variant, _ordinal: int) -> tuple[Any, int, int]:
-    """The kernel on the current GPU, its threads, and its bytes of shared memory."""
-    compiled = compile_kernel(kernel, variant)
-    path = compiled.metadata_group[f"{compiled.name}.cubin"]
+def _load_with_cupy(compiled: Any, threads: int, _ordinal: int) -> Loaded:
+    path = get_cache_manager(compiled.hash).get_file(f"{compiled.name}.cubin")
+    shared_bytes = compiled.metadata.shared
     function = import_module("cupy").RawModule(path=path).get_function(compiled.name)
-    function.max_dynamic_shared_size_bytes = compiled.metadata.shared
-    return function, compiled.metadata.num_warps * _WARP_THREADS, compiled.metadata.shared
+    function.max_dynamic_shared_size_bytes = shared_bytes
+    scratch = _SCRATCH_POINTERS * [np.uint64(0)]
+
+    def run(grid: tuple[int, ...], arguments: Sequence[Any]) -> None:
+        values = [np.int32(a) if isinstance(a, _Integer) else a for a in arguments]
+        function(grid, (threads,), (*values, *scratch), shared_mem=shared_bytes)
+
+    return run
 
 
-def _describe(argument: Any) -> tuple[str, bool]:
-    if argument is None:
-        return "constexpr", False
-    if isinstance(argument, _Integer):
-        return "i32", False
-    return _POINTERS[argument.dtype], argument.data.ptr % _ALIGNMENT == 0
+def _load_for_torch(compiled: Any, threads: int, ordinal: int) -> Loaded:
+    cubin, shared_bytes = compiled.asm["cubin"], compiled.metadata.shared
+    function = driver.Function(ordinal, cubin, compiled.name, shared_bytes)
+    cuda, scratch = import_module("torch").cuda, _SCRATCH_POINTERS * [c_void_p()]
+
+    def run(grid: tuple[int, ...], arguments: Sequence[Any]) -> None:
+        values = [
+            c_int32(int(a)) if isinstance(a, _Integer) else c_void_p(a.data_ptr())
+            for a in arguments
+        ]
+        stream = cuda.current_stream(ordinal).cuda_stream
+        function.launch(grid, threads, [*values, *scratch], stream)
+
+    return run
+
+
+@cache
+def _loaded(kernel: Any, variant: Variant, ordinal: int, is_cupy: bool) -> Loaded:
+    compiled = compile_kernel(kernel, variant)
+    load = _load_with_cupy if is_cupy else _load_for_torch
+    return load(compiled, compiled.metadata.num_warps * _WARP_THREADS, ordinal)
+
+
+@cache
+def dtype_name(dtype: Any) -> str:
+    """NumPy's name for a dtype of CuPy or torch."""
+    return str(dtype).removeprefix("torch.")
 
 
 class Launcher:
     """Runs kernels on the GPU of `place`, which must be active."""
 
     def __init__(self, place: Place) -> None:
-        self.ordinal = place.ordinal
-        self.architecture = int(place.device.compute_capability)
+        self.ordinal, self.is_cupy = place.ordinal, place.is_cupy
+        self.architecture = hardware(place).architecture
+
+    def _describe(self, argument: Any) -> tuple[str, bool]:
+        if argument is None:
+            return "constexpr", False
+        if isinstance(argument, _Integer):
+            return "i32", False
+        address = argument.data.ptr if self.is_cupy else argument.data_ptr()
+        return _POINTERS[dtype_name(argument.dtype)], address % _ALIGNMENT == 0
 
     def __call__(
         self,
@@ -99,8 +138,15 @@ class Launcher:
         **constants: Any,
     ) -> None:
         """Queue `kernel`. Its `arguments` are contiguous arrays, 32-bit integers or None."""
-        kinds = tuple(map(_describe, arguments))
+        kinds = tuple(map(self._describe, arguments))
         variant = Variant(kinds, tuple(constants.items()), warps, stages, self.architecture)
-        function, threads, shared_bytes = _loaded(kernel, variant, self.ordinal)
-        values = [np.int32(a) if isinstance(a, _Integer) else a for a in arguments if a is not None]
-        function(grid, (threads,), (*values, *_NO_SCRATCH), shared_mem=shared_bytes)
+        try:
+            run = _loaded(kernel, variant, self.ordinal, self.is_cupy)
+            run(grid, [argument for argument in arguments if argument is not None])
+        except Exception as error:
+            # Triton's messages quote the source first, and name the fault last.
+            cause = str(error).strip().rpartition("\n")[2]
+            raise KernelError(
+                f"the kernel {kernel.__name__!r} cannot be compiled or launched with Triton "
+                f"{triton.__version__} ({type(error).__name__}: {cause})"
+            ) from error

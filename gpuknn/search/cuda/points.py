@@ -48,10 +48,6 @@ class Points(NamedTuple):
     margins: Array  # (rows,): how far rounding has moved each
 
 
-def contiguous(array: Array) -> Array:
-    return array if array is None or array.flags.c_contiguous else array.copy(order="C")
-
-
 class Packer:
     """Turns rows into points, as a plan says."""
 
@@ -66,7 +62,7 @@ class Packer:
             largest = min(INT8.levels, math.isqrt(screen.LARGEST_SCORE.value // (2 * frame.width)))
         else:
             self.dtype, self.steps, largest = xp.float16, _HALF_SCALE, _HALF_LARGEST
-        whole = WHOLE_BYTES // np.dtype(self.dtype).itemsize
+        whole = WHOLE_BYTES // (1 if self.is_integer else 2)
         padded = max(pack.PACKED_COLUMNS.value, next_power_of_2(frame.width))
         self.width = padded if padded <= whole else cdiv(frame.width, whole // 2) * (whole // 2)
         #: Whether `pack` needs no array call before it.
@@ -119,7 +115,7 @@ class Packer:
         n_rows = points.offsets.shape[0]
         self.launch(
             pack.pack, (cdiv(n_rows, pack.PACKED_ROWS.value),),
-            contiguous(rows), order, self.centre, self.limits, *points,
+            ops.contiguous(rows), order, self.centre, self.limits, *points,
             n_rows, rows.shape[1], self.width,
             UNIT=self.reads_rows and type(self.frame.metric) is Cosine,
         )  # fmt: skip

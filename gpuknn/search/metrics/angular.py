@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...backend import ops
-from ...backend.place import Array, namespace
+from ...backend.place import Array, namespace, place_of
 from .base import SMALLEST_SUM, Metric, Reach, ordered_sum, widened
 
 
@@ -43,6 +43,8 @@ class Cosine(Metric):
         xp = namespace(rows)
         if not rows.shape[0] or rows.shape[1] > self._FLOAT32_COLUMNS:
             return None
+        if not ops.float32_products_are_ieee(place_of(rows)):
+            return None  # `vecdot` may be a matrix product.
         with np.errstate(over="ignore"):
             squares = xp.vecdot(rows, rows)
         is_moderate = 1e-25 < float(xp.min(squares)) <= float(xp.max(squares)) < 1e25
@@ -79,7 +81,7 @@ class Cosine(Metric):
 def _centred(rows: Array) -> Array:
     # With its first value taken off, a constant row centres to exact zeros.
     moved = rows - rows[..., :1]
-    return moved - ordered_sum(moved)[..., None] / rows.shape[-1]
+    return moved - ops.divide(ordered_sum(moved)[..., None], rows.shape[-1])
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Hamming(Metric):
     has_means = False
 
     def sums(self, a: Array, b: Array) -> Array:
-        return widened(namespace(a).count_nonzero(a != b, axis=-1)) / a.shape[-1]
+        return ops.divide(widened(namespace(a).count_nonzero(a != b, axis=-1)), a.shape[-1])
 
 
 #: Distances from the counts of columns true in both rows, in a only, in b only; and of all columns.
@@ -29,7 +29,7 @@ FORMULAS: dict[str, Callable[[Array, Array, Array, int], Array]] = {
     "jaccard": lambda both, a, b, _n: ratio(a + b, both + a + b),
     "dice": lambda both, a, b, _n: ratio(a + b, 2 * both + a + b),
     "rogerstanimoto": lambda _both, a, b, n: 2 * (a + b) / (n + a + b),
-    "russellrao": lambda both, _a, _b, n: (n - both) / n,
+    "russellrao": lambda both, _a, _b, n: ops.divide(n - both, n),
     "sokalsneath": lambda both, a, b, _n: ratio(2 * (a + b), both + 2 * (a + b)),
     "yule": lambda both, a, b, n: ratio(2 * a * b, both * (n - both - a - b) + a * b),
 }
