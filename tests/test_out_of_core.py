@@ -1,6 +1,10 @@
 """Read-only memory maps as training sets: the same answers, with the file left where it is."""
 
+import copy
+import io
+import os
 import pickle
+import shutil
 import tracemalloc
 
 import joblib
@@ -10,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import gpuknn
 from gpuknn.search import pieces, rows
+from gpuknn.search.mapped import MappedRows, is_read_only_map
 
 BUDGET = 2_000_000
 
@@ -147,3 +152,158 @@ def test_a_writable_map_is_copied_like_any_array(mapped, rng):
     model = gpuknn.NearestNeighbors().fit(writable)
     writable[:] = 0
     assert_array_equal(model.kneighbors(X), gpuknn.knn(X, X))
+
+
+def test_mapped_rows_read_like_the_matrix_that_they_stand_for(mapped, rng):
+    whole = rng.integers(0, 99, (30, 4)).astype(">i2")
+    lazy = MappedRows.of(mapped(whole))
+    for step in ("u1", "subset", "f4", "f8", "subset", "u1"):
+        if step == "subset":
+            ids = rng.permutation(len(whole))[:25]
+            lazy, whole = lazy.subset(ids), whole[ids]
+        else:
+            more = (rng.random((5, 4)) * 99).astype(step)
+            lazy, whole = lazy.extended(more), np.vstack([whole, more])
+        ids = rng.integers(0, len(whole), (3, 7))
+        for key in (np.s_[:], np.s_[3:9, :], np.s_[20:33, 1:], np.s_[31:, :], np.s_[:, 2], ids):
+            assert_array_equal(lazy[key], whole[key], strict=True)
+        assert_array_equal(pickle.loads(pickle.dumps(lazy)), whole)
+
+
+def _saved_and_loaded(model, folder):
+    gpuknn.save(model, folder / "model")
+    return gpuknn.load(folder / "model")
+
+
+def _through_joblib(model, folder):
+    with (folder / "pickle").open("wb") as file:
+        pickle.dump(model, file, protocol=5)
+    joblib.dump(model, folder / "model")
+    return joblib.load(folder / "model", mmap_mode="r")
+
+
+@pytest.mark.parametrize("has_idle_rows", [False, True])
+@pytest.mark.parametrize(
+    "carry", [_saved_and_loaded, _through_joblib, lambda model, _: copy.deepcopy(model)]
+)
+def test_rows_are_added_and_left_out_with_the_file_still_mapped(
+    carry, has_idle_rows, mapped, rng, tmp_path
+):
+    X, y, queries = grid_rows(rng, 20_020, 400), rng.integers(0, 3, 20_020), grid_rows(rng, 9, 400)
+    X[-5:], weights = queries[:5], np.arange(20_020) % 7 + (not has_idle_rows)
+    expected = gpuknn.KNeighborsClassifier().fit(X, y, weights)
+    file, found = mapped(X[:20_000]), []
+
+    def grow_and_ask():
+        model = gpuknn.KNeighborsClassifier().fit(file, y[:20_000], weights[:20_000])
+        model.partial_fit(X[20_000:-10], y[20_000:-10], sample_weight=weights[20_000:-10])
+        model = carry(model, tmp_path).partial_fit(X[-10:], y[-10:], sample_weight=weights[-10:])
+        assert is_read_only_map(model._index.rows)
+        found.extend([model.kneighbors(queries), model.predict_proba(queries)])
+
+    with gpuknn.config_context(max_memory=BUDGET, engine="portable"):
+        # joblib writes 16 MB at a time.
+        assert peak_bytes(grow_and_ask) < X.nbytes * (0.7 if carry is _through_joblib else 0.25)
+    assert_array_equal(found[0], expected.kneighbors(queries))
+    assert_array_equal(found[1], expected.predict_proba(queries))
+
+
+def _first_entry(first, second):
+    return abs(first[0] - second[0])
+
+
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "cosine", "seuclidean", "gower", "canberra", _first_entry]
+)
+def test_no_search_of_a_longer_map_reads_it_all_at_once(metric, engine, mapped, rng, monkeypatch):
+    X = grid_rows(rng, 90, 4000)
+    model, whole = (gpuknn.NearestNeighbors(3, metric=metric) for _ in range(2))
+
+    def ask(model):
+        radius = model.kneighbors(X[:1], 9).distances.max()
+        graph = model.radius_neighbors_graph(X[:2], radius, "distance")
+        return [*model.kneighbors(), *model.kneighbors(X[-2:]), graph.toarray()]
+
+    def read(self, key, read=MappedRows.__getitem__):
+        block = read(self, key)
+        sizes.append(block.size)
+        return block
+
+    sizes, expected = [], ask(whole.fit(X))
+    monkeypatch.setattr(MappedRows, "__getitem__", read)
+    with gpuknn.config_context(max_memory="1MB"):
+        found = ask(model.fit(mapped(X[:80])).partial_fit(X[80:]))
+    assert max(sizes) < X.size
+    for ours, theirs in zip(found, expected, strict=True):
+        assert_array_equal(ours, theirs)
+
+
+CALLS = {
+    "predict": lambda model, X: model.predict(X[:3]),
+    "own rows": lambda model, X: model.kneighbors(),
+    "partial_fit": lambda model, X: model.partial_fit(X[:1], [0]),
+    "save": lambda model, X: gpuknn.save(model, io.BytesIO()),
+    "pickle": lambda model, X: pickle.dumps(model),
+    "as rows": lambda model, X: gpuknn.NearestNeighbors().fit(model),
+}
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="Windows locks a mapped file")
+
+
+@pytest.fixture(params=["rows.npy", "model.gpuknn"])
+def served(request, tmp_path):
+    """The path of a file, and functions that write such a file and map it as a model."""
+
+    def write(path, X):
+        if request.param == "rows.npy":
+            np.save(path, X)
+        else:
+            gpuknn.save(gpuknn.KNeighborsClassifier().fit(X, np.arange(len(X)) % 2), path)
+
+    def open_model():
+        if request.param != "rows.npy":
+            return gpuknn.load(path, mmap=True)
+        X = np.load(path, mmap_mode="r")
+        return gpuknn.KNeighborsClassifier().fit(X, np.arange(len(X)) % 2)
+
+    path = tmp_path / request.param
+    return path, write, open_model
+
+
+@needs_posix
+@pytest.mark.parametrize("n_new_rows", [10, 500, 900])
+def test_a_file_that_is_overwritten_is_named_by_the_next_call(served, n_new_rows, rng):
+    (path, write, open_model), X = served, grid_rows(rng, 500)
+    write(other := path.with_stem("other"), grid_rows(rng, n_new_rows))
+    write(path, X)
+    model = open_model()
+    model.predict(X[:3])
+    shutil.copyfile(other, path)
+    for call in CALLS.values():
+        with pytest.raises(ValueError, match=f"{path.name} has changed since it was mapped"):
+            call(model, X)
+
+
+@needs_posix
+@pytest.mark.parametrize("change", ["replace", "delete", "rename", "chmod"])
+def test_a_file_that_keeps_its_contents_keeps_serving(served, change, rng):
+    (path, write, open_model), X = served, grid_rows(rng, 500)
+    write(path, X)
+    write(other := path.with_stem("other"), X + 1)
+    model = open_model()
+    {
+        "replace": lambda: (other.replace(path), path.write_bytes(b"")),
+        "delete": path.unlink,
+        "rename": lambda: path.replace(other),
+        "chmod": lambda: path.chmod(0o400),
+    }[change]()
+    assert_array_equal(model.kneighbors(X), gpuknn.knn(X, X))
+    for call in CALLS.values():
+        call(model, X)
+
+
+@needs_posix
+def test_a_file_that_shrank_before_the_fit(mapped, rng):
+    X = mapped(grid_rows(rng, 500))
+    os.truncate(X.filename, 200)
+    with pytest.raises(ValueError, match=r"X\.npy has changed"):
+        gpuknn.knn(X)

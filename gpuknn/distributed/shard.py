@@ -10,8 +10,8 @@ from uuid import uuid4
 from ..backend import ops
 from ..backend.place import HOST, Array, to_numpy
 from ..search.index import Index
+from ..search.mapped import is_read_only_map
 from ..search.matches import Matches, merge, renumber
-from ..search.rows import is_read_only_map
 
 
 class Queries(NamedTuple):

@@ -11,6 +11,7 @@ from ..backend.growth import appended
 from ..backend.place import HOST, Array, is_foreign_array, place_of, to_numpy
 from .columns import as_table, blank_categories, encode, is_numeric, read_columns
 from .index import Index, Options
+from .mapped import MappedRows
 from .metrics import (
     Boolean,
     BrayCurtis,
@@ -135,7 +136,11 @@ def _under(index: Index, metric: Metric, classes: Array | None, seen: Array | sl
         marks = np.zeros(index.n_rows)
         marks[seen] = class_marks(classes_as_met(to_numpy(classes)))
         rows = metric.marked(rows, place_of(rows).put(marks))
-    return replace(index, rows=rows, metric=metric, _layout=None, _queries_seen=0)
+    # Marking has loaded the rows of a map. On the host they can now stay prepared.
+    streamed = index.streamed and (rows is index.rows or not index.place.is_numpy)
+    return replace(
+        index, rows=rows, metric=metric, streamed=streamed, _layout=None, _queries_seen=0
+    )
 
 
 def checked_queries(index: Index, data: Any, name: str = "X") -> Array:
@@ -164,6 +169,8 @@ def extended(index: Index, data: Any) -> Index:
 
         more = more if is_sparse(more) else csr_array(stored(more, HOST))
         rows = as_csr(vstack([index.rows, more], format="csr"))
+    elif isinstance(index.rows, MappedRows):
+        rows = index.rows.extended(stored(more, HOST))
     else:
         place = HOST if index.streamed else index.place
         with place.active():

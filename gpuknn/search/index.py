@@ -11,6 +11,7 @@ from ..backend.devices import choose_place, has_room_for
 from ..backend.place import HOST, Array, Place, place_of
 from ..backend.progress import progress
 from .cuda.choice import faster_gpu
+from .mapped import MappedRows, Span, is_read_only_map
 from .matches import Matches, no_matches
 from .metrics import Metric
 from .pieces import Layout, Workload, lay_out
@@ -21,12 +22,13 @@ from .rows import (
     check_values,
     check_width,
     checked_copy,
-    is_read_only_map,
     stored,
     take_rows,
 )
 
 MAX_RESULTS = 2**31
+# Rows chosen from a file are copied if this many such copies would fit the scratch space.
+_COPIES_IN_SCRATCH = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Index:
     prepared more thoroughly once enough questions have come to pay for it.
     """
 
-    rows: Array  # in `place` and in stored form, unless `streamed`
+    rows: Array  # in `place` and in stored form, unless `streamed`; `MappedRows` for a map
     metric: Metric
     place: Place
     options: Options = Options()
@@ -69,9 +71,11 @@ class Index:
         """Check a user's training rows. With `copy`, later changes to `data` do no harm."""
         matrix = as_matrix(data, name)
         check_has_rows(matrix, name)
+        if is_read_only_map(matrix):
+            matrix = MappedRows.of(matrix)
         place = choose_place(matrix, device, lambda: faster_gpu(matrix.shape, metric, n_jobs))
         source = place_of(matrix)
-        if place.is_cuda and source.name == "cpu":
+        if place.is_cuda and source.name == "cpu" and not source.is_numpy:
             matrix, source = HOST.put(matrix), HOST
         too_large = source.is_numpy and place.is_cuda and not has_room_for(place, matrix)
         if source.is_numpy and place.is_cuda and not too_large:
@@ -125,12 +129,27 @@ class Index:
 
     def over(self, rows: Array) -> "Index":
         """An index like this one over other rows, which are in `place` and need no check."""
-        rows = stored(rows, self.place)
-        return replace(self, rows=rows, streamed=False, _layout=None, _queries_seen=0)
+        return self._holding(stored(rows, self.place))
 
     def subset(self, ids: Array) -> "Index":
         """An index over the given rows, numbered from 0. Ascending `ids` keep the tie order."""
-        return self.over(self.take(ids))
+        return self._holding(self._rows_at(ids))
+
+    def _rows_at(self, ids: Array) -> Array:
+        """`take`, unless the rows are in a file and too many to count as scratch space."""
+        if isinstance(self.rows, MappedRows):
+            rows = self.rows.subset(HOST.put(ids))
+            if rows.nbytes > scratch_bytes() // _COPIES_IN_SCRATCH:
+                return rows
+        return self.take(ids)
+
+    def _holding(self, rows: Array) -> "Index":
+        streamed = isinstance(rows, MappedRows)
+        return replace(self, rows=rows, streamed=streamed, _layout=None, _queries_seen=0)
+
+    def _check_file(self) -> None:
+        if isinstance(self.rows, MappedRows):
+            self.rows.check_file()
 
     def check_queries(self, data: Any, name: str = "X") -> Array:
         """A user's queries, checked but left where they are; `nearest` loads them in blocks."""
@@ -172,7 +191,7 @@ class Index:
         own = slice(0, self.n_rows) if queries is None else queries
         first_own = None
         if isinstance(own, slice):
-            queries = self.rows[own, :]
+            queries = Span(self.rows, own) if self.streamed else self.rows[own, :]
             if groups is None:
                 first_own = own.start
             else:
@@ -183,6 +202,7 @@ class Index:
                 f"{queries.shape[0]:,} queries times {k:,} neighbours is more than the limit of "
                 f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
             )
+        self._check_file()  # Prepared rows may be views of it.
         with self.place.active():
             question = Question(self.place, queries, k, ceilings, groups, query_groups, first_own)
             if not queries.shape[0]:
@@ -192,6 +212,7 @@ class Index:
                 found = question.answer(layout, advance)
                 # Once a new plan has replaced these prepared rows, another stream may reuse them.
                 self.place.wait()
+                self._check_file()
                 return found
 
     def expect(self, n_queries: int, k: int) -> None:

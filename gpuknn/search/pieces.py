@@ -54,7 +54,7 @@ class Workload:
     def sample(self, count: int, column_stride: int = 1) -> Array:
         """Rows on the host, where the planner's many small steps need not wait for a device."""
         ids = ops.scattered_order(place_of(self.rows), self.rows.shape[0], count)
-        return stored(ops.take(self.rows[:, ::column_stride], ids), HOST)
+        return stored(ops.take(self.rows, ids)[:, ::column_stride], HOST)
 
     def has_many_copies(self) -> bool:
         """Whether refining the copies of each query's neighbours costs more than finding them."""

@@ -1,6 +1,6 @@
 """Turning what users pass into checked matrices of real numbers."""
 
-import mmap
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..backend import ops
 from ..backend.blocks import block_rows, run_tasks, spans
 from ..backend.place import HOST, Array, Place, is_foreign_array, namespace, place_of
 from .columns import has_plain_numbers, is_frame, numeric_matrix
+from .mapped import MappedRows
 from .metrics import Metric
 from .sparse import DenseOnDemand, is_sparse
 
@@ -34,7 +35,7 @@ def as_matrix(data: Any, name: str) -> Array:
     """`data` as a two-dimensional real array of its own library, copied only if it must be."""
     if type(data) is np.ndarray and data.dtype.kind in "fiub":
         return check_shape(data, name)
-    if isinstance(data, DenseOnDemand):
+    if isinstance(data, DenseOnDemand | MappedRows):
         return data
     if is_sparse(data):
         raise TypeError(f"{name} is sparse, which is not supported here. Pass a dense array.")
@@ -98,13 +99,6 @@ def _dtype_name(array: Array) -> str:
     if isinstance(array, np.ndarray):
         return array.dtype.type.__name__
     return str(array.dtype).rpartition(".")[2]
-
-
-def is_read_only_map(array: Array) -> bool:
-    """Whether `array` views a file that was mapped read-only."""
-    while isinstance(array, np.ndarray):
-        array = array.base
-    return isinstance(array, mmap.mmap) and memoryview(array).readonly
 
 
 def stored(rows: Array, place: Place) -> Array:
@@ -203,13 +197,13 @@ def _is_beyond_doubt(matrix: Array, metric: Metric) -> bool:
     """Whether every value of this dtype can be measured."""
     has_row_checks = type(metric).check_rows is not Metric.check_rows
     is_whole = matrix.dtype.kind in "biu" and not has_row_checks
-    return is_whole and 256.0**matrix.itemsize <= metric.largest_value(matrix.shape[1])
+    return is_whole and 256.0**matrix.dtype.itemsize <= metric.largest_value(matrix.shape[1])
 
 
 def check_values(matrix: Array, metric: Metric, name: str, threads: int) -> None:
     """Refuse values that `metric` cannot measure, naming the first."""
-    if isinstance(matrix, np.ndarray):
-        if matrix.size <= _FEW_VALUES:
+    if isinstance(matrix, np.ndarray | MappedRows):
+        if math.prod(matrix.shape) <= _FEW_VALUES:
             return _check_block(stored(matrix, HOST), metric, name, 0)
         if _is_beyond_doubt(matrix, metric):
             return None

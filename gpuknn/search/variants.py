@@ -90,6 +90,12 @@ class _WholeIndex(Index):
 class FunctionIndex(_WholeIndex):
     """Dense rows under a user's function."""
 
+    def _plain_piece(self) -> Piece | None:
+        return None if self.streamed else super()._plain_piece()
+
+    def _workload(self, n_queries: int, k: int) -> Any:
+        return replace(super()._workload(n_queries, k), threads=1)
+
 
 class ColumnIndex(_WholeIndex):
     """Dense rows under a metric that goes column by column, but has no embedding."""
@@ -147,7 +153,7 @@ class PrecomputedIndex(SparseIndex):
     kept: Array | None = None  # which of those rows this index holds, if not all
 
     def subset(self, ids: Array) -> Index:
-        return replace(super().over(self.take(ids)), kept=self._columns()[ids])  # type: ignore[call-arg]
+        return replace(super().subset(ids), kept=self._columns()[ids])  # type: ignore[call-arg]
 
     def over(self, rows: Array) -> Index:
         raise ValueError("This needs the rows themselves; metric='precomputed' cannot serve it.")

@@ -6,21 +6,30 @@ estimators' attributes. Names in a file belong to the format: when an attribute 
 code changes with it, and the file stays as it is.
 """
 
+import io
 import os
 from typing import Any
 
 from ..backend.config import check_device
 from .archive import FormatError, open_archive, write_archive
+from .files import PathOrFile, name_of
 from .models import dump_model, restore_model
 from .nodes import Loading, Node
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted gpuknn model to `path`, which is replaced only once the new file is whole.
+def save(model: Any, path: PathOrFile) -> None:
+    """Write a fitted gpuknn model.
 
     The file holds the model's rows and labels. It holds no code, and nothing of the machine.
+
+    Parameters
+    ----------
+    model : estimator
+    path : str, path or binary file object
+        A file at that path is replaced only once the new one is whole. A file object is written
+        from its current position, and left open.
     """
-    if isinstance(model, str | os.PathLike):
+    if isinstance(model, str | os.PathLike | io.IOBase):
         raise TypeError("The model comes first: save(model, path).")
     record = dump_model(model)
     if record["fitted"] is None:
@@ -30,19 +39,18 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     write_archive(path, record)
 
 
-def load(
-    path: str | os.PathLike[str], *, device: str | None = None, mmap: bool | None = None
-) -> Any:
+def load(path: PathOrFile, *, device: str | None = None, mmap: bool | None = None) -> Any:
     """Read a model that `save` or the command line wrote. No code in the file is ever run.
 
     Parameters
     ----------
-    path : str or path
+    path : str, path or binary file object
+        A file object is read from its current position to its end, and left open.
     device : "auto", "cpu", "cuda" or "cuda:N", optional
         Where the model computes. None defers to `set_config`.
     mmap : bool, optional
         Search the rows where they lie in the file, without loading them. None does so if the
-        model was fitted on a memory map.
+        model was fitted on a memory map, and the file is on disk.
 
     Raises
     ------
@@ -55,7 +63,7 @@ def load(
             model = Node(archive.model, "model", Loading(archive, device, mmap))
             return restore_model(model, must_be_fitted=True)
     except FormatError as error:
-        raise ValueError(f"{os.fspath(path)} {error}") from error
+        raise ValueError(f"{name_of(path)} {error}") from error
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         # The estimators' own checks, which a file's parameters and rows pass through as well.
-        raise ValueError(f"{os.fspath(path)} cannot be loaded: {error}") from error
+        raise ValueError(f"{name_of(path)} cannot be loaded: {error}") from error

@@ -12,13 +12,15 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
 from .. import __version__
-from ..backend.place import Array, is_foreign_array, to_numpy
-from .atomic import replacing
+from ..backend.blocks import block_rows, spans
+from ..backend.place import HOST, Array, is_foreign_array, to_numpy
+from ..search.mapped import MappedRows
+from .files import PathOrFile, is_on_disk, reading, writing
 
 FORMAT, VERSION = "gpuknn", 2
 
@@ -47,7 +49,7 @@ def too_new(problem: str) -> FormatError:
     return FormatError(f"{problem}, which gpuknn {__version__} does not know. Upgrade gpuknn.")
 
 
-def write_archive(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
+def write_archive(target: PathOrFile, model: dict[str, Any]) -> None:
     """Write `model`: JSON values, with arrays of any library among them."""
     arrays: dict[str, Array] = {}
 
@@ -63,11 +65,22 @@ def write_archive(path: str | os.PathLike[str], model: dict[str, Any]) -> None:
 
     index = {"format": FORMAT, "version": VERSION, "written_by": __version__, "model": model}
     text = json.dumps(index, default=refer_to, allow_nan=False, indent=1)
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with writing(target) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(_entry(_INDEX), text)
         for name, array in arrays.items():
             with archive.open(_aligned(_entry(name), archive), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+                _write_array(member, array)
+
+
+def _write_array(member: IO[bytes], array: Array) -> None:
+    if not isinstance(array, MappedRows):
+        np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+        return
+    header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(member, header)
+    for block in spans(len(array), block_rows(HOST, 24 * array.shape[1])):
+        member.write(array[block].tobytes())
+    array.check_file()
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -89,9 +102,10 @@ def _aligned(entry: zipfile.ZipInfo, archive: zipfile.ZipFile) -> zipfile.ZipInf
 class Archive:
     """An open model file."""
 
-    def __init__(self, file: BinaryIO, archive: zipfile.ZipFile) -> None:
-        self._file, self._archive = file, archive
-        entries, size = archive.infolist(), os.fstat(file.fileno()).st_size
+    def __init__(self, file: IO[bytes], first_byte: int, archive: zipfile.ZipFile) -> None:
+        self._file, self._archive, self.can_be_mapped = file, archive, is_on_disk(file)
+        file.seek(0, os.SEEK_END)
+        entries, size = archive.infolist(), file.tell()
         self._unread = {entry.filename: entry for entry in entries}
         if _INDEX not in self._unread:
             raise FormatError(f"is not a gpuknn model: it is an archive without {_INDEX}.")
@@ -102,6 +116,9 @@ class Archive:
             for entry in entries
         ):
             raise damaged("it declares more data than it holds")
+        # ZIP is read from its end, where a stream of several models has the last one.
+        if min(entry.header_offset for entry in entries) != first_byte:
+            raise FormatError("holds more than one model, or is damaged. Give each its own file.")
         try:
             index = json.loads(archive.read(self._unread.pop(_INDEX)))
         except (ValueError, RecursionError) as error:
@@ -119,6 +136,8 @@ class Archive:
         """A member's array, once its checksum has held."""
         if (entry := self._unread.pop(name, None)) is None:
             raise damaged(f"the array {name!r:.40} is missing, or is used twice")
+        if mapped and not self.can_be_mapped:
+            raise FormatError("is no file on disk, so it cannot be mapped. Leave out mmap=True.")
         with self._archive.open(entry) as member:
             dtype, shape, order = _read_header(member, entry)
             start, n_bytes = member.tell(), dtype.itemsize * math.prod(shape)
@@ -150,11 +169,13 @@ def _read_header(member: IO[bytes], entry: zipfile.ZipInfo) -> tuple[Any, tuple[
 
 
 @contextmanager
-def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
-    with open(path, "rb") as file:
+def open_archive(source: PathOrFile) -> Iterator[Archive]:
+    with reading(source) as file:
+        first_byte = file.tell()
         if (start := file.read(4)) != b"PK\x03\x04":
             is_pickle = start[:1] == b"\x80"
-            kind = "empty" if not start else "a pickle" if is_pickle else "another kind of file"
+            empty = "empty from its position on; seek back first" if first_byte else "empty"
+            kind = empty if not start else "a pickle" if is_pickle else "another kind of file"
             raise FormatError(f"is not a gpuknn model: it is {kind}.")
         try:
             archive = zipfile.ZipFile(file)
@@ -162,6 +183,7 @@ def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
             raise damaged("its end is missing or unreadable") from error
         try:
             with archive:
-                yield Archive(file, archive)
+                yield Archive(file, first_byte, archive)
+            file.seek(0, os.SEEK_END)
         except (zipfile.BadZipFile, NotImplementedError, UnicodeError, EOFError) as error:
             raise damaged(str(error).rstrip(".") or "a member is cut short") from error

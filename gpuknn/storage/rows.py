@@ -9,8 +9,8 @@ from ..backend.place import HOST
 from ..estimators.base import PRUNING
 from ..search.building import build_index
 from ..search.index import Index, Options
+from ..search.mapped import is_read_only_map
 from ..search.metrics import Metric, Precomputed
-from ..search.rows import is_read_only_map
 from ..search.sparse import is_sparse
 from ..search.variants import PrecomputedIndex, checked_sparse
 from .metrics import dump_metric, restore_metric
@@ -45,7 +45,8 @@ def restore_rows(model: Any, node: Node) -> None:
 
 def _restore_dense(node: Node) -> Any:
     dense, was_mapped = node.fields("dense", "mapped")
-    mapped = was_mapped.flag() if node.loading.mmap is None else node.loading.mmap
+    if (mapped := node.loading.mmap) is None:
+        mapped = was_mapped.flag() and node.loading.archive.can_be_mapped
     return dense.array("biuf", (None, None), mapped=mapped)
 
 

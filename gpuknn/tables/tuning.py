@@ -7,8 +7,8 @@ import numpy as np
 
 from ..backend.place import Array, to_numpy
 from ..estimators.functions import knn
+from ..search.mapped import is_read_only_map
 from ..search.matches import Matches, without_rows
-from ..search.rows import is_read_only_map
 from ..voting import vote
 from ..voting.weights import Weighting
 from .dataset import Dataset

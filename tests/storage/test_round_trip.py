@@ -17,8 +17,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 import gpuknn
+from gpuknn.search.mapped import is_read_only_map
 from gpuknn.search.metrics import METRICS
-from gpuknn.search.rows import is_read_only_map
 from gpuknn.storage.models import MODELS
 from tests.storage.catalog import CASES, QUERIES, WEIGHTS, X, Y, answers, saved_file
 
@@ -201,7 +201,7 @@ def test_mapped_rows_stay_mapped(dtype, order, tmp_path, path, reloaded):
     model = gpuknn.KNeighborsClassifier().fit(np.load(tmp_path / "rows.npy", mmap_mode="r"), Y)
     loaded = reloaded(model)
     assert is_read_only_map(loaded._index.rows)
-    assert loaded._index.rows.ctypes.data % 64 == 0
+    assert loaded._index.rows.in_file.ctypes.data % 64 == 0
     assert not is_read_only_map(gpuknn.load(path, mmap=False)._index.rows)
     assert answers(loaded, QUERIES) == answers(model, QUERIES)
 
