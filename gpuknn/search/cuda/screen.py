@@ -136,3 +136,8 @@ def screen(
         summary |= (word != 0).to(tl.int32) << tile
     summaries += (owners * tl.num_programs(1) + run) * TILE_WORDS + places
     tl.store(summaries, summary, owners < n_queries)
+
+
+if triton.__version__.startswith("3.4."):
+    # Its cache key of a function includes those of the functions called, so recursion never ends.
+    _pushed.hash = _pushed.src
