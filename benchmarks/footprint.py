@@ -21,6 +21,7 @@ _FIRST_SEARCH = """
 import time, numpy as np, gpuknn
 X = np.random.default_rng(0).random((20_000, 3))
 start = time.perf_counter()
+gpuknn.set_config(engine="tuned")
 found = gpuknn.knn(X, X)
 print(time.perf_counter() - start, (found.indices[:, 0] == np.arange(len(X))).all())
 """
@@ -63,7 +64,7 @@ def _compilation(bench: Bench) -> None:
     bench.table("The first large search of a process", "compile cache", "seconds")
     with tempfile.TemporaryDirectory() as cache:
         for state in ("empty", "filled"):
-            seconds, correct = _python(_FIRST_SEARCH, NUMBA_CACHE_DIR=cache)
+            seconds, correct = _python(_FIRST_SEARCH, GPUKNN_CACHE_DIR=cache)
             bench.row(state, float(seconds), correct=correct == "True")
 
 

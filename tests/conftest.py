@@ -14,6 +14,7 @@ import pytest
 import gpuknn
 from gpuknn.backend.gpus import cuda_status
 from gpuknn.backend.place import place_of, to_numpy
+from gpuknn.search.cpu import choice
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
@@ -76,6 +77,16 @@ def engine(request):
     """Each CPU engine, for tests too large to repeat on every library."""
     with gpuknn.config_context(engine=request.param, device="cpu"):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def _kernels_go_by_the_job_alone(monkeypatch):
+    """Else engine="auto" would depend on the cache, and on what earlier tests have loaded."""
+
+    def repays_kernels(_library, job_ns, earlier_ns, _is_forecast):
+        return job_ns + earlier_ns > choice.WORTH_LOADING_NS
+
+    monkeypatch.setattr(choice, "repays_kernels", repays_kernels)
 
 
 @pytest.fixture

@@ -93,7 +93,7 @@ def test_scratch_space_stays_under_max_memory(engine, rng, shape, n_queries, k, 
 def test_a_small_job_loads_nothing_heavy():
     loaded = run_python("""
 import sys, gpuknn
-heavy = ["numba", "cupy", "triton", "torch", "dask", "duckdb", "matplotlib"]
+heavy = ["numba", "llvmlite", "cupy", "triton", "torch", "dask", "duckdb", "matplotlib"]
 print([name for name in [*heavy, "sklearn", "pandas"] if name in sys.modules])
 rows = [[row, row % 7, 1, 2] for row in range(120)]
 model = gpuknn.KNeighborsClassifier().fit(rows, [row // 40 for row in range(120)])
@@ -102,31 +102,16 @@ print(model.predict(rows[-1:]), model.engine_, [name for name in heavy if name i
     assert loaded.splitlines() == ["[]", "[2] portable []"]
 
 
-def test_a_second_process_compiles_nothing():
+def test_a_second_process_loads_the_kernels_without_numba():
     code = """
-import numpy as np, gpuknn
+import sys, numpy as np, gpuknn
+gpuknn.set_config(engine="{}", device="cpu")
 model = gpuknn.NearestNeighbors(1).fit(np.arange(30_000.0)[:, None])
-print(model.kneighbors().indices[5, 0], model.engine_)
-from gpuknn.search.cpu.walk import search
-print(sum(search.stats.cache_misses.values()))
+print(model.kneighbors().indices[5, 0], model.engine_, "numba" in sys.modules)
+print("gpuknn.search.cpu.native.child" in sys.modules)
 """
-    run_python(code)
-    assert run_python(code).splitlines() == ["4 tuned", "0"]
-
-
-def test_kernels_run_where_no_folder_is_writable():
-    # Permissions do not stop root, so the check that Numba makes of each folder is failed instead.
-    assert "True 3" in run_python("""
-from unittest import mock
-from numba.core import caching
-with mock.patch.object(caching._CacheLocator, "ensure_cache_path", side_effect=PermissionError):
-    from gpuknn.search.cpu.jit import kernel
-    compiled = kernel(lambda n: n + 1)
-    from gpuknn.search.cpu.walk import search
-    from gpuknn.search.cpu.tiles import SCREEN_LEAF
-    assert SCREEN_LEAF.address
-print(isinstance(search._cache, caching.NullCache), compiled(2))
-""")
+    assert run_python(code.format("tuned")).splitlines()[0] == "4 tuned False"
+    assert run_python(code.format("auto")).splitlines() == ["4 tuned False", "False"]
 
 
 def test_help_needs_no_extra():

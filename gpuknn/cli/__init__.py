@@ -8,6 +8,7 @@ import click
 from .. import __version__
 from .audit import audit
 from .common import Commands
+from .compile import compile_kernels
 from .demo import demo
 from .evaluate import evaluate
 from .fit import fit
@@ -18,7 +19,7 @@ from .shrink import shrink
 
 @click.group(
     cls=Commands,
-    commands=[evaluate, fit, predict, shrink, audit, demo, info],
+    commands=[evaluate, fit, predict, shrink, audit, demo, info, compile_kernels],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="gpuknn")

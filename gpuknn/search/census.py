@@ -14,6 +14,7 @@ from ..backend.place import Array, place_of
 from ..backend.progress import progress
 from . import tree
 from .copies import has_copies
+from .cpu.native.library import MIXED
 from .direct import tile_sums
 from .duplicates import runs_of_copies
 from .engine import Plan
@@ -99,8 +100,9 @@ class Census:
 
 def _tile_sums_for(index: Index) -> TileSums:
     """The CPU kernel, once the index's searches have loaded it."""
-    if isinstance(index.metric, Mixed | Hamming) and index.engine_name == "tuned":
-        from .cpu.mixed import mixed_tile_sums
+    has_kernel = isinstance(index.metric, Mixed | Hamming) and index.place.is_numpy
+    if has_kernel and index.engine_name == "tuned" and MIXED.problem(may_compile=False) == "":
+        from .cpu.scans.mixed import mixed_tile_sums
 
         return mixed_tile_sums
     return tile_sums

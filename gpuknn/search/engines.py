@@ -1,29 +1,24 @@
 """Which engine serves a job."""
 
-import sys
-
 from ..backend.place import Place
 from . import cuda
+from .cpu.choice import uses_kernels
+from .cpu.native.library import DENSE, LIBRARIES
+from .cpu.sums import recipe_for
 from .cuda.health import describe_gpus, use_kernels
 from .engine import Engine
 from .metrics import Metric
 from .portable import PortableEngine
 
-# Loading the CPU kernel takes half a second, or a few seconds to compile it once per machine.
-# Jobs that the portable engine should finish sooner than this do not ask for it.
-_WORTH_LOADING_NS = 20e6
+# Up to this many columns, a tree spares the portable engine about this share of its pairs.
+_PRUNED_COLUMNS, _PRUNED_SHARE = 12, 0.75
 
 
-def _portable_ns(n_queries: int, n_rows: int, n_columns: int) -> float:
-    per_query = min(20_000, 50 * n_rows) + n_rows * (0.5 + 0.025 * n_columns)
-    return n_queries * per_query + 2 * n_rows * n_columns
-
-
-def wants_cpu_kernel(place: Place, wish: str, portable_ns: float, is_loaded: bool = False) -> bool:
-    """Whether a job should run in compiled CPU code, given the `engine` setting."""
-    if not place.is_numpy or wish == "portable":
-        return False
-    return wish == "tuned" or is_loaded or portable_ns > _WORTH_LOADING_NS
+def _portable_ns(metric: Metric, n_queries: int, n_rows: int, n_columns: int) -> float:
+    """A rough time for the portable engine, on one core."""
+    pair_ns = 0.5 + n_columns * (0.025 if metric.screen_norm == 2 else 0.4)
+    pair_ns *= 1 - _PRUNED_SHARE * (n_columns <= _PRUNED_COLUMNS)
+    return n_queries * (min(20_000, 50 * n_rows) + n_rows * pair_ns) + 2 * n_rows * n_columns
 
 
 def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
@@ -33,15 +28,21 @@ def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
 
 
 def choose_engine(
-    place: Place, metric: Metric, wish: str, n_queries: int, shape: tuple[int, int]
+    place: Place,
+    metric: Metric,
+    wish: str,
+    n_queries: int,
+    shape: tuple[int, int],
+    *,
+    is_forecast: bool = False,
 ) -> Engine:
     """The engine for `n_queries` on training rows of `shape`, given the `engine` setting."""
-    is_loaded = f"{__package__}.cpu.engine" in sys.modules
-    if wants_cpu_kernel(place, wish, _portable_ns(n_queries, *shape), is_loaded):
+    job_ns = _portable_ns(metric, n_queries, *shape)
+    has_kernel = place.is_numpy and metric.screen_norm is not None and recipe_for(metric)
+    if has_kernel and uses_kernels(DENSE, place, wish, job_ns, is_forecast=is_forecast):
         from .cpu.engine import CpuEngine
 
-        if (engine := CpuEngine()).encodings(metric):
-            return engine
+        return CpuEngine()
     if shape[1] <= cuda.MOST_COLUMNS and _wants_cuda_kernel(place, metric, wish):
         from .cuda.checked import CheckedEngine
 
@@ -53,8 +54,9 @@ def describe_engines() -> dict[str, str]:
     """A line for each engine: what it uses here, or why it cannot run."""
     from .cpu.isa import ISA
 
+    kernels = ", ".join(f"{name} kernels {each.describe()}" for name, each in LIBRARIES.items())
     return {
         "portable": "Array API calls, on any device",
-        "tuned CPU": f"Numba, {ISA.name}",
+        "tuned CPU": f"{ISA.name}; {kernels}",
         **describe_gpus(),
     }

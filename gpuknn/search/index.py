@@ -121,7 +121,7 @@ class Index:
         """The engine of the latest search or, before any, of a search of the rows themselves."""
         if self._layout is not None:
             return self._layout.engine_name
-        return self._workload(self.n_rows, 1).engine().name
+        return self._workload(self.n_rows, 1).engine(is_forecast=True).name
 
     def take(self, ids: Array) -> Array:
         """The given training rows, in `place`."""

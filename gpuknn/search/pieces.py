@@ -46,10 +46,11 @@ class Workload:
     def n_terms(self) -> int:
         return self.n_queries * math.prod(self.rows.shape)
 
-    def engine(self) -> Engine:
+    def engine(self, *, is_forecast: bool = False) -> Engine:
         return choose_engine(
-            self.place, self.metric, self.engine_wish, self.n_queries, self.rows.shape
-        )
+            self.place, self.metric, self.engine_wish, self.n_queries, self.rows.shape,
+            is_forecast=is_forecast,
+        )  # fmt: skip
 
     def sample(self, count: int, column_stride: int = 1) -> Array:
         """Rows on the host, where the planner's many small steps need not wait for a device."""

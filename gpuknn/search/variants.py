@@ -9,10 +9,11 @@ import numpy as np
 from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import HOST, Array
 from .columns import as_table, encode, is_numeric, read_columns
+from .cpu.choice import uses_kernels
+from .cpu.scans.base import ScanPiece
 from .direct import DirectPiece
 from .duplicates import ThinnedPiece
 from .engine import Batch, Piece
-from .engines import wants_cpu_kernel
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
 from .metrics import Function, Hamming, Metric, Mixed, Precomputed
@@ -27,7 +28,7 @@ from .sparse import as_csr, is_sparse
 # One column of one pair, computed directly.
 _TERM_NS = 5.0
 
-_Kernel = Callable[[Array, Any, int], Piece]  # takes the rows, the metric and the threads
+_Kernel = type[ScanPiece]
 
 
 @dataclass(frozen=True)
@@ -55,22 +56,27 @@ class _WholeIndex(Index):
         threads = 1 if isinstance(self.metric, Function) else self.threads
         return DirectPiece(self.rows, self.metric, threads)
 
-    def _kernel_for(self, n_queries: int) -> _Kernel | None:
-        direct_ns = _TERM_NS * n_queries * self.n_rows * self.n_columns
-        is_wanted = wants_cpu_kernel(self.place, self.options.engine, direct_ns)
-        return self._kernel() if is_wanted else None
+    def _kernel_for(self, n_queries: int, *, is_forecast: bool = False) -> _Kernel | None:
+        if not self.place.is_numpy or (kernel := self._kernel()) is None:
+            return None
+        query_ns = _TERM_NS * self.n_rows * self.n_columns
+        is_used = uses_kernels(
+            kernel.library, self.place, self.options.engine,
+            n_queries * query_ns, self._queries_seen * query_ns, is_forecast=is_forecast,
+        )  # fmt: skip
+        return kernel if is_used else None
 
     @property
     def engine_name(self) -> str:
         if self._layout is not None:
             return self._layout.engine_name
-        return "tuned" if self._kernel_for(self.n_rows) else "portable"
+        return "tuned" if self._kernel_for(self.n_rows, is_forecast=True) else "portable"
 
     def _layout_for(self, n_queries: int, k: int) -> Any:
         if self._layout is not None and self._layout.engine_name == "tuned":
             return self._layout
         n_seen, whole = self._queries_seen + n_queries, [slice(0, self.n_rows)]
-        if (kernel := self._kernel_for(n_seen)) is None:
+        if (kernel := self._kernel_for(n_queries)) is None:
             if (piece := self._plain_piece()) is None:
                 return super()._layout_for(n_queries, k)
             layout: Any = _OnePiece(piece, whole, "portable")
@@ -101,8 +107,8 @@ class ColumnIndex(_WholeIndex):
     """Dense rows under a metric that goes column by column, but has no embedding."""
 
     def _kernel(self) -> _Kernel | None:
-        from .cpu.mixed import MixedPiece
-        from .cpu.ratios import RatioPiece
+        from .cpu.scans.mixed import MixedPiece
+        from .cpu.scans.ratios import RatioPiece
 
         kernel = MixedPiece if isinstance(self.metric, Mixed | Hamming) else RatioPiece
         return None if self.streamed else kernel
@@ -124,7 +130,7 @@ class SparseIndex(_WholeIndex):
     def _kernel(self) -> _Kernel | None:
         if self.metric.needs_host:
             return None
-        from .cpu.sparse import SparsePiece
+        from .cpu.scans.sparse import SparsePiece
 
         return SparsePiece if SparsePiece.serves(self.metric) else None
 

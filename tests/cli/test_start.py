@@ -1,5 +1,6 @@
 """The commands that need no data."""
 
+import os
 import subprocess
 import sys
 
@@ -43,3 +44,12 @@ def test_mistakes_take_one_line(run, refusal):
 @pytest.mark.skipif(cuda_status()[0] > 0, reason="there is a GPU")
 def test_absent_gpu_says_what_to_do(refusal):
     assert "device='cpu'" in refusal("demo", "--device", "cuda")
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(tmp_path):
+    rows = "".join(f"{x // 4},{'Łódź' if x < 20 else 'Wien'}\n" for x in range(40))
+    (tmp_path / "cities.csv").write_text(f"x,y\n{rows}", encoding="utf-8")
+    command = [sys.executable, "-m", "gpuknn", "evaluate", tmp_path / "cities.csv", "--label", "y"]
+    # What Windows gives a stream that is no console.
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "Łódź".encode() in printed

@@ -73,9 +73,9 @@ def random_plan(rng):
 def random_sizes(rng):
     """Shrink the CPU kernel's sizes, so that small cases take the paths of large ones."""
     choices = {
-        "cpu.splits._CACHED_BYTES": [2000, 400_000],
-        "cpu.splits._MIN_THREAD_ROWS": [40, 2000],
-        "cpu.splits._MIN_HAND_PART": [8, 256],
+        "cpu.packing.tree._CACHED_BYTES": [2000, 400_000],
+        "cpu.packing.tree._MIN_THREAD_ROWS": [40, 2000],
+        "cpu.packing.tree._MIN_HAND_PART": [8, 256],
         "cpu.launch._BLOCK_QUERIES": [1, 5, 380],
         "cpu.launch._REFINED_AT_ONCE": [1, 512],
         "cpu.launch._SECTION_QUERIES": [1, 4096],

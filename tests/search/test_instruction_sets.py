@@ -1,7 +1,6 @@
 """The CPU kernel on instruction sets other than this machine's, each in a process of its own."""
 
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -9,15 +8,16 @@ from pathlib import Path
 import pytest
 
 from gpuknn.search.cpu.isa import ISA, instruction_set
+from gpuknn.search.cpu.native.target import TARGET, Target, with_dot_products
 
-on_x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs x86")
+on_x86 = pytest.mark.skipif(not TARGET.is_x86, reason="needs x86")
 
 AVX2 = "+avx,+avx2,+fma,+bmi,+bmi2"
 AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"
 
 SEARCH = """
 import gpuknn
-from gpuknn.search.cpu.prepare import INTEGERS
+from gpuknn.search.cpu.packing.prepare import INTEGERS
 from tests.search.cases import check_case
 gpuknn.set_config(engine="tuned", device="cpu")
 for seed in range(150):
@@ -30,7 +30,8 @@ EMULATE_VNNI = """
 from gpuknn.search.cpu import isa
 isa.ISA = isa.InstructionSet("emulated", 16, int8_quads="x86")
 from llvmlite import ir
-from gpuknn.search.cpu import emit, tiles
+from gpuknn.search.cpu.kernels.llvm import emit
+from gpuknn.search.cpu.kernels.search import tiles
 
 def add_quads(builder, total, query, rows):
     narrow, wide = ir.VectorType(emit.I8, 64), ir.VectorType(emit.I32, 64)
@@ -41,19 +42,24 @@ def add_quads(builder, total, query, rows):
     return total
 
 tiles.add_quads = add_quads
+from gpuknn.search.cpu import check
+from gpuknn.search.cpu.kernels.linking import compile_library
+from gpuknn.search.cpu.native.library import DENSE
+DENSE.install(compile_library("dense"))
+check.CHECKS["dense"]()
 """
 
 ASSEMBLY = """
-import numba
-from gpuknn.search.cpu.tiles import _screen_leaf
-screen = numba.njit(numba.int64(*[numba.int64] * 9))(_screen_leaf)
-print(screen.inspect_asm(screen.signatures[0]))
+from gpuknn.search.cpu.kernels.linking import linked_module
+from gpuknn.search.cpu.kernels.search.tiles import screen_leaf
+from gpuknn.search.cpu.native.target import TARGET
+print(TARGET.machine().emit_assembly(linked_module([screen_leaf])))
 """
 
 
 def run(code, cache, **numba):
     settings = {f"NUMBA_{name}": value for name, value in numba.items()}
-    env = os.environ | settings | {"NUMBA_CACHE_DIR": str(cache)}
+    env = os.environ | settings | {"GPUKNN_CACHE_DIR": str(cache)}
     root = Path(__file__).parents[2]
     result = subprocess.run(
         [sys.executable, "-c", code], env=env, cwd=root, capture_output=True, text=True
@@ -91,15 +97,34 @@ def test_wider_sets_compile_to_their_instructions(tmp_path, cpu, features, instr
     assert any(instruction in line and register in line for line in assembly.splitlines())
 
 
+LINUX_ARM = "aarch64-unknown-linux-gnu"
+
+
 @pytest.mark.parametrize(
-    ("machine", "cpu", "features", "name"),
+    ("triple", "cpu", "features", "has_dot_products", "name"),
     [
-        ("aarch64", "neoverse-n1", "+neon,+crc", "NEON with dot products"),
-        ("arm64", "apple-m1", "", "NEON with dot products"),
-        ("aarch64", "cortex-a72", "+neon,-dotprod", "NEON"),
-        ("AMD64", "znver3", "+avx2,-avx512f", "AVX2"),
-        ("ppc64le", "pwr9", "", "generic"),
+        (LINUX_ARM, "neoverse-n1", "+neon,+crc", True, "NEON with dot products"),
+        (LINUX_ARM, "generic", "+neon,+crc", True, "NEON with dot products"),  # Docker on a Mac
+        (LINUX_ARM, "neoverse-n1", "+neon", False, "NEON"),  # hidden by a hypervisor
+        (LINUX_ARM, "cortex-a72", "+neon,-dotprod", False, "NEON"),
+        ("arm64-apple-darwin23.1.0", "apple-m1", "", False, "NEON with dot products"),
+        ("x86_64-pc-windows-msvc", "znver3", "+avx2,-avx512f", False, "AVX2"),
+        ("powerpc64le-unknown-linux-gnu", "pwr9", "", False, "generic"),
     ],
 )
-def test_detection(machine, cpu, features, name):
-    assert instruction_set(machine, cpu, features).name == name
+def test_detection(triple, cpu, features, has_dot_products, name):
+    target = with_dot_products(Target(triple, cpu, features), {"ASIMDDP": has_dot_products})
+    assert instruction_set(target).name == name
+    # LLVM aborts on an instruction that the target's features lack.
+    assert ("+dotprod" in target.features) == ("dot products" in name)
+
+
+@on_x86
+def test_an_emulated_process_gets_its_own_instructions(tmp_path):
+    code = """
+import platform
+platform.machine = lambda: "ARM64"  # as in an x64 Python on Windows on Arm
+from gpuknn.search.cpu.isa import ISA
+print(ISA.name)
+"""
+    assert run(code, tmp_path) == ISA.name

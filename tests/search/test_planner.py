@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.search.cpu.prepare import INTEGERS
+from gpuknn.search.cpu.packing.prepare import INTEGERS
 from tests import reference
 
 

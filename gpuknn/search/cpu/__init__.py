@@ -1,7 +1,12 @@
-"""The tuned CPU engine: one fused Numba kernel that prunes, screens and refines.
+"""The tuned CPU engine: Python that lays out memory, and machine code that searches it.
 
-`engine` packs the rows and launches `walk`, which goes through the `fans` of boxes that `splits`
-built. `tiles` screens a leaf in vector registers, `candidates` decides what to refine, `refine` has
-the exact sums, and `sorting` keeps the best.
-Importing this package imports Numba.
+| part | job |
+|---|---|
+| `engine`, `launch`, `packing` | Dense rows: prepare them, and run the kernel on threads |
+| `scans` | The same for tables, sparse rows, and metrics with no bound |
+| `records`, `sums`, `isa`, `imported` | What Python and the kernels must agree on |
+| `kernels` | The kernels' source, in Numba and LLVM IR |
+| `native` | Has a child process compile and `check` that source; caches and loads the result |
+
+Only the child imports Numba. A search loads an object file with llvmlite, and calls it by ctypes.
 """

@@ -12,9 +12,9 @@ from ..matches import Matches
 from ..metrics import Metric
 from .isa import ISA
 from .launch import launch
-from .prepare import FLOAT32, INTEGERS, PackedRows
+from .packing.prepare import FLOAT32, INTEGERS, PackedRows
 from .records import GAVE_UP
-from .refine import recipe_for
+from .sums import recipe_for
 
 # Packing the rows again takes about as long as refining them all for this many queries.
 _FAILURES_WORTH_REPACKING = 6

@@ -1,15 +1,8 @@
-"""The vector instructions of the CPU that Numba compiles for."""
+"""The vector instructions of the CPU that the kernels are compiled for."""
 
-import platform
-import re
 from dataclasses import dataclass
 
-from llvmlite import binding
-from numba import config
-from numba.core.codegen import get_host_cpu_features
-
-# LLVM reports few of an Arm host's features; the rest follow from the CPU's name.
-_ARM_WITH_DOT_PRODUCTS = r"apple-m|neoverse|ampere|grace|oryon|cortex-(x|a55|a7[5-8]|a[57]\d\d)"
+from .native.target import TARGET, Target
 
 
 @dataclass(frozen=True)
@@ -31,15 +24,15 @@ class InstructionSet:
         return "x86" in self.int8_quads + self.int8_pairs
 
 
-def instruction_set(machine: str, cpu_name: str, features: str) -> InstructionSet:
-    """The best instructions for an LLVM CPU name and feature list such as "+avx2,-avx512f"."""
-    has = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
-    if machine.lower() in ("arm64", "aarch64"):
-        if "dotprod" in has or re.match(_ARM_WITH_DOT_PRODUCTS, cpu_name):
+def instruction_set(target: Target) -> InstructionSet:
+    """The best instructions that `target` has."""
+    has = {feature[1:] for feature in target.features.split(",") if feature.startswith("+")}
+    if target.is_arm:
+        if "dotprod" in has:
             sdot = "llvm.aarch64.neon.sdot.v4i32.v16i8"
             return InstructionSet("NEON with dot products", 4, 4, int8_quads=sdot)
         return InstructionSet("NEON", 4, 4)
-    if machine.lower() not in ("x86_64", "amd64"):
+    if not target.is_x86:
         return InstructionSet("generic", 4)
     if {"avx512f", "avx512bw"} <= has:
         words = "llvm.x86.avx512.pmaddw.d.512"
@@ -54,8 +47,4 @@ def instruction_set(machine: str, cpu_name: str, features: str) -> InstructionSe
     return InstructionSet("SSE2", 4, 2, "llvm.x86.sse2.pmadd.wd")
 
 
-ISA = instruction_set(
-    platform.machine(),
-    config.CPU_NAME or binding.get_host_cpu_name(),
-    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES,
-)
+ISA = instruction_set(TARGET)

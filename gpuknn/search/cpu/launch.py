@@ -12,14 +12,12 @@ from ...backend.place import HOST, Array
 from ..engine import Batch
 from ..matches import Matches
 from ..metrics import LANES
-from . import records, walk
-from .bytewise import as_bytes, byte_power
-from .fans import FAN_BYTES, FAN_LEVELS
-from .pointers import address
-from .prepare import PackedRows
-from .ranking import FEW
-from .records import MAX_LEAF_ROWS, TILE_QUERIES
-from .sorting import room_for
+from . import records
+from .native.arguments import address
+from .native.library import DENSE
+from .packing.prepare import PackedRows
+from .records import FAN_BYTES, FAN_LEVELS, FEW, MAX_LEAF_ROWS, TILE_QUERIES, room_for
+from .sums import as_bytes, byte_power
 
 _BLOCK_QUERIES = 76 * TILE_QUERIES
 _SECTION_QUERIES = 4096
@@ -78,7 +76,7 @@ def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
     if not packed.depth:
         return described
     leads, homes = frame.leads(centred), np.empty(len(queries), np.int32)
-    walk.locate(packed.address, address(leads), len(queries), address(homes))
+    DENSE.call("locate", packed.address, address(leads), len(queries), address(homes))
     return *described, leads, homes
 
 
@@ -164,7 +162,7 @@ def launch(
         layout, n_bytes = _scratch_layout(shape, size)
         space, stop = np.empty(n_bytes, np.uint8), stop_flag()
         pointers = packed.address, address(call), address(layout), address(space), address(stop)
-        walk.search(*pointers, task.start, task.stop, size)
+        DENSE.call("search", *pointers, task.start, task.stop, size)
         advance(task.stop - task.start)
 
     query_bytes = shape.state_bytes + shape.space_bytes + 16 * packed.depth + 64

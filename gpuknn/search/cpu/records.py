@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from .pointers import record_at
-
 # How a score is made. Every kind reads 32-bit words, and gives an int32 that grows with distance.
 SQUARES, ABSOLUTES, LARGEST = 0, 1, 2  # of float32 differences; the bits order as integers do
 INT16, INT8 = 3, 4  # half the squared distance, from products
@@ -17,6 +15,18 @@ GAVE_UP = -2
 
 TILE_QUERIES = 5
 MAX_LEAF_ROWS = 512
+#: Up to this many keys are ranked by comparing all pairs in vector registers.
+FEW = 32
+#: Up to this many (sum, row) pairs are ranked by comparing them all; more are sorted and merged.
+SHORT_LIST, PAIRS_AT_ONCE = 36, 12
+#: Points are written this many columns at a time, so their output needs that much room to spare.
+STRIDE = 16
+#: The nodes of a fan, and the levels of the tree that it spans.
+FAN, FAN_LEVELS = 8, 3
+#: The size of a value for each node of a fan.
+FAN_BYTES = 4 * FAN
+#: Leads are copied this many at a time while the tree is built.
+LEAD_LANES = 8
 
 
 def _record(integers: str, reals: str) -> np.dtype:
@@ -42,7 +52,6 @@ CODING = _record(
     integers="kind width n_words stage_width stage_words query_offset residual_weights",
     reals="levels",
 )
-coding_at = record_at(CODING)
 
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(
@@ -89,11 +98,12 @@ STEP = np.dtype(
 )
 STEP_BYTES = STEP.itemsize
 
-piece_at, call_at, scratch_at, state_at, step_at = map(
-    record_at, (PIECE, CALL, SCRATCH, STATE, STEP)
-)
-
 
 def filled(dtype: np.dtype, **fields: float) -> np.ndarray:
     """A record of `dtype` with every field set."""
     return np.array([tuple([fields[name] for name in dtype.names or ()])], dtype)
+
+
+def room_for(count: int) -> int:
+    """The bytes that each of the two work areas needs, to sort so many pairs."""
+    return 24 * count + 16 * (SHORT_LIST + PAIRS_AT_ONCE)

@@ -1,0 +1,28 @@
+"""`gpuknn compile`."""
+
+import click
+
+
+@click.command("compile")
+def compile_kernels() -> None:
+    """Compile and check the CPU kernels now, as when building an image.
+
+    They go into the installed package, for all its users, or else into your own cache. If
+    GPUKNN_CACHE_DIR is set, they go there.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from ..backend.blocks import thread_count
+    from ..backend.place import HOST
+    from ..search.cpu.native.library import LIBRARIES, Library
+
+    with ThreadPoolExecutor(thread_count(HOST, None)) as pool:
+        outcomes = list(pool.map(Library.compile_ahead, LIBRARIES.values()))
+    problems = []
+    for library, (path, problem) in zip(LIBRARIES.values(), outcomes, strict=True):
+        if problem:
+            problems.append(f"The {library.name} kernels cannot be used: {problem}.")
+        else:
+            click.echo(f"{library.name:<6}  checked, in {path}")
+    if problems:
+        raise RuntimeError(" ".join(problems))

@@ -1,0 +1,1 @@
+"""Training rows laid out for the dense kernel: rounded, packed in panels, and in a tree."""
