@@ -113,7 +113,7 @@ def test_a_search_runs_only_binaries_that_were_checked(
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_what_a_metric_has_learnt_cannot_fail_the_check(short_checks, rng, metric):
     trust_the_gpu()
-    X = 1e21 + 1e9 * rng.normal(size=(50, 3))
+    X = 1e-153 * rng.normal(size=(50, 3))  # These weights would overflow on ordinary rows.
     found = gpuknn.knn(X, X[:1], 3, metric=metric)
     np.testing.assert_array_equal(found, gpuknn.knn(X, X[:1], 3, metric=metric, device="cpu"))
 

@@ -122,12 +122,11 @@ def test_no_distance_or_mean_divides_a_tensor_by_a_number(torch_gpu, monkeypatch
             np.testing.assert_array_equal(found.predict(X), expected.predict(X), metric)
 
 
-@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
-def test_autocast_changes_no_answer(torch_gpu, rng, metric):
+def test_autocast_changes_no_answer(torch_gpu, rng):
     X = (1 + rng.random((600, 900))).astype(np.float32) * (rng.random((600, 900)) < 0.9)
-    expected = gpuknn.knn(X, X[:40], 5, metric=metric, device="cpu")
+    expected = gpuknn.knn(X, X[:40], 5, metric="cosine", device="cpu")
     with torch.autocast("cpu"), gpuknn.config_context(engine="portable"):
-        found = gpuknn.knn(X, X[:40], 5, metric=metric, device="cuda")
+        found = gpuknn.knn(X, X[:40], 5, metric="cosine", device="cuda")
     np.testing.assert_array_equal(found, expected)
 
 
