@@ -5,6 +5,7 @@ from collections import Counter
 from functools import partial
 
 from tests.conftest import LIBRARIES
+from tests.differential import thresholds
 from tests.differential.runner import run_case
 
 parser = argparse.ArgumentParser(
@@ -28,4 +29,5 @@ for seed in range(arguments.first_seed, arguments.first_seed + arguments.count):
         print(f"Seed {seed} fails.", traceback.format_exc(), sep="\n", file=sys.stderr)
 print(", ".join(f"{name} {count:,}" for name, count in agreed.most_common()))
 print(f"{agreed.total():,} of {arguments.count:,} cases agree with direct float64.")
+print("Thresholds never crossed:", ", ".join(thresholds.never_crossed()) or "none")
 sys.exit(f"These seeds fail: {failed}" if failed else 0)

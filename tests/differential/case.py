@@ -103,6 +103,8 @@ class Case:
         self.n_rows = n_rows = int(2 * (most_rows / 2) ** rng.random() ** 0.5)
         rows = awkward_rows(rng, n_rows + int(rng.integers(1, 12)), n_columns)
         dtype = pick(rng, _DTYPES if is_numpy else [d for d in _DTYPES if d not in ("f2", "u2")])
+        if n_columns >= 32 and rng.random() < 0.4:  # Long rows of bytes have sums of their own.
+            dtype = "u1"
         if measure.name == "haversine":
             rows, dtype = np.fmod(rows[:, [0, -1]], [1.5, 7]), pick(rng, ["f4", "f8"])
         if measure.name in FLAGS or rng.random() < 0.1:
@@ -122,7 +124,7 @@ class Case:
             X, queries = Measure().distances(X, X), Measure().distances(X, queries)
         self.X, self.queries, self.measure = X, queries, measure.learn(X, self.y)
         self.options = measure.options() | {"n_jobs": pick(rng, [1, 1, 1, 2, 3])}
-        forms = [None] * 12 + [form for form in FORMS if form != "sparse"]
+        forms = [None] * 11 + ["mapped"] + [form for form in FORMS if form != "sparse"]
         forms += ["sparse"] * 3 * ("sparse" in takes and measure.name in _SPARSE_METRICS)
         self.form = pick(rng, forms) if is_numpy else None
 

@@ -2,15 +2,16 @@
 
 import warnings
 from contextlib import ExitStack
+from random import Random
 from unittest import mock
 
 import numpy as np
 
 import gpuknn
-from gpuknn.reduction import among, condensing, multiedit
-from gpuknn.search import by_class, pieces, radius
+from gpuknn.search import pieces
+from gpuknn.search.cpu import choice
 from tests.conftest import LIBRARIES
-from tests.differential import reductions, searches, shards, votes
+from tests.differential import reductions, searches, shards, thresholds, votes
 from tests.differential.case import Case, pick
 from tests.search.cases import check_case, random_plan
 
@@ -34,24 +35,28 @@ CHECKS = [
     (reductions.chains, 2, 50, ("sparse",)),
     (reductions.twknn, 1, 40, ("sparse",)),
     (reductions.choice_of_alpha, 1, 40, ("sparse",)),
-    (reductions.shrunk, 1, 40, ()),
-    (searches.thinned, 2, 12, ()),
-    (shards.shards, 1, 40, ()),
+    (reductions.shrunk, 2, 40, ()),
+    (searches.thinned, 2, 12, ("sparse",)),
+    (shards.shards, 2, 40, ()),
     (reductions.sampled, 2, 100, ("sparse",)),
     (reductions.minimum_distance, 2, 40, ()),
 ]
 _DRAWS = [check for check in CHECKS for _ in range(check[1])]
 _SHARE_OF_KNN = 0.15
 # The first two are NumPy's, tuned and portable. The other libraries are many times slower.
-_LIBRARIES = [LIBRARIES[0]] * 100 + [LIBRARIES[1]] * 30 + LIBRARIES[2:]
-# With these, small data takes the routes that are meant for large data.
-_LOW_THRESHOLDS = [
-    (by_class, "_TERMS_PER_SEARCH", 1500),
-    (condensing, "_PLACES", 3),
-    (among, "_FEW_QUERIES", 2),
-    (multiedit, "_MAX_ENTRIES", 4),
-    (radius, "_FIRST_PLACES", 4),
-]
+_LIBRARIES = [LIBRARIES[0]] * 100 + [LIBRARIES[1]] * 30 + LIBRARIES[2:] + LIBRARIES[2:4] * 2
+
+
+def _draw_thresholds(seed, lib, metric=None):
+    """None, some or most of them: one that is lowered can keep a case from reaching another."""
+    share = pick(np.random.default_rng([seed, 2]), [0, 0, 0.3, 0.6, 0.9])
+    # Each has a draw of its own, so that a new threshold leaves the others' cases as they are.
+    keys = {key for key in thresholds.LOWERED if Random(f"{seed} {key}").random() < share}
+    if metric == "hvdm":  # The blocks set the order in which its deviations are added.
+        keys -= {"search.metrics _BLOCK_VALUES"}
+    if lib.name.startswith("strict"):  # Its arrays take no subclass of int, as these would be.
+        keys -= {"search.portable _HOST_TILE", "search.portable _LEAF_ROWS"}
+    return sorted(keys)
 
 
 def run_case(seed, libraries=_LIBRARIES):
@@ -61,7 +66,10 @@ def run_case(seed, libraries=_LIBRARIES):
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="error"))
         stack.enter_context(gpuknn.config_context(engine=lib.engine))
+        # The seed decides for engine="auto", which otherwise minds what has been loaded.
+        stack.enter_context(mock.patch.object(choice, "repays_kernels", return_value=seed % 3 == 0))
         if rng.random() < _SHARE_OF_KNN:
+            thresholds.lower(_draw_thresholds(seed, lib), stack)
             check_case(seed, lib, most_rows=600)
             return "knn"
         check, _, most_rows, takes = pick(rng, _DRAWS)
@@ -70,11 +78,11 @@ def run_case(seed, libraries=_LIBRARIES):
         if rng.random() < 0.4:
             planner = random_plan(np.random.default_rng(seed))
             stack.enter_context(mock.patch.object(pieces, "choose_plan", planner))
-        for threshold in _LOW_THRESHOLDS if rng.random() < 0.3 else []:
-            stack.enter_context(mock.patch.object(*threshold))
+        lowered = _draw_thresholds(seed, lib, case.measure.name)
+        thresholds.lower(lowered, stack)
         try:
             check(case)
         except Exception as error:
-            error.add_note(f"{check.__name__}: {case}")
+            error.add_note(f"Seed {seed}, {check.__name__}: {case}; lowered: {lowered}")
             raise
     return check.__name__

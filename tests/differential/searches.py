@@ -34,7 +34,7 @@ def neighbors(case):
 def thinned(case):
     """Thousands of copies of the case's rows, as many queries, and perhaps a group left out."""
     rng, k, table = case.rng, case.count(20), case.measure.sums(case.X, case.queries)
-    kinds = rng.integers(0, case.n_rows, rng.integers(2048, 2600))
+    kinds = rng.integers(0, case.n_rows, rng.integers(2048, case.pick(2600, 4600)))
     asked = rng.integers(0, len(case.queries), case.pick(60, 60, 1100))
     X, y, groups = case.X[kinds], case.y[kinds], case.pick(None, rng.integers(0, 3, len(kinds)))
     if case.measure.name in MIXED:  # The copies have deviations and shares of their own.

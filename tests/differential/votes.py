@@ -81,7 +81,7 @@ def classifier(case):
         return [(y[rows], WEIGHTS[rule](near) * factors[rows]) for near, rows in voters]
 
     assert_votes(case, model, queries, ballots(k), tie_break)
-    ks = case.pick([k, 1], list(range(1, min(k, 9) + 1)))
+    ks = case.pick([k, 1], [k, 1] * 4, list(range(1, min(k, 9) + 1)))
     expected = [[reference.vote(*each, tie_break) for each in ballots(k)] for k in ks]
     case.assert_equal(model.predict_multi_k(case.give(queries), ks), np.transpose(expected))
 

@@ -1,0 +1,283 @@
+"""The sizes at which gpuknn changes its route, lowered so that small cases take every route.
+
+A threshold is "place name": a module or package of gpuknn, and then a constant, or a number that
+is written into a comparison. It is crossed once the lowering has changed how a comparison ends.
+"""
+
+import ast
+import operator
+from functools import cache
+from importlib import import_module
+from inspect import isclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+import gpuknn
+
+#: The planner's shares of a search's time, and the copies in scratch space, rise instead.
+LOWERED = {
+    "backend HOST_BLOCK_BYTES": 2000,
+    "distributed _BLOCK_BYTES": 600,
+    "distributed _LEAST_BLOCK_ROWS": 4,
+    "distributed _MERGE_WIDTH": 2,
+    "estimators.graphs 2147483648": 20,
+    "estimators _COUNTED_RANGE": 3,
+    "estimators _FEW_VOTES": 20,
+    "estimators _FAIR_SAMPLE": 2,
+    "reduction _BLOCK_ROWS": 12,
+    "reduction _FEW_QUERIES": 2,
+    "reduction _MAX_ENTRIES": 20,
+    "reduction _PLACES": 3,
+    "reduction _LEAST_BATCH": 8,
+    "search.axes _THREAD_PRODUCTS": 2000,
+    "search.by_class 32768": 3,
+    "search.by_class _TERMS_PER_SEARCH": 1500,
+    "search.census _DIRECT_QUERIES": 3,
+    "search.census _HOST_QUERIES": 3,
+    "search.census _PRUNED_QUERIES": 3,
+    "search.cpu _BLOCK_QUERIES": 10,
+    "search.cpu _BLOCK_STEPS": 2000.0,
+    "search.cpu _CACHED_BYTES": 2000,
+    "search.cpu _FEWEST_COLUMNS": 32,  # one vector, which the kernel needs
+    "search.cpu _LEAF_BYTES": 4000,
+    "search.cpu _LONG_NS": 2e4,
+    "search.cpu _LONGEST_INSERTION": 6,
+    "search.cpu _MIN_HAND_PART": 8,
+    "search.cpu _MIN_THREAD_NS": 3000.0,
+    "search.cpu _MIN_THREAD_ROWS": 20,
+    "search.cpu _MOST_COLUMNS": 45,
+    "search.cpu _REFINED_AT_ONCE": 8,
+    "search.cpu _SECTION_QUERIES": 4,
+    "search.cpu _SHORT_ROW_BYTES": 16,
+    "search.cpu _TILE_BYTES": 500,
+    "search.direct _BLOCK_QUERIES": 3,
+    "search.direct _FIRST_PAIRS": 40,
+    "search.duplicates _MANY_QUERIES": 8,
+    "search.duplicates _MIN_SHARE_ROWS": 30,
+    "search.frame _CENTRING_ROWS": 20,
+    "search.index _COPIES_IN_SCRATCH": 10**6,
+    "search.metrics _BLOCK_VALUES": 200,
+    "search.metrics _FLOAT32_COLUMNS": 4,
+    "search.pairwise _HOST_TILE": (3, 16),
+    "search.pieces 1000000": 8,
+    "search.pieces _COPIES_COLUMNS": 4,
+    "search.pieces _COPIES_SAMPLE": 8,
+    "search.pieces _DIRECT_TERMS": 500,
+    "search.pieces _MAX_PIECE_ROWS": 25,
+    "search.plan 2000000.0": 1e4,
+    "search.plan _INTEGERS_SAMPLE": 60,
+    "search.plan _MAX_SAMPLE": 62,
+    "search.plan _AXES_SHARE": 500.0,
+    "search.plan _MOST_PLANNING": 1e9,
+    "search.plan _MIN_ROWS": 64,  # The planner takes 32 rows of each sample as probes.
+    "search.portable _HOST_TILE": (4, 64),
+    "search.portable _LEAF_ROWS": 32,
+    "search.radius _FEWEST_PLACES": 3,
+    "search.radius _FIRST_PLACES": 4,
+    "search.radius _HOST_PLACES": 40,
+    "search.radius _MANY_QUERIES": 5,
+    "search.radius _PILOT_QUERIES": 2,
+    "search.rows _FEW_VALUES": 40,
+    "search.rows _WORTH_NARROWING": 20,
+    "search.scan 16777216": 20,
+    "search.scan _COLUMNS_WORTH_KEEPING": 4,
+    "search.scan _FEW_CLASSES": 3,
+    "shrinking _LEAST_CLUSTERED": 8,
+    "shrinking _MOST_IN_FOLD": 4,
+    "voting.leaders 32": 8,
+    "voting.neighborhoods _SHORT_LIST": 3,
+    "voting.vote 128": 3,
+    "voting.vote LARGEST_K": 2,
+    "voting.vote _FEW_VOTES": 6,
+    "voting.vote _MANY_QUERIES": 4,
+    "voting.vote _MANY_VOTES": 6,
+}
+
+#: The other large numbers that gpuknn compares with, by the reason why they stay as they are.
+NOT_LOWERED = {
+    "The cases have sizes on both sides of it. Most are compiled into a kernel.": [
+        "search.cpu FETCHED_BYTES", "search.cpu FEW", "search.cpu _CROWDED",
+        "search.cpu PANEL_ROWS", "search.cpu SHORT_LIST", "search.cpu _STRETCH",
+        "search.cpu TILE_ROWS", "search SPREAD_SAMPLE", "search.plan 32", "search.plan 64",
+        "search.plan _MIN_SAMPLE", "shrinking _ENOUGH_JUDGED",
+    ],
+    "It limits values, and no size.": [
+        "search LARGEST_COORDINATE", "search LONGEST_DISTANCE", "search ROOMY_LEVELS",
+        "search _LONGEST_POINT", "search.cpu NO_SCORE", "search.cpu _HIGHEST", "search.frame 40",
+        "search.pieces 128",
+    ],
+    "It prices an engine or a plan, and the cases draw those at random.": [
+        "search WORTH_LOADING_NS", "search.plan _AXES_IN_A_STAGE", "search.plan _LONG_SEARCH_NS",
+        "search.plan _PAIRS_IN_A_TILE",
+    ],
+    "Beyond it, a request is refused or capped.": [
+        "backend MAX_THREADS", "backend MIN_MEMORY", "estimators MAX_RESULTS",
+        "reduction MAX_RESULTS", "search MAX_RESULTS", "voting.adaptive LARGEST_K",
+    ],
+    "Only a GPU meets it.": ["backend CHUNK_BYTES", "search _DEVICE_QUERIES"],
+}  # fmt: skip
+
+#: A kernel cuts its work by these, where no comparison can be watched.
+_UNWATCHED = {"search.cpu _BLOCK_STEPS", "search.cpu _TILE_BYTES"}
+
+_ROOT = Path(gpuknn.__file__).parent
+# These read files, draw, or need a GPU, and so are beyond the cases.
+_OUT_OF_REACH = ("cli", "plot", "search.cuda", "storage", "tables")
+# The cases cross smaller numbers as they are.
+_LARGE = 16
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_crossed = set()
+
+
+class _Watched:
+    """A lowered threshold, or a multiple of one, that knows what it would be as `shipped`."""
+
+    def __reduce__(self):
+        return _watched, (self.plain, self.shipped, self.key)
+
+    def __array_ufunc__(self, ufunc, method, *operands, **options):
+        result = getattr(ufunc, method)(*map(_plain, operands), **options)
+        if ufunc.__name__.startswith(("less", "greater")):
+            shipped = (self.shipped if each is self else _plain(each) for each in operands)
+            self.note(result, ufunc(*shipped))
+        return result
+
+    def note(self, outcome, as_shipped):
+        if np.any(outcome != as_shipped):
+            _crossed.add(self.key)
+
+
+def _watch(name, function):
+    def method(self, other):
+        if not isinstance(other, int | float):
+            return NotImplemented
+        result, as_shipped = (function(each, _plain(other)) for each in (self.plain, self.shipped))
+        if isinstance(result, bool | np.bool):
+            self.note(result, as_shipped)
+        elif name in ("rfloordiv", "rtruediv"):  # To divide a size by it is to compare the two.
+            self.note(abs(result) > 1, abs(as_shipped) > 1)
+        return _watched(result, as_shipped, self.key) if type(result) in _WATCHED_TYPES else result
+
+    setattr(_Watched, f"__{name}__", method)
+
+
+for _name in ("lt", "le", "gt", "ge", "sub", "mul", "floordiv"):
+    _watch(_name, getattr(operator, _name))
+_watch("rmul", operator.mul)
+_watch("rfloordiv", lambda divisor, size: size // divisor)
+_watch("rtruediv", lambda divisor, size: size / divisor)
+_WATCHED_TYPES = {kind: type("Watched", (_Watched, kind), {}) for kind in (int, float)}
+
+
+def _watched(number, shipped, key):
+    if isinstance(number, tuple):
+        return tuple(_watched(*pair, key) for pair in zip(number, shipped, strict=True))
+    watched = _WATCHED_TYPES[type(number)](number)
+    watched.plain, watched.shipped, watched.key = number, shipped, key
+    return watched
+
+
+def _plain(number):
+    return number.plain if isinstance(number, _Watched) else number
+
+
+def _is_within(module, place):
+    return f"{module}.".startswith(f"{place}.")
+
+
+def _written_number(node):
+    if all(isinstance(each, ast.Constant | ast.BinOp | ast.operator) for each in ast.walk(node)):
+        return eval(ast.unparse(node))
+    return None
+
+
+def _limits(tree):
+    """The name or the value of whatever a size is compared with, capped at or cut into."""
+    for node in ast.walk(tree):
+        operands = []
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERINGS):
+            operands = [node.left, *node.comparators]
+            yield from filter(None, map(_written_number, operands))
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("min", "max", "spans"):
+            operands = node.args
+        for each in (each for operand in operands for each in ast.walk(operand)):
+            name = getattr(each, "id", getattr(each, "attr", ""))
+            if name.isupper():
+                yield name
+
+
+@cache
+def _modules():
+    """Each module within reach, by its name in gpuknn, with its syntax tree."""
+    found = {}
+    for path in sorted(_ROOT.rglob("[!_]*.py")):
+        name = ".".join(path.relative_to(_ROOT).with_suffix("").parts)
+        if not any(_is_within(name, place) for place in _OUT_OF_REACH):
+            found[name] = import_module(f"gpuknn.{name}"), ast.parse(path.read_text("utf-8"))
+    return found
+
+
+def _owners(module):
+    classes = filter(isclass, vars(module).values())
+    return [module, *(each for each in classes if each.__module__ == module.__name__)]
+
+
+def unlisted():
+    """The large numbers that gpuknn compares sizes with, and that neither table has."""
+    listed = [key.split() for key in chain(LOWERED, *NOT_LOWERED.values())]
+    missing = set()
+    for name, (module, tree) in _modules().items():
+        constants = {key: value for each in _owners(module) for key, value in vars(each).items()}
+        for limit in set(_limits(tree)):
+            value = constants.get(limit, limit)
+            is_listed = any(_is_within(name, at) and str(limit) == it for at, it in listed)
+            is_large = isinstance(value, int | float) and _LARGE < value < 2**60
+            # A constant that is named for its unit converts a size, and limits none.
+            if is_large and not is_listed and "_PER_" not in str(limit):
+                missing.add(f"{name} {limit}")
+    return sorted(missing)
+
+
+@cache
+def _changes(key):
+    """(owner, attribute, new value) for each place that holds the threshold `key`."""
+    (place, name), low, changes = key.split(), LOWERED[key], []
+    for module, tree in (each for at, each in _modules().items() if _is_within(at, place)):
+        if not name[0].isdigit():
+            for owner in (each for each in _owners(module) if name in vars(each)):
+                changes.append((owner, name, _watched(low, getattr(owner, name), key)))
+            continue
+        functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+        users = {each.name for each in functions if name in map(str, _limits(each))}
+        for owner in _owners(module):
+            for function in (vars(owner)[user] for user in users & vars(owner).keys()):
+                function = getattr(function, "__func__", function)
+                code = function.__code__
+                constants = tuple(
+                    _watched(low, each, key) if repr(each) == name else each
+                    for each in code.co_consts
+                )
+                changes.append((function, "__code__", code.replace(co_consts=constants)))
+    return changes
+
+
+def lower(keys, stack):
+    """Lower these thresholds until `stack` closes."""
+    for owner, attribute, value in [change for key in keys for change in _changes(key)]:
+        stack.callback(setattr, owner, attribute, getattr(owner, attribute))
+        setattr(owner, attribute, value)
+
+
+def absent():
+    """The thresholds in `LOWERED` that gpuknn no longer has."""
+    return [key for key in LOWERED if not _changes(key)]
+
+
+def forget_crossings():
+    _crossed.clear()
+
+
+def never_crossed():
+    return sorted(LOWERED.keys() - _crossed - _UNWATCHED)
