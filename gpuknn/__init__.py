@@ -6,7 +6,7 @@ import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that importing gpuknn imports neither scikit-learn nor Numba.
 _NAMES = {

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from .backend import ops
 from .backend.blocks import block_rows, fill_blocks, spans
 from .backend.place import Array, place_of, to_numpy
@@ -81,7 +83,11 @@ def audit_labels(
     distances, neighbors = find_neighbors(index, None, min(k, index.n_rows - 1), place)
     with place.active():
         codes, n_classes = labels.codes, labels.n_classes
-        score, winners, confidence = _vote_twice(codes, n_classes, neighbors, index.threads)
+        no_distance = index.metric.to_distances(place.put(np.array([index.metric.undefined_sum])))
+        has_vote = distances < no_distance
+        score, winners, confidence = _vote_twice(
+            codes, n_classes, neighbors, has_vote, index.threads
+        )
         outvoted = ops.flatnonzero(winners != codes)
         order = ops.lexsort([-ops.take(score, outvoted), -ops.take(confidence, outvoted)])
         suspects = ops.take(outvoted, order)
@@ -102,11 +108,12 @@ def _share(is_chosen: Array, weights: Array) -> Array:
     """The chosen neighbours' share of each row's weights: (rows, k) -> (rows,)."""
     xp = place_of(weights).xp
     totals = ops.tally(xp.astype(is_chosen, xp.int64), weights, 2)
-    return totals[:, 1] / (totals[:, 0] + totals[:, 1])
+    whole = totals[:, 0] + totals[:, 1]
+    return totals[:, 1] / xp.where(whole > 0, whole, 1.0)
 
 
 def _vote_twice(
-    codes: Array, n_classes: int, neighbors: Array, threads: int
+    codes: Array, n_classes: int, neighbors: Array, has_vote: Array, threads: int
 ) -> tuple[Array, Array, Array]:
     """Each row's score, winning class, and that class's share."""
     place, (n_rows, k) = place_of(codes), neighbors.shape
@@ -115,14 +122,17 @@ def _vote_twice(
 
     def first_vote(block: slice) -> Array:
         agrees = ops.take(codes, neighbors[block, :]) == codes[block][:, None]  # (block, k)
-        return _share(agrees, xp.broadcast_to(by_rank, agrees.shape))
+        return _share(agrees, xp.where(has_vote[block, :], by_rank, 0.0))
 
     trust = fill_blocks(first_vote, blocks, threads, blas=False) + _LEAST_TRUST
 
     def second_vote(block: slice) -> tuple[Array, Array, Array]:
         theirs = ops.take(codes, neighbors[block, :])  # (block, k)
         weights = by_rank * ops.take(trust, neighbors[block, :])
-        winners = vote.winners(theirs, weights, n_classes)
+        weights = xp.where(has_vote[block, :], weights, 0.0)
+        winners = xp.where(
+            has_vote[block, 0], vote.winners(theirs, weights, n_classes), codes[block]
+        )
         against = _share(theirs != codes[block][:, None], weights)
         return against, winners, _share(theirs == winners[:, None], weights)
 

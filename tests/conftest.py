@@ -5,6 +5,7 @@ import os
 # scikit-learn runs its Array API checks only if this is set before SciPy is imported.
 os.environ["SCIPY_ARRAY_API"] = "1"
 
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,14 +28,16 @@ class Library:
     engine: str
 
     def __call__(self, values, dtype=None):
-        array = np.array(values, dtype)
+        array = self.rounded(np.array(values, dtype))
         if self.name == "readonly":
             array.flags.writeable = False
         elif self.name.startswith("strict"):
             xp = pytest.importorskip("array_api_strict")
             xp.reset_array_api_strict_flags()  # scikit-learn 1.6 leaves it at an older standard.
-            device = xp.Device("device1" if self.name == "strict_device1" else "CPU_DEVICE")
+            device = xp.Device(self.name.removeprefix("strict").lstrip("_") or "CPU_DEVICE")
             return xp.asarray(array, device=device)
+        elif self.name.startswith("jax"):
+            return pytest.importorskip("jax.numpy").asarray(array)
         elif self.name == "torch_cuda":
             torch = pytest.importorskip("torch")
             if not torch.cuda.is_available():
@@ -43,6 +46,18 @@ class Library:
         elif self.name != "numpy":
             return pytest.importorskip(self.name).asarray(array)
         return array
+
+    def rounded(self, array):
+        """A NumPy array in the widest such type that the device has."""
+        is_lacking = array.dtype.name in LACKING.get(self.name, ())
+        return array.astype(f"{array.dtype.kind}4") if is_lacking else array
+
+    @contextmanager
+    def in_use(self):
+        with gpuknn.config_context(engine=self.engine), ExitStack() as stack:
+            if self.name.startswith("jax"):
+                stack.enter_context(pytest.importorskip("jax").enable_x64(self.name == "jax_x64"))
+            yield self
 
     def back(self, result):
         assert place_of(result) == place_of(self([0]))
@@ -57,7 +72,15 @@ LIBRARIES = [
     Library("strict_device1", "portable"),
     Library("torch", "portable"),
     Library("torch", "tuned"),
+    Library("jax_x64", "auto"),
 ]
+#: The types that some devices lack. Answers there are rounded, so they have a fixture of their own.
+LACKING = {
+    "jax": ("float64", "int64", "uint64"),
+    "strict_no_x64": ("float64", "int64", "uint64"),
+    "strict_no_float64": ("float64",),
+}
+NARROW_LIBRARIES = [Library(name, "auto") for name in LACKING]
 if cuda_status()[0]:
     LIBRARIES += [
         Library("cupy", "portable"),
@@ -68,8 +91,31 @@ if cuda_status()[0]:
 
 @pytest.fixture(params=LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}")
 def lib(request):
-    with gpuknn.config_context(engine=request.param.engine):
-        yield request.param
+    with request.param.in_use() as library:
+        yield library
+
+
+@pytest.fixture
+def computing_lib(lib):
+    """`lib`, for tests of the internals, which never see an immutable array."""
+    if not place_of(lib([0])).can_compute:
+        pytest.skip("this library's arrays are computed on in NumPy")
+    return lib
+
+
+@pytest.fixture(params=NARROW_LIBRARIES, ids=lambda library: library.name)
+def narrow_lib(request):
+    with request.param.in_use() as library:
+        yield library
+
+
+@pytest.fixture(
+    params=LIBRARIES + NARROW_LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}"
+)
+def any_lib(request):
+    """`lib` and `narrow_lib` together, for the contract that every library must meet."""
+    with request.param.in_use() as library:
+        yield library
 
 
 @pytest.fixture(params=["portable", "tuned"])

@@ -18,7 +18,7 @@ WEIGHTINGS = {
     "uniform": lambda ds: [1.0 for _ in ds],
     "distance": lambda ds: [float(d == 0) if ds[0] == 0 else 1 / d for d in ds],
     "dudani": lambda ds: [(ds[-1] - d) / (ds[-1] - ds[0]) if ds[-1] > ds[0] else 1.0 for d in ds],
-    "softmax": lambda ds: [math.exp((ds[0] - d) / 0.07) for d in ds],
+    "softmax": lambda ds: [math.exp((ds[0] - d) / (ds[-1] or 1) * 8) for d in ds],
     "function": lambda ds: [1 / (1 + d) for d in ds],
 }
 
@@ -248,7 +248,10 @@ def test_no_queries_give_empty_answers():
 @pytest.mark.parametrize(
     ("k", "n_classes"), [(2, 2), (7, 127), (64, 5), (20, 3), (6, 128), (4, 70_000)]
 )
-def test_many_queries_vote_as_each_does_alone(lib, rng, k, n_classes, tie_break):
+def test_many_queries_vote_as_each_does_alone(computing_lib, rng, k, n_classes, tie_break):
     codes = rng.choice([0, 1, n_classes // 2, n_classes - 1], (600, k))
     expected = [reference.vote(row, tie_break=tie_break) for row in codes.tolist()]
-    assert lib.back(vote.winners(lib(codes), None, n_classes, tie_break)).tolist() == expected
+    assert (
+        computing_lib.back(vote.winners(computing_lib(codes), None, n_classes, tie_break)).tolist()
+        == expected
+    )

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
@@ -256,19 +257,33 @@ def test_pickles_and_clones_answer_alike(name):
 
 CHANGES = {
     "n_neighbors": 2, "max_neighbors": 2, "weights": "dudani", "tie_break": "label", "delta": 0.6,
-    "rule": "winners", "metric": "chebyshev", "scale": False, "class_weight": None, "alpha": 3.0,
+    "rule": "winners", "metric": "chebyshev", "scale": False, "class_weight": {0: 9}, "alpha": 3.0,
+    "p": 1, "metric_params": {"w": [1, 5]}, "device": "cpu", "n_jobs": 1, "algorithm": "brute",
+    "leaf_size": 5, "temperature": 0.5, "radius": 3.0, "mode": "connectivity", "outlier_label": 1,
+    "min_neighbors": 4, "multiclass": "rest", "random_state": 1, "fraction": 0.9, "keep": 0.5,
+    "stratify": False, "n_prototypes": 2, "medoid": True, "max_loss": 0.1, "real_rows": False,
 }  # fmt: skip
 
 
 @over(KEEP_ROWS)
-def test_a_parameter_set_after_fit_works_in_full_or_not_at_all(name):
-    for key in CHANGES.keys() & MODELS[name].get_params().keys():
-        model = fitted(name).set_params(**{key: CHANGES[key]})
-        found, refitted = ask(model, QUERIES), ask(clone(model).fit(X, y), QUERIES)
-        assert any(all(map(np.array_equal, found, each)) for each in (expected(name), refitted)), (
-            key
-        )
-        assert getattr(model, "effective_metric_", "euclidean") == "euclidean"
+def test_a_parameter_set_after_fit_acts_or_asks_for_a_new_fit(name):
+    given = MODELS[name].get_params()
+    for key in given.keys() - {"reducers", "classifier", "classifier__metric_params"}:
+        value = CHANGES[key.removeprefix("classifier__")]
+        model = fitted(name).set_params(**{key: "absolute" if given[key] == "relative" else value})
+        try:
+            found = ask(model, QUERIES)
+        except NotFittedError as error:
+            assert key.removeprefix("classifier__") + "=" in str(error)  # noqa: PT017
+            assert_same(ask(model.set_params(**{key: given[key]}), QUERIES), expected(name))
+        else:
+            assert_same(found, ask(clone(model).fit(X, y), QUERIES))
+
+
+def test_threads_and_pruning_set_after_fit_act():
+    model = gpuknn.NearestNeighbors().fit(X).set_params(n_jobs=1, algorithm="kd_tree")
+    assert_same(model.kneighbors(QUERIES, 3), expected("knn"))
+    assert (model._state.index.threads, model._state.index.options.prune) == (1, True)
 
 
 @over(KEEP_ROWS)
@@ -300,6 +315,25 @@ def test_answers_go_to_the_library_of_the_queries(name):
         found = run(name, *arguments)
         assert {place_of(each) for each in found} == {place_of(arguments[2])}
         assert_same(found, expected(name))
+
+
+@over(EVERY)
+def test_every_library_gets_the_answers_of_numpy(name, any_lib):
+    found = run(name, *map(any_lib, (X, y, QUERIES)))
+    if name == "KNeighborsTransformer":  # A graph is SciPy's.
+        assert_same(found, expected(name))
+    else:
+        assert_same(map(any_lib.back, found), map(any_lib.rounded, rounded_ties(name, found)))
+
+
+def rounded_ties(name, found):
+    """NumPy's answers, except that a tie's winner is ahead by the device's own last bit."""
+    if name not in CLASSIFIERS or to_numpy(found[1]).dtype == np.float64:
+        return expected(name)
+    (labels, wanted), shares = expected(name), to_numpy(found[1])
+    np.testing.assert_allclose(shares, wanted, rtol=2.0**-22)
+    assert shares.argmax(axis=1).tolist() == wanted.argmax(axis=1).tolist()
+    return [labels, shares]
 
 
 @over([name for name in EVERY if name not in ("pairwise_distances", "KNeighborsTransformer")])

@@ -117,10 +117,10 @@ def test_a_small_call_after_a_large_one_builds_no_trees(engine, mapped, rng):
     X = mapped(rng.random((100_000, 2), np.float32))
     with tight():
         model = gpuknn.NearestNeighbors().fit(X)
-        model._index.expect(50_000, 5)
-        assert model._index._layout.plan.leaf_rows
+        model._state.index.expect(50_000, 5)
+        assert model._state.index._layout.plan.leaf_rows
         model.kneighbors(X[:1])
-        assert not model._index._layout.plan.leaf_rows
+        assert not model._state.index._layout.plan.leaf_rows
 
 
 def test_a_pickle_carries_the_rows_and_joblib_maps_them_again(mapped, rng, tmp_path):
@@ -134,7 +134,7 @@ def test_a_pickle_carries_the_rows_and_joblib_maps_them_again(mapped, rng, tmp_p
         (tmp_path / "X.npy").unlink()
         in_memory = pickle.loads(pickled)
         assert_array_equal(in_memory.kneighbors(queries), expected)
-        assert not in_memory._index.streamed
+        assert not in_memory._state.index.streamed
         loaded = joblib.load(tmp_path / "model", mmap_mode="r")
         assert peak_bytes(lambda: assert_array_equal(loaded.kneighbors(queries), expected)) < BUDGET
 
@@ -198,7 +198,7 @@ def test_rows_are_added_and_left_out_with_the_file_still_mapped(
         model = gpuknn.KNeighborsClassifier().fit(file, y[:20_000], weights[:20_000])
         model.partial_fit(X[20_000:-10], y[20_000:-10], sample_weight=weights[20_000:-10])
         model = carry(model, tmp_path).partial_fit(X[-10:], y[-10:], sample_weight=weights[-10:])
-        assert is_read_only_map(model._index.rows)
+        assert is_read_only_map(model._state.index.rows)
         found.extend([model.kneighbors(queries), model.predict_proba(queries)])
 
     with gpuknn.config_context(max_memory=BUDGET, engine="portable"):

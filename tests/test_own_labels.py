@@ -129,7 +129,7 @@ def test_rows_that_could_be_stored_narrower_keep_their_classes(engine, rng, numb
     expected = gpuknn.KNeighborsClassifier(**HVDM).fit(X, y)
     monkeypatch.setattr("gpuknn.search.rows._WORTH_NARROWING", 0)
     model = gpuknn.KNeighborsClassifier(**HVDM).fit(X, y)
-    np.testing.assert_array_equal(model._index.rows, expected._index.rows)
+    np.testing.assert_array_equal(model._state.index.rows, expected._state.index.rows)
     np.testing.assert_array_equal(model.kneighbors(), expected.kneighbors())
 
 

@@ -63,6 +63,42 @@ class Place:
     def has_float64(self) -> bool:
         return self.is_numpy or self.is_cupy or "float64" in self._dtypes
 
+    @cached_property
+    def can_compute(self) -> bool:
+        """Whether arrays here can be written to, and hold 64-bit numbers. Others use the CPU."""
+        if self.is_numpy or self.is_cupy:
+            return True
+        has_64_bits = {"float64", "int64"} <= self._dtypes.keys()
+        return has_64_bits and compat.is_writeable_array(self.empty(0, self.xp.bool))
+
+    def holds(self, host: np.ndarray) -> bool:
+        """Whether `put` would keep every value of a NumPy array exactly."""
+        if self.is_numpy:
+            return True
+        if host.dtype.kind not in "biuf":
+            return False
+        with np.errstate(over="ignore"):
+            return bool((host.astype(self._dtype_for(host.dtype), copy=False) == host).all())
+
+    def _dtype_for(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        """`dtype` or, if this device lacks that 64-bit type, its 32-bit form."""
+        is_lacking = dtype.itemsize == 8 and not self.is_cupy and dtype.name not in self._dtypes
+        return np.dtype(f"{dtype.kind}4") if is_lacking else dtype
+
+    def _narrowed(self, host: np.ndarray) -> np.ndarray:
+        """`host` in a dtype of this device. Floats may be rounded, but no value may be lost."""
+        if (dtype := self._dtype_for(host.dtype)) == host.dtype:
+            return host
+        with np.errstate(over="ignore"):
+            narrow = host.astype(dtype)
+        is_lost = np.isinf(narrow) != np.isinf(host) if dtype.kind == "f" else narrow != host
+        if is_lost.any():
+            raise OverflowError(
+                f"The result {host[is_lost][0]} does not fit {dtype}, the widest such type on the "
+                f"device {self.device}. Pass NumPy arrays, or turn on the library's 64-bit types."
+            )
+        return narrow
+
     def active(self) -> AbstractContextManager[Any]:
         """A context to compute in: CuPy runs every call on its current device and stream."""
         if self.is_torch and (self.is_cuda or self.name == "cpu"):
@@ -93,8 +129,7 @@ class Place:
         if self.is_cupy:
             with self.active():
                 return streams.upload(host)
-        if not self.has_float64 and host.dtype.name not in self._dtypes:
-            host = host.astype(host.dtype.name.replace("64", "32"))
+        host = self._narrowed(host)
         # torch takes neither read-only nor reversed nor big-endian memory.
         needs: Any = ["C", "W"] if self.is_torch else ["C"]
         host = np.require(host, streams.native(host.dtype), needs)
@@ -199,4 +234,12 @@ def to_numpy(array: Array) -> Array:
     xp = namespace(array)
     if compat.is_array_api_strict_namespace(xp):
         array = array.to_device(xp.__array_namespace_info__().default_device())
-    return np.asarray(array)
+    host = np.asarray(array)
+    # JAX's bfloat16 and 8-bit floats are not NumPy's own types, and float32 holds them all.
+    return host if host.dtype.isbuiltin < 2 else host.astype(np.float32)
+
+
+def computable(array: Array) -> Array:
+    """`array` where it is if its library can compute there, and else on the host."""
+    place = place_of(array)
+    return place.put(array) if place.can_compute else to_numpy(array)

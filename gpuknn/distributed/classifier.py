@@ -1,30 +1,44 @@
 """The k-nearest-neighbour classifier, over shards."""
 
-from collections.abc import Iterable
-from copy import copy
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
-from ..backend.place import HOST, Array, Place, place_of
+from ..backend.place import HOST, Array, Place, place_of, to_numpy
 from ..estimators import classifier as local
-from ..estimators.base import is_correct
+from ..estimators.base import check_count, is_correct
+from ..estimators.deciding import probabilities_in
 from ..estimators.functions import Neighbors
+from ..estimators.indexed import GivenRows
+from ..estimators.state import FittedAttribute
+from ..search.building import checked_queries
+from ..search.index import Index, check_k
 from ..search.matches import no_matches
+from ..voting.rule import VoteRule
+from ..voting.weights import Weighting
 from . import labels
-from .base import ShardedEstimator
+from .base import ShardedEstimator, ShardedState, blank_row
 from .partitions import Partitions, hold, is_lazy
 from .shard import Found, Queries
-from .shards import Reduce, Shards, joined
+from .shards import Shards, joined
 from .training import Training
-from .voter import Voter, blank_row
+from .voting import Election
 
 
-def _deliver(home: Place, position: int, arrays: tuple[Array, ...]) -> Array:
-    return home.put(arrays[position]) if arrays[position].dtype.kind in "biuf" else arrays[position]
+def _deliver(home: Place, step: object, position: int, arrays: tuple[Array, ...]) -> Array:
+    array = arrays[position]
+    if step is Election.probabilities:
+        return probabilities_in(home, array)
+    return home.put(array) if step is Election.neighbors or home.holds(array) else array
+
+
+def _checked(blank: Index, partition: Any) -> Array:
+    """The values of a partition whose column names have been checked."""
+    return to_numpy(blank.check_queries(partition))
 
 
 def _tally_correct(predicted: Array, truth: Array, weights: Array | None = None) -> Array:
@@ -36,38 +50,47 @@ def _tally_correct(predicted: Array, truth: Array, weights: Array | None = None)
 class ShardedClassifier(ClassifierMixin, ShardedEstimator):
     """Searches every shard, merges, and votes."""
 
-    _shards: Shards
-    _voter: Voter
+    weights: Any
+    temperature: float | None
+    tie_break: str
 
-    def _default_k(self) -> int:
+    classes_ = FittedAttribute()
+
+    def _default_k(self, state: ShardedState) -> int:
         raise NotImplementedError
 
-    def _adopt_shards(self, training: Training, voter: Voter, shards: Shards, facts: Any) -> None:
-        self._adopt(voter, facts | {"classes_": training.classes})
-        n_left_out = training.rows.n_rows - shards.shards.n_rows
-        self._shards, self._voter = shards, voter.with_classes(training.classes, n_left_out)
+    def _vote_rule(self, state: ShardedState) -> VoteRule:
+        weighting = Weighting(self.weights, self.temperature)
+        return VoteRule(state.blank.metric, weighting, self.tie_break)
 
-    def _current_voter(self) -> Voter:
-        """The voter, under any rules that `set_params` has changed since `fit`."""
-        check_is_fitted(self)
-        rules = self.get_params().keys() & {"weights", "tie_break", "temperature"}
-        return copy(self._voter).set_params(**{name: getattr(self, name) for name in rules})
+    def _adopt_shards(
+        self, state: ShardedState, training: Training, shards: Shards, facts: dict[str, Any]
+    ) -> None:
+        given = GivenRows(n_left_out=training.rows.n_rows - shards.shards.n_rows)
+        learned = facts | {"classes_": training.classes, "shards": shards, "given": given}
+        self._adopt(replace(state, learned=learned))
 
-    def _answer(self, X: Any, k: object, reduce: Reduce) -> list[Array]:
-        """The arrays that `reduce` makes of each query's neighbours; lazy unless `X` is not."""
-        voter, shards = self._voter, self._shards
-        k = voter.check_k(self._default_k() if k is None else k, shards.shards.n_rows, X is None)
-        matrix = voter.checked_queries(blank_row(X) if is_lazy(X) else X)
-        if X is not None and not is_lazy(X):
-            parts = shards.map_nearest(Partitions.sent(matrix, shards.block_rows(k)), k, reduce)
-            arrays = joined(*parts.compute())
-            return [_deliver(place_of(X), position, arrays) for position in range(len(arrays))]
-        queries = None if X is None else Partitions.of(X).checked(voter.checked_values)
+    def _answer(self, X: Any, k: object, step: Callable[..., tuple[Array, ...]]) -> list[Array]:
+        """What a `step` of the `Election` makes of each query; lazy unless `X` is not."""
+        state = self._fitted()
+        shards, k = state.learned["shards"], self._default_k(state) if k is None else k
+        k = check_k(k, shards.shards.n_rows, X is None)
+        reduce = partial(step, Election(self._vote_rule(state), state.learned["classes_"]))
+        if X is None:
+            state.learned["given"].check_none_left_out()
+        else:
+            state.features.check(sample := blank_row(X) if is_lazy(X) else X, self)
+            matrix = checked_queries(state.blank, sample)
+            if not is_lazy(X):
+                parts = shards.map_nearest(Partitions.sent(matrix, shards.block_rows(k)), k, reduce)
+                arrays = joined(*parts.compute())
+                return [_deliver(place_of(X), step, at, arrays) for at in range(len(arrays))]
+        queries = None if X is None else Partitions.of(X).checked(partial(_checked, state.blank))
         answers = shards.map_nearest(queries, k, reduce)
         # Dask needs the answers' dtypes and widths in advance; no queries at all reveal them.
         nothing, home = no_matches(HOST, 0, k), HOST if X is None else place_of(X._meta)
         examples = reduce(Found(*nothing, nothing.indices, None), Queries(nothing.sums))
-        picks = [partial(_deliver, home, position) for position in range(len(examples))]
+        picks = [partial(_deliver, home, step, position) for position in range(len(examples))]
         return [answers.map(pick).to_array(pick(examples)) for pick in picks]
 
     def kneighbors(
@@ -77,16 +100,16 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
 
         With `X=None`, each training row gets its neighbours among the other rows.
         """
-        found = Neighbors(*self._answer(X, n_neighbors, self._current_voter().neighbors))
+        found = Neighbors(*self._answer(X, n_neighbors, Election.neighbors))
         return found if return_distance else found.indices
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
-        return self._answer(X, None, self._current_voter().predictions)[0]
+        return self._answer(X, None, Election.predictions)[0]
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
-        return self._answer(X, None, self._current_voter().probabilities)[0]
+        return self._answer(X, None, Election.probabilities)[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted right; with `X=None`, the leave-one-out accuracy."""
@@ -123,7 +146,9 @@ class KNeighborsClassifier(ShardedClassifier):
     n_neighbors: int
     class_weight: Any
 
-    def _default_k(self) -> int:
+    _fixed_at_fit = (*ShardedClassifier._fixed_at_fit, "class_weight", "algorithm")
+
+    def _default_k(self, state: ShardedState) -> int:
         return self.n_neighbors
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -132,13 +157,14 @@ class KNeighborsClassifier(ShardedClassifier):
         `y` and `sample_weight` match `X` by position; they may be in memory, or partitioned in any
         way.
         """
-        voter = self._blank_voter(X)
+        k, state = check_count(self.n_neighbors, "n_neighbors"), self._blank_state(X)
+        self._vote_rule(state)
         training = Training.load(X, y, sample_weight, self.class_weight)
-        self._adopt_shards(training, voter, *self._shard(training, voter, self.n_neighbors))
+        self._adopt_shards(state, training, *self._shard(training, state.features.count, k))
         return self
 
     def predict_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
         """The prediction at each k of `ks`, from one search: (queries, len(ks))."""
         counts = local.check_ks(ks)
-        reduce = partial(self._current_voter().predictions_by_k, ks=counts)
+        reduce = partial(Election.predictions_by_k, ks=counts)
         return self._answer(X, max(counts), reduce)[0]

@@ -1,5 +1,6 @@
 """Wilson editing over shards."""
 
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from typing import Any, Self
@@ -9,26 +10,31 @@ import numpy as np
 
 from ..backend.place import HOST, Array, to_numpy
 from ..estimators import editing as local
+from ..estimators.base import check_count
 from ..estimators.labels import encode_labels
 from ..estimators.reducer import classes_of, take_rows
+from ..estimators.state import FittedAttribute
 from ..reduction.classes import kept_rows
+from ..reduction.editing import is_upheld
+from ..search.index import Index, check_k
 from ..search.rows import as_matrix
+from ..voting.rule import VoteRule
 from .base import ShardedEstimator
 from .partitions import Partitions, is_lazy, task
 from .shard import Found, Queries, Shard
 from .shards import Shards
 from .training import Training
-from .voter import Voter
+from .voting import Election
 
 
-def _agrees(voter: Voter, found: Found, rows: Queries) -> tuple[Array]:
-    return (voter.winners(found) == rows.codes,)
+def _agrees(election: Election, found: Found, rows: Queries) -> tuple[Array]:
+    return (is_upheld(election.rule, election.voters(found), rows.codes),)
 
 
-def _edit(shards: Shards, voter: Voter, k: int, repeat: bool) -> Partitions:
+def _edit(shards: Shards, election: Election, k: int, repeat: bool) -> Partitions:
     """The shards of the rows whose class wins the vote of their k nearest other rows."""
     while (n_rows := shards.shards.n_rows) > 1:
-        agreed = shards.map_nearest(None, min(k, n_rows - 1), partial(_agrees, voter))
+        agreed = shards.map_nearest(None, min(k, n_rows - 1), partial(_agrees, election))
         shards = shards.subset(agreed.map(itemgetter(0)), k if repeat else None)
         if not repeat or shards.shards.n_rows == n_rows:
             break
@@ -45,19 +51,19 @@ def _members(lost: Array, rows: Any, codes: Array, numbers: Array) -> tuple[Arra
     return to_numpy(as_matrix(take_rows(rows, chosen), "X")), codes[chosen], numbers[chosen]
 
 
-def _central_members(voter: Voter, members: list[tuple[Array, Array, Array]]) -> Array:
+def _central_members(blank: Index, members: list[tuple[Array, Array, Array]]) -> Array:
     rows, codes, numbers = map(np.concatenate, zip(*members, strict=True))
-    index, classes = voter._build_index(rows, copy=False), classes_of(encode_labels(codes, HOST))
+    index, classes = blank.over(rows), classes_of(encode_labels(codes, HOST))
     return numbers[kept_rows(index, classes, np.zeros(len(rows), bool))]
 
 
-def _rescued(training: Training, voter: Voter, survived: list[Array]) -> Array:
+def _rescued(training: Training, blank: Index, survived: list[Array]) -> Array:
     """The row that stays for each class that has not `survived`, chosen on one worker."""
     lost = np.setdiff1d(np.arange(len(training.classes)), np.concatenate([[], *survived]))
     if not len(lost):
         return lost
     members = training.rows.map(partial(_members, lost), training.codes, training.rows.numbers())
-    return dask.delayed(task(_central_members, voter))(members.without_empty().parts).compute()
+    return dask.delayed(task(_central_members, blank))(members.without_empty().parts).compute()
 
 
 def _is_kept(rescued: Array, numbers: Array, survivors: Array | None = None) -> Array:
@@ -85,25 +91,28 @@ class EditedNearestNeighbors(ShardedEstimator):
     __init__ = local.EditedNearestNeighbors.__init__
     n_neighbors: int
     repeat: bool
-    sample_indices_: Array
+
+    sample_indices_ = FittedAttribute()
 
     def _choose_rows(self, X: Any, y: Any) -> tuple[Training, Partitions]:
         """The training set, and a mask of its rows to keep."""
-        voter, training = self._blank_voter(X), Training.load(X, y)
-        rows, k = training.rows, self.n_neighbors
+        k, state = check_count(self.n_neighbors, "n_neighbors"), self._blank_state(X)
+        training = Training.load(X, y)
+        rows, election = training.rows, Election(VoteRule(state.blank.metric), training.classes)
         if rows.n_rows > 1:
-            voter.check_k(k, rows.n_rows, leave_self_out=True)
-        shards, facts = self._shard(training, voter, k)
-        edited = _edit(shards, voter.with_classes(training.classes), k, self.repeat)
+            check_k(k, rows.n_rows, leave_self_out=True)
+        shards, facts = self._shard(training, state.features.count, k)
+        edited = _edit(shards, election, k, self.repeat)
         summaries = edited.map(_summary).compute()
         origins = np.searchsorted(rows.starts, [first for first, _ in summaries], "right") - 1
         survivors = dict(zip(origins.tolist(), edited.map(Shard.row_numbers).parts, strict=True))
-        is_kept = partial(_is_kept, _rescued(training, voter, [codes for _, codes in summaries]))
+        rescued = _rescued(training, state.blank, [codes for _, codes in summaries])
+        is_kept = partial(_is_kept, rescued)
         numbers = rows.numbers()
         masks = [dask.delayed(is_kept)(n, survivors.get(i)) for i, n in enumerate(numbers.parts)]
         keep = Partitions(masks, rows.lengths).persist()
         indices = _filtered(numbers, keep).to_array(HOST.arange(0))
-        self._adopt(voter, facts | {"sample_indices_": indices})
+        self._adopt(replace(state, learned=facts | {"sample_indices_": indices}))
         return training, keep
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -9,16 +9,18 @@ import numpy as np
 from ..backend.place import Array
 from ..estimators import multi_k as local
 from ..estimators.base import check_count
+from ..estimators.state import FittedAttribute
 from . import labels
+from .base import ShardedState
 from .classifier import ShardedClassifier
 from .shard import Found, Queries
 from .training import Training
-from .voter import Voter
+from .voting import Election
 
 
-def _count_right(voter: Voter, ks: list[int], found: Found, rows: Queries) -> tuple[Array]:
+def _count_right(election: Election, ks: list[int], found: Found, rows: Queries) -> tuple[Array]:
     """How many of a block of training rows the others classify right: (1, len(ks))."""
-    is_right = rows.codes == voter.winners_by_k(found, ks).T
+    is_right = rows.codes == election.rule.winners_by_k(election.voters(found), ks).T
     return (np.count_nonzero(is_right, axis=1)[None, :],)
 
 
@@ -35,10 +37,14 @@ class KNeighborsClassifierCV(ShardedClassifier):
 
     __init__ = local.KNeighborsClassifierCV.__init__
     max_neighbors: int
-    n_neighbors_: int
 
-    def _default_k(self) -> int:
-        return self.n_neighbors_
+    _fixed_at_fit = (*local.KNeighborsClassifierCV._fixed_at_fit, "n_jobs")
+
+    n_neighbors_ = FittedAttribute()
+    cv_scores_ = FittedAttribute()
+
+    def _default_k(self, state: ShardedState) -> int:
+        return state.learned["n_neighbors_"]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Build the shards of the Dask array or data frame `X`, and choose k.
@@ -46,14 +52,15 @@ class KNeighborsClassifierCV(ShardedClassifier):
         With `groups`, a name or number for each row, a row is judged without its whole group.
         """
         last = check_count(self.max_neighbors, "max_neighbors")
-        voter, training = self._blank_voter(X), Training.load(X, y, groups=groups)
+        rule = self._vote_rule(state := self._blank_state(X))
+        training = Training.load(X, y, groups=groups)
         n_rows = training.rows.n_rows
         n_left_out = 1 if training.groups is None else labels.largest_count(training.groups)
         last = local.last_k_to_try(last, n_rows, n_left_out, groups is not None)
-        shards, facts = self._shard(training, voter, last)
-        count = partial(_count_right, voter.with_classes(training.classes), [*range(1, last + 1)])
+        shards, facts = self._shard(training, state.features.count, last)
+        count = partial(_count_right, Election(rule, training.classes), [*range(1, last + 1)])
         counts = shards.map_nearest(None, last, count, by_group=True).map(itemgetter(0)).compute()
         n_right = np.concatenate(counts).sum(axis=0)
         facts |= {"n_neighbors_": int(n_right.argmax()) + 1, "cv_scores_": n_right / n_rows}
-        self._adopt_shards(training, voter, shards, facts)
+        self._adopt_shards(state, training, shards, facts)
         return self

@@ -2,19 +2,24 @@
 
 import math
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 from ..backend.place import Array, is_foreign_array, place_of, to_numpy
 from ..reduction.auto_alpha import choose_alpha
 from ..reduction.chains import Chains, Linker, follow
-from ..reduction.classes import Classes
+from ..reduction.classes import Classes, kept_rows
 from ..reduction.templates import MULTICLASS, chain_ratios
 from ..search.index import Index
+from ..voting.rule import VoteRule
 from ..voting.weights import Weighting
 from .functions import index_of
+from .indexed import IndexedState
 from .labels import Labels, check_labels, encode_labels
 from .parameters import make_rng
-from .reducer import Reducer, ReducingClassifier
+from .reducer import Reducer, ReducingClassifier, classes_of
+from .state import FittedAttribute
+
+_DUDANI = Weighting("dudani")
 
 
 def nearest_neighbor_chains(
@@ -163,7 +168,9 @@ class TWKNNClassifier(ReducingClassifier):
     """
 
     _takes_sparse = True
-    _weighting = Weighting("dudani")
+    _fixed_at_fit = (*ReducingClassifier._fixed_at_fit, "alpha", "multiclass", "random_state")
+
+    alpha_ = FittedAttribute()
 
     def __init__(
         self,
@@ -193,12 +200,20 @@ class TWKNNClassifier(ReducingClassifier):
         alpha = math.inf if self.alpha == "auto" else self.alpha
         _check_rule(alpha, self.multiclass, "'auto' or a number above 1")
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
-        if self.alpha == "auto":
-            rng, k = make_rng(self.random_state), self.n_neighbors
-            alpha = choose_alpha(index, classes, k, self._weighting, self.multiclass, rng)
-        else:
-            alpha = float(self.alpha)
-        keep = _templates(index, classes, alpha, self.multiclass)
-        self.alpha_ = alpha
-        return keep
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
+        return VoteRule(state.index.metric, _DUDANI)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose alpha, and keep a copy of the rows of `X` that it spares, with their labels."""
+        self._check_parameters()
+        index, labels = self._index_and_labels(X, y, copy=False)
+        classes = classes_of(labels)
+        with index.place.active():
+            if self.alpha == "auto":
+                rng, k = make_rng(self.random_state), self.n_neighbors
+                alpha = choose_alpha(index, classes, k, _DUDANI, self.multiclass, rng)
+            else:
+                alpha = float(self.alpha)
+            kept = kept_rows(index, classes, _templates(index, classes, alpha, self.multiclass))
+        self._adopt(self._state_of_kept(X, index, labels, kept, alpha_=alpha))
+        return self

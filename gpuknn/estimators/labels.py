@@ -8,26 +8,81 @@ import numpy as np
 
 from ..backend import ops
 from ..backend.growth import appended
-from ..backend.place import Array, Place, is_foreign_array, namespace, place_of, to_numpy
+from ..backend.place import (
+    Array,
+    Place,
+    computable,
+    is_foreign_array,
+    namespace,
+    place_of,
+    to_numpy,
+)
 from ..search.sparse import is_sparse
 
 _COUNTED_RANGE = 2**16
 
 
 @dataclass(frozen=True)
+class SparseCodes:
+    """The codes of an output that is mostly one class, as each column of a sparse y is."""
+
+    n_rows: int
+    rows: Array  # ascending, and at least one
+    codes: Array  # of those rows
+    other_code: int  # of every other row
+
+    @classmethod
+    def of(cls, codes: Array) -> "SparseCodes":
+        xp = namespace(codes)
+        commonest = int(xp.argmax(ops.bincount(codes, int(xp.max(codes)) + 1)))
+        is_listed = codes != commonest
+        is_listed[0] = True
+        return cls(codes.shape[0], ops.flatnonzero(is_listed), codes[is_listed], commonest)
+
+    def take(self, rows: Array) -> Array:
+        xp = namespace(rows)
+        at = xp.reshape(xp.searchsorted(self.rows, xp.reshape(rows, (-1,))), rows.shape)
+        at = ops.at_most(at, self.rows.shape[0] - 1)
+        return xp.where(ops.take(self.rows, at) == rows, ops.take(self.codes, at), self.other_code)
+
+
+@dataclass(frozen=True)
 class Labels:
+    """One output's classes, and each training row's."""
+
     classes: Array  # sorted, in the library that the labels came in
-    codes: Array  # (rows,) int64 positions in `classes`, in the place that computes
-    weights: Array | None = None  # (rows,) float64 factors on the rows' votes, in the same place
+    # (rows,) int64 positions in `classes`, in the place that computes. One of several outputs may
+    # have `SparseCodes` instead.
+    codes: Array
 
     @property
     def n_classes(self) -> int:
         return self.classes.shape[0]
 
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.codes, SparseCodes)
+
+    def codes_of(self, rows: Array) -> Array:
+        return self.codes.take(rows) if self.is_sparse else ops.take(self.codes, rows)
+
+    def all_codes(self) -> Array:
+        """A code for every row, even if they are held sparse."""
+        if not self.is_sparse:
+            return self.codes
+        return self.codes_of(place_of(self.codes.rows).arange(self.codes.n_rows))
+
+    def subset(self, rows: Array) -> "Labels":
+        codes = self.codes_of(rows)
+        return Labels(self.classes, SparseCodes.of(codes) if self.is_sparse else codes)
+
     def decode(self, codes: Array, home: Place) -> Array:
-        """The labels for `codes`, in `home` if they are numbers and in NumPy if not."""
-        if isinstance(self.classes, np.ndarray) and self.classes.dtype.kind not in "biuf":
-            return self.classes[to_numpy(codes)]
+        """The labels for `codes`: in `home` if it can hold every class, and else in NumPy."""
+        is_native = place_of(self.classes) == home and home.can_compute
+        if not (is_native or home.holds(to_numpy(self.classes))):
+            return to_numpy(self.classes)[to_numpy(codes)]
+        if not (is_native or home.can_compute):
+            return home.put(to_numpy(self.classes)[to_numpy(codes)])
         with home.active():
             return ops.take(home.put(self.classes), home.put(codes))
 
@@ -92,12 +147,13 @@ def _is_missing(label: Any) -> bool:
 
 def check_labels(y: Any, n_rows: int, name: str = "y") -> Array:
     """`y` as a vector of labels, none of which is missing."""
-    y = as_vector(y, n_rows, name)
+    given = as_vector(y, n_rows, name)
+    y = computable(given)
     xp = namespace(y)
     missing = name + " has a missing label (NaN, infinity or None) at row {row}. Drop or label it."
     if not is_foreign_array(y) and y.dtype.kind in "OMmT":
         if y.dtype.kind in "OT" and set(map(type, y.tolist())) == {str}:
-            return y
+            return given
         _refuse_rows(np.fromiter(map(_is_missing, y), bool, n_rows), missing)
         if y.dtype.kind == "O" and not all(isinstance(label, str) for label in y):
             raise ValueError(
@@ -111,7 +167,7 @@ def check_labels(y: Any, n_rows: int, name: str = "y") -> Array:
             f"Unknown label type: continuous. {name} has a fraction at row {{row}}; use whole "
             "numbers or text for classes, or a regressor for quantities.",
         )
-    return y
+    return given
 
 
 def _unique_inverse(y: np.ndarray) -> tuple[Array, Array]:
@@ -135,15 +191,17 @@ def _unique_inverse(y: np.ndarray) -> tuple[Array, Array]:
 
 def encode_labels(y: Array, place: Place) -> Labels:
     """Encode labels that `check_labels` has passed."""
-    if is_foreign_array(y):
-        xp = namespace(y)
-        with place_of(y).active():
+    origin = place_of(y)
+    if origin.can_compute and not origin.is_numpy:
+        xp = origin.xp
+        with origin.active():
             # The copy is contiguous, as torch wants.
             numbers = xp.astype(y, xp.int64 if y.dtype == xp.bool else y.dtype, copy=True)
             values = xp.sort(xp.unique_values(numbers))
             classes, codes = xp.astype(values, y.dtype), xp.searchsorted(values, numbers)
     else:
-        classes, codes = _unique_inverse(y)
+        classes, codes = _unique_inverse(to_numpy(y))
+        classes = origin.put(classes)
     return Labels(classes, place.put(codes))
 
 
@@ -156,17 +214,19 @@ def check_same_kind(labels: Array, classes: Array, name: str) -> None:
         )
 
 
-def joined_labels(earlier: Labels, later: Labels) -> Labels:
+def joined_labels(earlier: Labels, later: Labels, place: Place) -> Labels:
     """The labels of both sets of rows, as if they had been encoded together."""
-    place, old, new = place_of(earlier.codes), to_numpy(earlier.classes), to_numpy(later.classes)
+    old, new = to_numpy(earlier.classes), to_numpy(later.classes)
     check_same_kind(new, old, "y")
     classes, positions = np.unique(np.concat([old, new]), return_inverse=True)
     with place.active():
-        codes = earlier.codes
+        codes = earlier.all_codes()
         if len(classes) > len(old):
             codes = ops.take(place.put(positions[: len(old)]), codes)
-        codes = appended(codes, ops.take(place.put(positions[len(old) :]), later.codes))
-    return Labels(place_of(earlier.classes).put(classes), codes)
+        codes = appended(codes, ops.take(place.put(positions[len(old) :]), later.all_codes()))
+        codes = SparseCodes.of(codes) if earlier.is_sparse else codes
+    origin = place_of(earlier.classes)
+    return Labels(origin.put(classes) if origin.holds(classes) else classes, codes)
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False) -> Array:
@@ -202,8 +262,9 @@ def class_weights(classes: Array, totals: Array | None, class_weight: Any) -> Ar
 
 def row_weights(labels: Labels, class_weight: Any, sample_weight: Any) -> Array | None:
     """The product of class and sample weights for each row, on the host; None if there are none."""
-    n_rows = labels.codes.shape[0]
-    weights = None if sample_weight is None else check_sample_weight(sample_weight, n_rows)
+    weights = sample_weight
+    if weights is not None:
+        check_sample_weight(weights, len(weights))
     if class_weight is None:
         return weights
     codes = to_numpy(labels.codes)

@@ -1,9 +1,8 @@
 """Classifiers that use many values of k, all from one search."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
-
-from sklearn.base import clone
 
 from ..backend import ops
 from ..backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
@@ -12,11 +11,14 @@ from ..backend.progress import progress
 from ..search.building import blind_to_others, knows_classes
 from ..search.index import Index
 from ..search.matches import Matches
-from ..voting.adaptive import RULES
+from ..voting.adaptive import RULES, AdaptiveRule
+from ..voting.rule import VoteRule
 from ..voting.vote import check_tie_break
 from ..voting.weights import Weighting
 from .base import check_count
+from .indexed import IndexedState
 from .labels import check_labels, encode_labels
+from .state import FittedAttribute
 from .voter import NeighborVoter
 
 # A neighbour's sum, row, class and weight, and the tables of the running vote.
@@ -68,14 +70,16 @@ class AKNNClassifier(NeighborVoter):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the rows `X` and their labels `y`."""
-        self._default_k()
+        self._last_k()
         index, labels = self._index_and_labels(X, y)
-        self._adopt(X, index)
-        self._adopt_labels(labels)
+        self._adopt(self._new_state(X, index, outputs=(labels,)))
         return self
 
-    def _default_k(self) -> int:
-        """The last k. All parameters of the vote are checked here, as they may follow `fit`."""
+    def _default_k(self, state: IndexedState) -> int:
+        return self._last_k()
+
+    def _last_k(self) -> int:
+        """All parameters of the vote are checked here, as they may follow `fit`."""
         last = check_count(self.max_neighbors, "max_neighbors")
         if not isinstance(self.rule, str) or self.rule not in RULES:
             raise ValueError(f"rule must be one of {list(RULES)}; got {self.rule!r}.")
@@ -86,13 +90,10 @@ class AKNNClassifier(NeighborVoter):
             )
         return last
 
-    def _ballots(self, matches: Matches) -> tuple[Array, Array]:
-        codes, (merge_votes, first) = (
-            ops.take(self._labels.codes, matches.indices),
-            RULES[self.rule],
-        )
-        first = min(int(self.min_neighbors or first), codes.shape[1])
-        return merge_votes(codes, first, self._labels.n_classes)
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
+        self._last_k()
+        first_k = self.min_neighbors and int(self.min_neighbors)
+        return AdaptiveRule(state.index.metric, name=self.rule, first_k=first_k)
 
 
 def last_k_to_try(max_neighbors: int, n_rows: int, n_left_out: int, has_groups: bool) -> int:
@@ -126,7 +127,12 @@ class KNeighborsClassifierCV(NeighborVoter):
     """
 
     _takes_sparse = _takes_precomputed = True
-    _fixed_at_fit = (*NeighborVoter._fixed_at_fit, "weights", "temperature", "tie_break")
+    _fixed_at_fit = (
+        *NeighborVoter._fixed_at_fit, "max_neighbors", "weights", "temperature", "tie_break",
+    )  # fmt: skip
+
+    n_neighbors_ = FittedAttribute()
+    cv_scores_ = FittedAttribute()
 
     def __init__(
         self,
@@ -134,7 +140,7 @@ class KNeighborsClassifierCV(NeighborVoter):
         *,
         weights: Any = "uniform",
         tie_break: str = "nearest",
-        temperature: float = 0.07,
+        temperature: float | None = None,
         metric: Any = "minkowski",
         p: float = 2,
         metric_params: dict[str, Any] | None = None,
@@ -151,17 +157,12 @@ class KNeighborsClassifierCV(NeighborVoter):
         self.n_jobs = n_jobs
         self.device = device
 
-    # The vote stays as it was at `fit`, since k was chosen for it.
-    @property
-    def _weighting(self) -> Weighting:  # type: ignore[override]
-        return Weighting(*self._as_fitted("weights", "temperature"))
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
+        weighting = Weighting(self.weights, self.temperature)
+        return VoteRule(state.index.metric, weighting, self.tie_break)
 
-    @property
-    def _tie_break(self) -> str:  # type: ignore[override]
-        return self._as_fitted("tie_break")[0]
-
-    def _default_k(self) -> int:
-        return self.n_neighbors_
+    def _default_k(self, state: IndexedState) -> int:
+        return state.learned["n_neighbors_"]
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Keep a copy of the rows `X` and their labels `y`, and choose k.
@@ -179,42 +180,39 @@ class KNeighborsClassifierCV(NeighborVoter):
                 group_codes = named.codes_by_appearance()
                 n_left_out = int(xp.max(ops.bincount(group_codes, named.n_classes)))
             last = last_k_to_try(last, index.n_rows, n_left_out, groups is not None)
-            # A copy does the voting, so that an interrupted fit leaves this estimator as it was.
-            judge = clone(self)
-            judge._index, judge._labels = index, labels
-            n_right = judge._count_right(last, group_codes)
+            state = self._new_state(X, index, outputs=(labels,))
+            n_right = _count_right(state, self._vote_rule(state), last, group_codes)
             scores = xp.astype(n_right, xp.float64) / index.n_rows
             best = int(xp.argmax(n_right)) + 1
-        self._adopt(X, index)
-        self._adopt_labels(labels)
-        self.n_neighbors_: int = best
-        self.cv_scores_ = self._home.put(scores)
+        learned = {"n_neighbors_": best, "cv_scores_": state.home.put(scores)}
+        self._adopt(replace(state, learned=learned))
         return self
 
-    def _count_right(self, last: int, groups: Array | None) -> Array:
-        """How many training rows the others classify right, at each k up to `last`."""
-        index, ks = self._index, list(range(1, last + 1))
-        xp, n_right = index.place.xp, index.place.zeros(last, index.place.xp.int64)
-        # A user's function need not be safe to call from several threads.
-        threads = 1 if callable(self.weights) else index.threads
 
-        def count_block(found: Matches, truth: Array) -> Array:
-            def count(part: slice) -> Array:
-                winners = self._winners_by_k(Matches(*(each[part, :] for each in found)), ks)
-                return xp.count_nonzero(winners == truth[part][:, None], axis=0)
+def _count_right(state: IndexedState, rule: VoteRule, last: int, groups: Array | None) -> Array:
+    """How many training rows the others classify right, at each k up to `last`."""
+    index, ks = state.index, list(range(1, last + 1))
+    xp, n_right = index.place.xp, index.place.zeros(last, index.place.xp.int64)
+    threads = index.threads if rule.is_thread_safe else 1
 
-            # The running vote takes a step for each k, so its blocks are long.
-            size = min(
-                scratch_bytes() // (_BYTES_PER_NEIGHBOR * last * threads),
-                block_rows(index.place, 1024),
-            )
-            return sum(run_tasks(count, spans(truth.shape[0], size), threads, blas=False))
+    def count_block(found: Matches, truth: Array) -> Array:
+        def count(part: slice) -> Array:
+            voters = state.voters(Matches(*(each[part, :] for each in found)))
+            winners = rule.winners_by_k(voters, ks)
+            return xp.count_nonzero(winners == truth[part][:, None], axis=0)
 
-        with progress("Choosing k", index.n_rows) as advance, memory_share(0.7):
-            for found, truth in _judged_blocks(index, self._labels.codes, last, groups):
-                n_right += count_block(found, truth)
-                advance(truth.shape[0])
-        return n_right
+        # The running vote takes a step for each k, so its blocks are long.
+        size = min(
+            scratch_bytes() // (_BYTES_PER_NEIGHBOR * last * threads),
+            block_rows(index.place, 1024),
+        )
+        return sum(run_tasks(count, spans(truth.shape[0], size), threads, blas=False))
+
+    with progress("Choosing k", index.n_rows) as advance, memory_share(0.7):
+        for found, truth in _judged_blocks(index, state.labels.codes, last, groups):
+            n_right += count_block(found, truth)
+            advance(truth.shape[0])
+    return n_right
 
 
 def _judged_blocks(

@@ -1,30 +1,32 @@
 """Classifiers that decide from the classes within a radius, which each query sets for itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from ..backend.blocks import memory_share, scratch_bytes, spans
-from ..backend.place import HOST, Array, Place
+from ..backend.place import HOST, Array
 from ..search.index import MAX_RESULTS, Index
+from ..search.metrics import make_metric
 from ..voting import vote
-from ..voting.fusion import Profiles, class_order, fused_ballots, index_profiles, training_profiles
+from ..voting.fusion import class_order, fused_ballots, index_profiles, training_profiles
 from ..voting.neighborhoods import Neighborhoods, Radius, find_neighborhoods, majorities
-from .base import IndexedClassifier, check_count
-from .labels import Labels
+from .base import Call, IndexedClassifier, check_count
+from .deciding import probabilities_in, require_voters
+from .indexed import IndexedState
 from .scaling import RangeScaling
 
 
 def _map_neighborhoods(
-    index: Index,
-    labels: Labels,
+    state: IndexedState,
     radius: Radius,
     k: int,
-    reduce: Callable[[Neighborhoods], Array],
+    reduce: Callable[[Neighborhoods], Any],
     queries: Array | None = None,
-    scaling: RangeScaling | None = None,
-) -> Array:
+) -> Any:
     """Join `reduce` over blocks of the `queries`, or of the training rows if there are none."""
+    index, labels, scaling = state.index, state.labels, state.learned["scaling"]
     n_queries = index.n_rows if queries is None else queries.shape[0]
     query_bytes = 48 * index.n_columns + 128 * labels.n_classes + 256 * k + 1024
     blocks = spans(n_queries, scratch_bytes() // query_bytes)
@@ -47,53 +49,57 @@ class _NeighborhoodEstimator(IndexedClassifier):
     delta: float
     radius: str
     scale: bool
-    _scaling: RangeScaling | None
 
-    @property
-    def _radius(self) -> Radius:
-        return Radius(self.radius, self.delta)
+    _fixed_at_fit = (*IndexedClassifier._fixed_at_fit, "scale")
 
-    def _scaled_index(self, X: Any, y: Any) -> tuple[Index, Labels, RangeScaling | None]:
-        if self.scale:
-            index, labels = self._index_and_labels(X, y, copy=False)
-            # Bits and angles have no range to scale by, and the others have scales of their own.
-            has_ranges = index.metric.has_means or callable(self.metric)
-            if has_ranges and self.metric not in ("seuclidean", "mahalanobis"):
-                with index.place.active():
-                    scaling = RangeScaling.of(index)
-                    scaled = scaling.apply(index, index.rows)
-                return self._build_index(scaled, copy=False), labels, scaling
-        return *self._index_and_labels(X, y), None
+    def _scaled_state(self, X: Any, y: Any) -> IndexedState:
+        metric = make_metric(self.metric, self.p, self.metric_params)
+        scales = self.scale and metric.suits_scaled_columns
+        (index, labels), scaling = self._index_and_labels(X, y, copy=not scales), None
+        if scales:
+            with index.place.active():
+                scaling = RangeScaling.of(index)
+                scaled = scaling.apply(index, index.rows)
+            index = self._build_index(scaled, copy=False)
+        return self._new_state(X, index, outputs=(labels,), learned={"scaling": scaling})
 
-    def _n_nearest(self, leave_self_out: bool) -> int:
+    def _n_nearest(self, index: Index, leave_self_out: bool) -> int:
         """How many nearest rows a decision needs."""
         raise NotImplementedError
 
-    def _winners(self, found: Neighborhoods) -> Array:
+    def _winners(self, state: IndexedState, found: Neighborhoods) -> Array:
         raise NotImplementedError
 
-    def _probabilities(self, found: Neighborhoods) -> Array:
+    def _probabilities(self, state: IndexedState, found: Neighborhoods) -> Array:
         raise NotImplementedError
 
-    def _decide(self, X: Any, as_probabilities: bool) -> tuple[Array, Place]:
-        queries, home = self._check_queries(X)
-        index, labels, k = self._index, self._labels, self._n_nearest(X is None)
-        if queries is not None and not queries.shape[0]:
-            shape, dtype = ((0, labels.n_classes), float) if as_probabilities else (0, int)
-            return HOST.empty(shape, dtype), home
-        decide = self._probabilities if as_probabilities else self._winners
-        answers = _map_neighborhoods(index, labels, self._radius, k, decide, queries, self._scaling)
-        return answers, home
+    def _decide(self, call: Call, decide: Callable[[IndexedState, Neighborhoods], Array]) -> Array:
+        state, index = call.state, call.state.index
+        radius, k = Radius(self.radius, self.delta), self._n_nearest(index, call.queries is None)
+
+        def answer(found: Neighborhoods) -> tuple[Array, Array]:
+            return decide(state, found), found.nearest.sums[:, 0] < index.metric.undefined_sum
+
+        answers, has_voters = _map_neighborhoods(state, radius, k, answer, call.queries)
+        require_voters(has_voters)
+        return answers
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
-        codes, home = self._decide(X, as_probabilities=False)
-        return self._labels.decode(codes, home)
+        call = self._call(X)
+        codes = HOST.arange(0) if _is_empty(call) else self._decide(call, self._winners)
+        return call.state.labels.decode(codes, call.home)
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
-        probabilities, home = self._decide(X, as_probabilities=True)
-        return home.put(probabilities)
+        call = self._call(X)
+        if _is_empty(call):
+            return call.home.put(HOST.empty((0, call.state.labels.n_classes), float))
+        return probabilities_in(call.home, self._decide(call, self._probabilities))
+
+
+def _is_empty(call: Call) -> bool:
+    return call.queries is not None and not call.queries.shape[0]
 
 
 class NeighborhoodClassifier(_NeighborhoodEstimator):
@@ -108,7 +114,7 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
         max(delta, d_min). Either way a neighbourhood is never empty.
     scale : bool
         Scale each column to [0, 1] by its training range. "seuclidean", "mahalanobis" and the
-        metrics for mixed columns, bits or angles are never scaled.
+        metrics for mixed columns, bits or angles (such as "cosine") are never scaled.
     metric, p, metric_params, n_jobs, device
         As for `NearestNeighbors`.
 
@@ -141,21 +147,18 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a scaled copy of the rows `X`, and their labels `y`."""
         Radius(self.radius, self.delta)
-        index, labels, scaling = self._scaled_index(X, y)
-        self._adopt(X, index)
-        self._adopt_labels(labels)
-        self._scaling = scaling
+        self._adopt(self._scaled_state(X, y))
         return self
 
-    def _n_nearest(self, leave_self_out: bool) -> int:
-        return self._index.check_k(1, leave_self_out, "the size of a neighbourhood")
+    def _n_nearest(self, index: Index, leave_self_out: bool) -> int:
+        return index.check_k(1, leave_self_out, "the size of a neighbourhood")
 
-    def _winners(self, found: Neighborhoods) -> Array:
-        return majorities(self._index, self._labels.codes, found)
+    def _winners(self, state: IndexedState, found: Neighborhoods) -> Array:
+        return majorities(state.index, state.labels.codes, found)
 
-    def _probabilities(self, found: Neighborhoods) -> Array:
-        xp = self._index.place.xp
-        return vote.shares(xp.astype(found.counts, xp.float64), self._winners(found))
+    def _probabilities(self, state: IndexedState, found: Neighborhoods) -> Array:
+        xp = state.index.place.xp
+        return vote.shares(xp.astype(found.counts, xp.float64), self._winners(state, found))
 
 
 class FK3NClassifier(_NeighborhoodEstimator):
@@ -177,8 +180,7 @@ class FK3NClassifier(_NeighborhoodEstimator):
     classes_ : array of shape (classes,)
     """
 
-    _fixed_at_fit = (*IndexedClassifier._fixed_at_fit, "radius", "delta")
-    _profiles: Profiles
+    _fixed_at_fit = (*_NeighborhoodEstimator._fixed_at_fit, "radius", "delta")
 
     def __init__(
         self,
@@ -207,7 +209,8 @@ class FK3NClassifier(_NeighborhoodEstimator):
         """Keep a scaled copy of the rows `X`, their labels `y`, and their profiles."""
         check_count(self.n_neighbors, "n_neighbors")
         radius = Radius(self.radius, self.delta)
-        index, labels, scaling = self._scaled_index(X, y)
+        state = self._scaled_state(X, y)
+        index, labels = state.index, state.labels
         if index.n_rows * labels.n_classes > MAX_RESULTS:
             raise ValueError(
                 f"The profiles of {index.n_rows:,} rows over {labels.n_classes:,} classes exceed "
@@ -216,28 +219,21 @@ class FK3NClassifier(_NeighborhoodEstimator):
         with index.place.active():
             order = class_order(labels.codes, labels.n_classes)
             shares = _map_neighborhoods(
-                index, labels, radius, 1, partial(training_profiles, labels.codes, order)
+                state, radius, 1, partial(training_profiles, labels.codes, order)
             )
             profiles = index_profiles(index, shares, order)
-        self._adopt(X, index)
-        self._adopt_labels(labels)
-        self._scaling, self._profiles = scaling, profiles
+        self._adopt(replace(state, learned={**state.learned, "profiles": profiles}))
         return self
 
-    @property
-    def _radius(self) -> Radius:
-        """As at `fit`: a query's profile must be made as the training rows' were."""
-        return Radius(*self._as_fitted("radius", "delta"))
+    def _n_nearest(self, index: Index, leave_self_out: bool) -> int:
+        return (index.check_k(self.n_neighbors, leave_self_out) + 1) // 2
 
-    def _n_nearest(self, leave_self_out: bool) -> int:
-        return (self._index.check_k(self.n_neighbors, leave_self_out) + 1) // 2
-
-    def _ballots(self, found: Neighborhoods) -> tuple[Array, Array]:
+    def _ballots(self, state: IndexedState, found: Neighborhoods) -> tuple[Array, Array]:
         k = int(self.n_neighbors)
-        return fused_ballots(self._index, self._labels.codes, self._profiles, found, k)
+        return fused_ballots(state.index, state.labels.codes, state.learned["profiles"], found, k)
 
-    def _winners(self, found: Neighborhoods) -> Array:
-        return vote.winners(*self._ballots(found), self._labels.n_classes)
+    def _winners(self, state: IndexedState, found: Neighborhoods) -> Array:
+        return vote.winners(*self._ballots(state, found), state.labels.n_classes)
 
-    def _probabilities(self, found: Neighborhoods) -> Array:
-        return vote.probabilities(*self._ballots(found), self._labels.n_classes)
+    def _probabilities(self, state: IndexedState, found: Neighborhoods) -> Array:
+        return vote.probabilities(*self._ballots(state, found), state.labels.n_classes)

@@ -1,47 +1,53 @@
 """Classifying by the nearest of a few prototypes for each class."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from ..backend import ops
-from ..backend.place import Array
+from ..backend.place import Array, place_of
 from ..reduction.groups import least_of_groups
 from ..reduction.prototypes import Prototypes, k_means
 from ..search.index import Index
 from .base import check_count
+from .indexed import IndexedState
 from .labels import Labels
 from .parameters import make_rng
 from .reducer import classes_of
+from .state import FittedAttribute
 from .voter import NeighborVoter
 
 
 class PrototypeVoter(NeighborVoter):
     """Votes among prototypes, which may or may not be training rows."""
 
+    sample_indices_ = FittedAttribute()
+
     @property
     def prototypes_(self) -> Array:
         """A copy of the prototypes: (n_samples_fit_, columns)."""
-        index = self._fitted_index()
+        state = self._latest_state()
+        index = state.index
         with index.place.active():
             rows = index.take(index.place.arange(index.n_rows))
-            return self._home.put(index.metric.as_queries(rows))
+            return state.home.put(index.metric.as_queries(rows))
 
     @property
     def prototype_labels_(self) -> Array:
         """The class of each prototype."""
-        self._fitted_index()
-        return self._labels.decode(self._labels.codes, self._home)
+        state = self._latest_state()
+        return state.labels.decode(state.labels.codes, state.home)
 
-    def _adopt_prototypes(self, X: Any, index: Index, labels: Labels, found: Prototypes) -> None:
+    def _adopt_prototypes(
+        self, X: Any, index: Index, labels: Labels, found: Prototypes, **learned: Any
+    ) -> None:
         """Finish `fit`, given all the rows with their labels, and the prototypes `found`."""
         with index.place.active():
             first_rows = least_of_groups(classes_of(labels).codes, labels.codes)
-            codes = ops.take(labels.codes, ops.take(first_rows, found.codes))
-            self._adopt(X, index.over(found.values))
-        self._adopt_labels(replace(labels, codes=codes))
-        self.sample_indices_ = None if found.rows is None else self._home.put(found.rows)
+            outputs = (labels.subset(ops.take(first_rows, found.codes)),)
+            index = index.over(found.values)
+        learned["sample_indices_"] = None if found.rows is None else place_of(X).put(found.rows)
+        self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
 
 
 class MinimumDistanceClassifier(PrototypeVoter):
@@ -67,6 +73,8 @@ class MinimumDistanceClassifier(PrototypeVoter):
         The training rows that are the medoids, ascending.
     """
 
+    _fixed_at_fit = (*PrototypeVoter._fixed_at_fit, "n_prototypes", "medoid", "random_state")
+
     def __init__(
         self,
         n_prototypes: int = 1,
@@ -88,7 +96,7 @@ class MinimumDistanceClassifier(PrototypeVoter):
         self.n_jobs = n_jobs
         self.device = device
 
-    def _default_k(self) -> int:
+    def _default_k(self, state: IndexedState) -> int:
         return 1
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -1,72 +1,59 @@
 """Estimators that decide from all the training rows within a fixed radius."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from ..backend import ops
-from ..backend.place import Array, Place, is_foreign_array, namespace, place_of, to_numpy
+from ..backend.place import Array, is_foreign_array, to_numpy
 from ..search.building import learnt
-from ..search.index import Index
-from ..search.matches import NO_ROW
+from ..search.matches import Matches
 from ..search.radius import Members, map_within
 from ..voting import vote
 from ..voting.means import weighted_means
+from ..voting.rule import Voters, VoteRule
 from ..voting.weights import Weighting
+from .base import Call
+from .deciding import probabilities_in, side_by_side, warn_of_missing_means
+from .indexed import IndexedState
 from .labels import Labels
 from .neighbors import RadiusNeighborsMixin, check_radius
-from .outputs import MultiOutputClassifier
+from .outputs import MultiOutputClassifier, read_outputs
 from .regressor import IndexedRegressor
-
-
-def member_weights(members: Members, weighting: Weighting) -> Array:
-    """The weight of each place, which is 0 where it is padding: (queries, places)."""
-    place = place_of(members.indices)
-    xp, is_member = place.xp, members.indices != NO_ROW
-    if weighting.is_uniform:
-        return xp.astype(is_member, xp.float64)
-    if not callable(weighting.rule):
-        # Padding repeats the farthest member, which leaves the named rules' weights as they are.
-        distances = xp.where(is_member, members.distances, 0.0)
-        distances = xp.where(is_member, distances, xp.max(distances, axis=1, keepdims=True))
-        return xp.where(is_member, weighting(distances), 0.0)
-    # A user's function must see no padding, so queries go to it by their number of neighbours.
-    weights = place.zeros(is_member.shape, xp.float64)
-    for count in set(to_numpy(members.counts).tolist()) - {0}:
-        some = ops.flatnonzero(members.counts == count)
-        part = place.zeros((some.shape[0], weights.shape[1]), xp.float64)
-        part[:, :count] = weighting(ops.take(members.distances, some)[:, :count])
-        ops.put(weights, some, part)
-    return weights
+from .state import FittedAttribute
 
 
 class _RadiusVoter(RadiusNeighborsMixin):
     weights: Any
-    temperature: float
+    temperature: float | None
 
     def _check_parameters(self) -> None:
         check_radius(self.radius)
         Weighting(self.weights, self.temperature)
 
-    def _decide(
-        self, X: Any, decide: Callable[[Array, Array], list[Array]], width: int
-    ) -> tuple[list[Array], Array, Place]:
-        """`decide(rows, weights)`, the host mask of queries with no neighbour, and their place."""
-        queries, home = self._check_queries(X)
+    def _vote_rule(self, state: IndexedState, tie_break: str = "nearest") -> VoteRule:
         weighting = Weighting(self.weights, self.temperature)
+        return VoteRule(state.index.metric, weighting, tie_break, is_padded=True)
+
+    def _decide(
+        self, call: Call, rule: VoteRule, decide: Callable[[Matches], list[Array]], width: int
+    ) -> tuple[list[Array], Array]:
+        """`decide` over each query's neighbours, and the host mask of queries that have none."""
+        index = call.state.index
 
         def reduce(members: Members) -> tuple[Array, ...]:
-            rows = ops.at_least(members.indices, 0)
-            return members.counts == 0, *decide(rows, member_weights(members, weighting))
+            matches = Matches(members.sums, ops.at_least(members.indices, 0))
+            return ~rule.has_vote(members.sums[:, 0]), *decide(matches)
 
-        # A user's function need not be safe to call from several threads.
-        threads = 1 if callable(weighting.rule) else self._index.threads
+        threads = index.threads if rule.is_thread_safe else 1
         is_alone, *answers = map_within(
-            self._index, queries, check_radius(self.radius), reduce, width=width, threads=threads
+            index, call.queries, check_radius(self.radius), reduce, width=width, threads=threads
         )
-        return answers, to_numpy(is_alone), home
+        return answers, to_numpy(is_alone)
 
 
 class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
@@ -86,7 +73,7 @@ class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
         radius: float = 1.0,
         *,
         weights: Any = "uniform",
-        temperature: float = 0.07,
+        temperature: float | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: Any = "minkowski",
@@ -108,17 +95,17 @@ class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
 
     def predict(self, X: Any) -> Array:
         """Each query's float64 targets; NaN, with a warning, for a query with no neighbour."""
-        self._fitted_index()
-        values = self._targets.values
-        (means,), is_alone, home = self._decide(
-            X, lambda rows, weights: [weighted_means(values, rows, weights)], values.shape[1]
-        )
-        if is_alone.any():
-            message = (
-                "One or more samples have no neighbors within specified radius; predicting NaN."
-            )
-            warnings.warn(message, stacklevel=2)
-        return self._targets.shaped(means, home)
+        call = self._call(X)
+        rule, targets = self._vote_rule(call.state), call.state.targets
+
+        def average(found: Matches) -> list[Array]:
+            return [
+                weighted_means(targets.values, found.indices, rule.distance_weights(found.sums))
+            ]
+
+        (means,), is_alone = self._decide(call, rule, average, targets.values.shape[1])
+        warn_of_missing_means(~is_alone, "no neighbors within specified radius")
+        return targets.shaped(means, call.home)
 
 
 class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
@@ -141,6 +128,10 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
     outlier_label_ : list with a label for each output, or None
     """
 
+    _fixed_at_fit = (*MultiOutputClassifier._fixed_at_fit, "outlier_label")
+
+    outlier_label_ = FittedAttribute()
+
     def __init__(
         self,
         radius: float = 1.0,
@@ -148,7 +139,7 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
         weights: Any = "uniform",
         outlier_label: Any = None,
         tie_break: str = "nearest",
-        temperature: float = 0.07,
+        temperature: float | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: Any = "minkowski",
@@ -176,81 +167,80 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows, and any new classes, as `KNeighborsClassifier.partial_fit` does."""
-        if not self.__sklearn_is_fitted__():
-            return self._start(X, y, classes)
-        index = self._extend_index(X)
-        outputs = self._joined_outputs(y, index.n_rows - self._index.n_rows, classes)
-        return self._adopt_voters(None, learnt(index, outputs[0].codes), outputs)
+        with self._write_lock():
+            if not self.__sklearn_is_fitted__():
+                return self._start(X, y, classes)
+            state = self._fitted()
+            index, outputs = self._with_more_rows(state, X, y, classes)
+            index, learned = learnt(index, outputs[0].codes), self._outlier_labels(outputs)
+            self._adopt(replace(state, index=index, outputs=outputs, learned=learned))
+        return self
 
     def _start(self, X: Any, y: Any, classes: Any) -> Self:
         self._check_parameters()
         vote.check_tie_break(self.tie_break)
         index = self._build_index(X, y=y)
-        outputs = self._read_outputs(y, index.n_rows, index.place, classes)
-        return self._adopt_voters(X, index, outputs)
-
-    def _adopt_voters(self, X: Any, index: Index, outputs: list[Labels]) -> Self:
-        outlier_labels = _outlier_labels(self.outlier_label, outputs, self.tie_break)
-        self._adopt(X, index)
-        self._adopt_outputs(outputs)
-        self.outlier_label_ = outlier_labels
+        outputs = read_outputs(y, index.n_rows, index.place, classes)
+        learned = self._outlier_labels(outputs)
+        self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
         return self
 
-    def _vote(self, X: Any, rule: Any, width: int) -> tuple[list[Array], Array, Place]:
-        vote.check_tie_break(self.tie_break)
+    def _fixed_parameters(self) -> dict[str, Any]:
+        fixed = super()._fixed_parameters()
+        is_voted = isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent"
+        return fixed | {"tie_break": self.tie_break} if is_voted else fixed
 
-        def decide(rows: Array, weights: Array) -> list[Array]:
-            xp = namespace(weights)
-            # A query with no neighbour gets a placeholder, which the caller replaces.
-            weights[:, 0] = xp.where(xp.any(weights > 0, axis=1), weights[:, 0], 1.0)
-            return [
-                rule(ops.take(labels.codes, rows), weights, labels.n_classes, self.tie_break)
-                for labels in self._outputs
-            ]
+    def _outlier_labels(self, outputs: Sequence[Labels]) -> dict[str, Any]:
+        return {"outlier_label_": _outlier_labels(self.outlier_label, outputs, self.tie_break)}
 
-        answers, is_alone, home = self._decide(X, decide, width)
-        if self.outlier_label_ is None and is_alone.any():
+    def _vote(
+        self, call: Call, count: Callable[[VoteRule, Voters], Array], width: int
+    ) -> tuple[list[Array], Array]:
+        state, rule = call.state, self._vote_rule(call.state, self.tie_break)
+
+        answers, is_alone = self._decide(call, rule, partial(state.votes, rule, count), width)
+        if state.learned["outlier_label_"] is None and is_alone.any():
             raise ValueError(
                 f"No neighbors found for test samples {np.flatnonzero(is_alone)!r}. Use a larger "
                 "radius, or set outlier_label."
             )
-        return answers, is_alone, home
-
-    def _outlier_shares(self, output: int) -> Array:
-        """The probabilities of a query with no neighbour, on the host: (classes,)."""
-        label = self.outlier_label_[output]  # type: ignore[index]
-        is_label = to_numpy(self._outputs[output].classes) == label
-        if not is_label.any():
-            message = f"Outlier label {label} is not in training classes, so outliers have a "
-            warnings.warn(message + "probability of 0 for every class.", stacklevel=3)
-        return is_label.astype(np.float64)
+        return answers, is_alone
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
-        self._fitted_index()
-        winners, is_alone, home = self._vote(X, vote.winners, len(self._outputs))
+        state, _, home = call = self._call(X)
+        winners, is_alone = self._vote(call, VoteRule.winners, len(state.outputs))
         columns = []
-        for output, (labels, codes) in enumerate(zip(self._outputs, winners, strict=True)):
+        for output, (labels, codes) in enumerate(zip(state.outputs, winners, strict=True)):
             if is_alone.any():
-                self._outlier_shares(output)
-                classes = _with_label(to_numpy(labels.classes), self.outlier_label_[output])  # type: ignore[index]
+                label = state.learned["outlier_label_"][output]
+                _outlier_shares(labels, label)
                 codes = np.where(is_alone, labels.n_classes, to_numpy(codes))
-                labels = Labels(classes, codes)
+                labels = Labels(_with_label(to_numpy(labels.classes), label), codes)
             columns.append(labels.decode(codes, home))
-        return self._joined_predictions(columns)
+        return side_by_side(columns)
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote: (queries, classes), or a list of them, one per output."""
-        self._fitted_index()
-        width = sum(labels.n_classes for labels in self._outputs)
-        shares, is_alone, home = self._vote(X, vote.probabilities, width)
-        with home.active():
-            for output, table in enumerate(map(home.put, shares)):
-                if is_alone.any():
-                    fallback = home.put(self._outlier_shares(output))
-                    table = home.xp.where(home.put(is_alone)[:, None], fallback, table)
-                shares[output] = table
-        return shares if self._more_labels else shares[0]
+        state, _, home = call = self._call(X)
+        place, width = state.index.place, sum(labels.n_classes for labels in state.outputs)
+        shares, is_alone = self._vote(call, VoteRule.probabilities, width)
+        for output, (labels, table) in enumerate(zip(state.outputs, shares, strict=True)):
+            if is_alone.any():
+                fallback = _outlier_shares(labels, state.learned["outlier_label_"][output])
+                with place.active():
+                    table = place.xp.where(place.put(is_alone)[:, None], place.put(fallback), table)
+            shares[output] = probabilities_in(home, table)
+        return shares if len(shares) > 1 else shares[0]
+
+
+def _outlier_shares(labels: Labels, label: Any) -> Array:
+    """The probabilities of a query with no neighbour, on the host: (classes,)."""
+    is_label = to_numpy(labels.classes) == label
+    if not is_label.any():
+        message = f"Outlier label {label} is not in training classes, so outliers have a "
+        warnings.warn(message + "probability of 0 for every class.", stacklevel=3)
+    return is_label.astype(np.float64)
 
 
 def _with_label(classes: Array, label: Any) -> Array:
@@ -260,7 +250,7 @@ def _with_label(classes: Array, label: Any) -> Array:
     return narrow if narrow[-1] == joined[-1] else joined
 
 
-def _outlier_labels(wish: Any, outputs: list[Labels], tie_break: str) -> list[Any] | None:
+def _outlier_labels(wish: Any, outputs: Sequence[Labels], tie_break: str) -> list[Any] | None:
     if wish is None:
         return None
     if isinstance(wish, str) and wish == "most_frequent":
@@ -283,5 +273,6 @@ def _outlier_labels(wish: Any, outputs: list[Labels], tie_break: str) -> list[An
 
 
 def _most_frequent(labels: Labels, tie_break: str) -> Any:
-    winner = vote.winners(to_numpy(labels.codes)[None, :], None, labels.n_classes, tie_break)
+    codes = to_numpy(labels.all_codes())
+    winner = vote.winners(codes[None, :], None, labels.n_classes, tie_break)
     return to_numpy(labels.classes)[winner].tolist()[0]

@@ -4,21 +4,21 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from ..backend.place import Array
 from .base import accuracy
 from .reducer import take_rows
+from .state import FittedAttribute, State, StatefulEstimator
 
 
 def _classifier_has(name: str) -> Callable[["ReducedClassifier"], bool]:
     return lambda self: hasattr(getattr(self, "classifier_", self.classifier), name)
 
 
-class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
     """Reduce the training rows with each reducer in turn, then fit a classifier to the rest.
 
     Parameters
@@ -36,6 +36,11 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     sample_indices_ : array of shape (n_samples_fit_,) or None
         The rows left, numbered as given to `fit`; None if a reducer does not say which it keeps.
     """
+
+    reducers_ = FittedAttribute()
+    classifier_ = FittedAttribute()
+    sample_indices_ = FittedAttribute()
+    n_samples_fit_ = FittedAttribute()
 
     def __init__(self, reducers: Any, classifier: Any) -> None:
         self.reducers = reducers
@@ -66,43 +71,52 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         k = getattr(classifier, "n_neighbors", None)
         if reducers and isinstance(k, Integral):
             classifier.set_params(n_neighbors=min(int(k), _n_rows(y)))
-        self.classifier_, self.reducers_ = classifier.fit(X, y), reducers
-        self.sample_indices_ = _rows_left(reducers)
-        self.n_samples_fit_ = _n_rows(y)
+        learned = {
+            "classifier_": classifier.fit(X, y),
+            "reducers_": reducers,
+            "sample_indices_": _rows_left(reducers),
+            "n_samples_fit_": _n_rows(y),
+        }
+        self._adopt(State(parameters=self._fixed_parameters(), learned=learned))
         return self
 
-    def _fitted_classifier(self) -> Any:
-        check_is_fitted(self)
-        return self.classifier_
+    def _fixed_parameters(self) -> dict[str, Any]:
+        """All those of its parts, since `fit` works on copies of them."""
+        parts = {f"reducers[{at}]": each for at, each in enumerate(self._listed_reducers())}
+        fixed: dict[str, Any] = {"len(reducers)": len(parts)}
+        for name, part in (parts | {"classifier": self.classifier}).items():
+            fixed[name] = type(part)
+            fixed |= {f"{name}.{key}": value for key, value in part.get_params().items()}
+        return fixed
 
     @property
     def classes_(self) -> Array:
-        return self._fitted_classifier().classes_
+        return self.classifier_.classes_
 
     @property
     def n_features_in_(self) -> int:
-        return self._fitted_classifier().n_features_in_
+        return self.classifier_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Array:
-        return self._fitted_classifier().feature_names_in_
+        return self.classifier_.feature_names_in_
 
     @property
     def device_(self) -> str:
-        return self._fitted_classifier().device_
+        return self.classifier_.device_
 
     @property
     def engine_(self) -> str:
-        return self._fitted_classifier().engine_
+        return self.classifier_.engine_
 
     def predict(self, X: Any) -> Array:
         """The class of each query."""
-        return self._fitted_classifier().predict(X)
+        return self._fitted().learned["classifier_"].predict(X)
 
     @available_if(_classifier_has("predict_proba"))
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`: (queries, classes)."""
-        return self._fitted_classifier().predict_proba(X)
+        return self._fitted().learned["classifier_"].predict_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted right."""

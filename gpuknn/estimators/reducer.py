@@ -1,18 +1,20 @@
 """What reducers share, and the classifiers that reduce their own training rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from ..backend import ops
 from ..backend.place import Array, is_foreign_array, place_of, to_numpy
 from ..reduction.classes import Classes, kept_rows
 from ..search.index import Index
 from ..search.sparse import is_sparse
-from .base import IndexedEstimator, check_count
-from .labels import Labels, check_labels, encode_labels
+from .base import SearchingEstimator, check_count
+from .features import Features
+from .indexed import IndexedState
+from .labels import Labels
+from .state import FittedAttribute, State
 from .voter import NeighborVoter
 
 
@@ -39,10 +41,10 @@ def classes_of(labels: Labels) -> Classes:
         return Classes(labels.codes_by_appearance(), labels.n_classes)
 
 
-class RowChooser(IndexedEstimator):
+class RowChooser(SearchingEstimator):
     """An estimator that keeps some of its training rows. Subclasses write `_keep`."""
 
-    sample_indices_: Array
+    sample_indices_ = FittedAttribute()
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any work."""
@@ -54,43 +56,41 @@ class RowChooser(IndexedEstimator):
     def _choose_rows(self, X: Any, y: Any) -> tuple[Index, Labels, Array]:
         """All the rows (not copied), their labels, and the ascending rows to keep."""
         self._check_parameters()
-        index = self._build_index(X, y=y, copy=False)
-        labels = encode_labels(check_labels(y, index.n_rows), index.place)
+        index, labels = self._index_and_labels(X, y, copy=False)
         classes = classes_of(labels)
         with index.place.active():
             return index, labels, kept_rows(index, classes, self._keep(index, classes))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReducerState(State):
+    features: Features
+
+
 class Reducer(RowChooser):
     """Reduces a training set. It holds on to the numbers of the rows kept, but to no row."""
+
+    n_samples_fit_ = FittedAttribute()
+    device_ = FittedAttribute()
+    engine_ = FittedAttribute()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "sample_indices_")
-
-    @property
-    def device_(self) -> str:
-        """The device that computed, such as "cpu" or "cuda:0"."""
-        check_is_fitted(self)
-        return self._device_name
-
-    @property
-    def engine_(self) -> str:
-        """ "portable" or "tuned"."""
-        check_is_fitted(self)
-        return self._engine_name
-
     def fit(self, X: Any, y: Any) -> Self:
         """Choose the rows to keep, as `sample_indices_`."""
         index, _, kept = self._choose_rows(X, y)
-        self._adopt(X, index)
-        del self._index
-        self._device_name, self._engine_name = index.place.name, index.engine_name
-        self.sample_indices_ = self._home.put(kept)
+        learned = {
+            "sample_indices_": place_of(X).put(kept),
+            "n_samples_fit_": index.n_rows,
+            "device_": index.place.name,
+            "engine_": index.engine_name,
+        }
+        index.place.wait()  # The caller may use them on another CUDA stream.
+        features, fixed = Features.of(X, index.n_columns, self), self._fixed_parameters()
+        self._adopt(ReducerState(parameters=fixed, features=features, learned=learned))
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
@@ -98,7 +98,8 @@ class Reducer(RowChooser):
 
         A data frame keeps its index, columns and dtypes. No class is ever lost.
         """
-        kept = self.fit(X, y).sample_indices_
+        with self._write_lock():
+            kept = self.fit(X, y).sample_indices_
         return take_rows(X, kept), take_rows(y, kept)
 
 
@@ -115,9 +116,13 @@ class ReducingClassifier(RowChooser, NeighborVoter):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a copy of the chosen rows of `X`, and their labels."""
-        index, labels, kept = self._choose_rows(X, y)
-        with index.place.active():
-            self._adopt(X, index.subset(kept))
-            self._adopt_labels(replace(labels, codes=ops.take(labels.codes, kept)))
-        self.sample_indices_ = self._home.put(kept)
+        self._adopt(self._state_of_kept(X, *self._choose_rows(X, y)))
         return self
+
+    def _state_of_kept(
+        self, X: Any, index: Index, labels: Labels, kept: Array, **learned: Any
+    ) -> IndexedState:
+        learned["sample_indices_"] = place_of(X).put(kept)
+        with index.place.active():
+            index, labels = index.subset(kept), labels.subset(kept)
+        return self._new_state(X, index, outputs=(labels,), learned=learned)

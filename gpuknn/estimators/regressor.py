@@ -1,33 +1,35 @@
 """The k-nearest-neighbour regressor, and what regressors share."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import RegressorMixin
 
 from ..backend.growth import appended
 from ..backend.place import Array, Place, to_numpy
 from ..search.building import learnt
+from ..search.matches import Matches
+from ..search.sparse import as_csr, is_sparse
 from ..voting.means import weighted_means
+from ..voting.rule import VoteRule
 from ..voting.weights import Weighting
 from .base import IndexedEstimator, check_count
+from .deciding import decide_by_nearest, warn_of_missing_means
+from .indexed import Targets
 from .labels import as_array, as_vector, check_sample_weight
 from .neighbors import KNeighborsMixin
 from .outputs import check_output_count
 
 
-@dataclass(frozen=True)
-class Targets:
-    values: Array  # (rows, outputs) float64, in the place that computes
-    is_vector: bool  # whether y came with one dimension
-
-    def shaped(self, predictions: Array, home: Place) -> Array:
-        return home.put(predictions[:, 0] if self.is_vector else predictions)
-
-
 def read_targets(y: Any, n_rows: int) -> Array:
-    """A finite float64 copy of `y` on the host: (rows,) or (rows, outputs)."""
+    """A finite float64 copy of `y` on the host: (rows,) or (rows, outputs), sparse if it is."""
+    if is_sparse(y) and y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
+        matrix = as_csr(y, copy=True)
+        # A row's largest size is NaN or infinite if any of its values is.
+        read_targets(abs(matrix).max(axis=1).toarray().ravel(), n_rows)
+        return matrix
     array = None if y is None else to_numpy(as_array(y))
     if array is not None and array.ndim == 2 and array.shape[1]:
         as_vector(array[:, 0], n_rows, "y")
@@ -49,7 +51,6 @@ class IndexedRegressor(RegressorMixin, IndexedEstimator):
     """An indexed estimator with one or more numbers for each row."""
 
     _takes_sparse = _takes_precomputed = True
-    _targets: Targets
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -64,22 +65,21 @@ class IndexedRegressor(RegressorMixin, IndexedEstimator):
         self._check_parameters()
         index = self._build_index(X)
         values = read_targets(y, index.n_rows)
-        targets = Targets(index.place.put(_as_columns(values)), values.ndim == 1)
-        self._adopt(X, index)
-        self._targets = targets
+        held = values if is_sparse(values) else index.place.put(_as_columns(values))
+        self._adopt(self._new_state(X, index, targets=Targets(held, values.ndim == 1)))
         return self
 
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Add rows. Answers are those of one `fit` on all the rows so far."""
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y)
-        index, known = learnt(self._extend_index(X)), self._targets
-        more = _as_columns(read_targets(y, index.n_rows - self._index.n_rows))
-        check_output_count(more.shape[1], known.values.shape[1])
-        with index.place.active():
-            targets = Targets(appended(known.values, index.place.put(more)), known.is_vector)
-        self._adopt(None, index)
-        self._targets = targets
+        with self._write_lock():
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, y)
+            state = self._fitted()
+            index, known = learnt(self._extended_index(state, X)), state.targets
+            more = _as_columns(read_targets(y, index.n_rows - state.index.n_rows))
+            check_output_count(more.shape[1], known.values.shape[1])
+            targets = replace(known, values=_joined(known.values, more, index.place))
+            self._adopt(replace(state, index=index, targets=targets))
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -89,8 +89,16 @@ class IndexedRegressor(RegressorMixin, IndexedEstimator):
         predicted = to_numpy(self.predict(X))
         if sample_weight is not None:
             sample_weight = check_sample_weight(sample_weight, len(predicted))
-        truth = read_targets(y, len(predicted))
+        truth = as_array(read_targets(y, len(predicted)))
         return float(r2_score(truth, predicted, sample_weight=sample_weight))
+
+
+def _joined(earlier: Array, later: Array, place: Place) -> Array:
+    """Both sets of targets, sparse if the earlier are."""
+    if is_sparse(earlier):
+        return sparse.vstack([earlier, sparse.csr_array(later)], format="csr")
+    with place.active():
+        return appended(earlier, place.put(as_array(later)))
 
 
 def _as_columns(values: Array) -> Array:
@@ -114,7 +122,7 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
         n_neighbors: int = 5,
         *,
         weights: Any = "uniform",
-        temperature: float = 0.07,
+        temperature: float | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         metric: Any = "minkowski",
@@ -134,24 +142,24 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
         self.n_jobs = n_jobs
         self.device = device
 
-    @property
-    def _weighting(self) -> Weighting:  # type: ignore[override]
-        return Weighting(self.weights, self.temperature)
-
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
         Weighting(self.weights, self.temperature)
 
     def predict(self, X: Any) -> Array:
         """Each query's float64 targets; with `X=None`, each training row's, from the others."""
-        self._fitted_index()
-        values = self._targets.values
-        means, home = self._decide(
-            X,
-            None,
-            lambda matches: weighted_means(
-                values, matches.indices, self._distance_weights(matches)
-            ),
-            width=values.shape[1],
-        )
-        return self._targets.shaped(means, home)
+        state, queries, home = call = self._call(X)
+        rule = VoteRule(state.index.metric, Weighting(self.weights, self.temperature))
+        values = state.targets.values
+
+        def average(matches: Matches) -> tuple[Array]:
+            return (weighted_means(values, matches.indices, rule.distance_weights(matches.sums)),)
+
+        (means,) = decide_by_nearest(
+            state.index, queries, self._checked_k(call), average,
+            width=values.shape[1], is_thread_safe=rule.is_thread_safe,
+        )  # fmt: skip
+        if rule.may_lack_voters:
+            has_voters = ~np.isnan(to_numpy(means[:, 0]))
+            warn_of_missing_means(has_voters, "no value in any column that a training row has")
+        return state.targets.shaped(means, home)

@@ -85,6 +85,8 @@ class SampledKNNClassifier(_Sampler, ReducingClassifier):
         The rows that vote, ascending.
     """
 
+    _fixed_at_fit = (*ReducingClassifier._fixed_at_fit, "fraction", "stratify", "random_state")
+
     def __init__(
         self,
         n_neighbors: int = 5,

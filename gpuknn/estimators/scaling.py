@@ -23,9 +23,13 @@ class RangeScaling:
         lows = -highs
         for block in spans(index.n_rows, block_rows(place, 16 * index.n_columns)):
             rows = ops.unflushed(stored(index.rows[block, :], place))
-            lows = xp.minimum(lows, xp.astype(xp.min(rows, axis=0), xp.float64))
-            highs = xp.maximum(highs, xp.astype(xp.max(rows, axis=0), xp.float64))
-        return cls(lows, xp.where(highs > lows, highs - lows, 1.0))
+            least = most = rows
+            if index.metric.allows_gaps:
+                rows = xp.astype(rows, xp.float64)
+                least, most = (xp.where(xp.isnan(rows), end, rows) for end in (xp.inf, -xp.inf))
+            lows = xp.minimum(lows, xp.astype(xp.min(least, axis=0), xp.float64))
+            highs = xp.maximum(highs, xp.astype(xp.max(most, axis=0), xp.float64))
+        return cls(xp.where(highs >= lows, lows, 0.0), xp.where(highs > lows, highs - lows, 1.0))
 
     def apply(self, index: Index, matrix: Array, first_row: int = 0) -> Array:
         """The checked `matrix`, which may be in any place, scaled as float64 in `index.place`."""
@@ -37,8 +41,10 @@ class RangeScaling:
             with np.errstate(over="ignore"):
                 rows -= self.lows
                 rows /= self.ranges
-            if not -limit <= float(xp.min(rows)) <= float(xp.max(rows)) <= limit:
-                row, column = divmod(int(ops.flatnonzero(xp.abs(rows) > limit)[0]), n_columns)
+            # A missing value fails the first test, and passes the second.
+            is_within = -limit <= float(xp.min(rows)) <= float(xp.max(rows)) <= limit
+            if not is_within and (beyond := ops.flatnonzero(xp.abs(rows) > limit)).shape[0]:
+                row, column = divmod(int(beyond[0]), n_columns)
                 raise ValueError(
                     f"X at row {first_row + block.start + row}, column {column} is so far outside "
                     "the training range that it overflows once scaled. Clip it, or use scale=False."

@@ -56,7 +56,7 @@ class KNeighborsTransformer(
 
     @property
     def _n_features_out(self) -> int:
-        return self._fitted_index().n_rows
+        return self.n_samples_fit_
 
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
@@ -68,7 +68,8 @@ class KNeighborsTransformer(
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """`fit`, then `transform` the same rows. Under HVDM, no row's distances see its label."""
-        index = self.fit(X, y)._index
+        with self._write_lock():
+            index = self.fit(X, y)._state.index
         k = index.check_k(self.n_neighbors + (self.mode == "distance"), leave_self_out=False)
         found = find_neighbors(index, index.rows, k, HOST)
         return graph_of_neighbors(*found, index.n_rows, self.mode)

@@ -1,53 +1,61 @@
 """Classifiers that decide from each query's k nearest rows."""
 
+from collections.abc import Callable
 from typing import Any
 
-from ..backend import ops
 from ..backend.place import Array
 from ..search.matches import Matches
-from ..voting import vote
-from .base import IndexedClassifier
+from ..voting.rule import Voters, VoteRule
+from .base import Call, IndexedClassifier
+from .deciding import decide_by_nearest, probabilities_in, require_voters, side_by_side
+from .indexed import IndexedState
 from .neighbors import KNeighborsMixin
 
 
 class NeighborVoter(KNeighborsMixin, IndexedClassifier):
-    """Searches once and votes in blocks. Subclasses change `_default_k` or `_ballots`."""
+    """Searches once and votes in blocks. Subclasses change `_default_k` or `_vote_rule`."""
 
-    _tie_break: str = "nearest"
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
+        return VoteRule(state.index.metric)
 
-    def _ballots(self, matches: Matches) -> tuple[Array, Array | None]:
-        """The class and the weight (None for all ones) of each neighbour: (queries, k)."""
-        weights = self._distance_weights(matches)
-        if self._labels.weights is not None:
-            of_rows = ops.take(self._labels.weights, matches.indices)
-            weights = of_rows if weights is None else weights * of_rows
-        return ops.take(self._labels.codes, matches.indices), weights
+    def _vote(
+        self,
+        call: Call,
+        count: Callable[[VoteRule, Voters], Array],
+        width: int,
+        k: int | None = None,
+    ) -> tuple[Array, ...]:
+        """For each output, what `count` makes of the voters: `width` values a query in all."""
+        state, rule = call.state, self._vote_rule(call.state)
 
-    def _winners(self, matches: Matches) -> Array:
-        return vote.winners(*self._ballots(matches), self._labels.n_classes, self._tie_break)
+        def decide(matches: Matches) -> tuple[Array, ...]:
+            answers = tuple(state.votes(rule, count, matches))
+            return (
+                (*answers, rule.has_vote(matches.sums[:, 0])) if rule.may_lack_voters else answers
+            )
 
-    def _winners_by_k(self, matches: Matches, ks: list[int]) -> Array:
-        """The winning codes at each of `ks`: (queries, len(ks))."""
-        place = self._index.place
-        if self._weighting.depends_on_k or sum(ks) < 4 * max(ks):
-            prefixes = (Matches(matches.sums[:, :k], matches.indices[:, :k]) for k in ks)
-            return place.xp.stack([self._winners(prefix) for prefix in prefixes], axis=1)
-        ballots = self._ballots(matches)
-        running = vote.running_winners(*ballots, self._labels.n_classes, self._tie_break)
-        return place.xp.take(running, place.put([k - 1 for k in ks]), axis=1)
+        answers = decide_by_nearest(
+            state.index, call.queries, self._checked_k(call, k), decide,
+            width=width, is_thread_safe=rule.is_thread_safe,
+        )  # fmt: skip
+        if rule.may_lack_voters:
+            require_voters(answers[-1])
+        return answers[: len(state.outputs)]
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
-        codes, home = self._decide(X, None, self._winners)
-        return self._labels.decode(codes, home)
+        call = self._call(X)
+        outputs = call.state.outputs
+        pairs = zip(outputs, self._vote(call, VoteRule.winners, len(outputs)), strict=True)
+        return side_by_side([labels.decode(codes, call.home) for labels, codes in pairs])
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
-        self._fitted_index()
-        n_classes = self._labels.n_classes
+    def predict_proba(self, X: Any) -> Any:
+        """Each class's share of the vote, in the order of `classes_`: (queries, classes).
 
-        def decide(matches: Matches) -> Array:
-            return vote.probabilities(*self._ballots(matches), n_classes, self._tie_break)
-
-        probabilities, home = self._decide(X, None, decide, width=n_classes)
-        return home.put(probabilities)
+        With several outputs, a list of such arrays.
+        """
+        call = self._call(X)
+        width = sum(labels.n_classes for labels in call.state.outputs)
+        shares = self._vote(call, VoteRule.probabilities, width)
+        tables = [probabilities_in(call.home, each) for each in shares]
+        return tables if len(tables) > 1 else tables[0]

@@ -9,7 +9,7 @@ from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array
 from ..search.building import blind_to_others
 from ..search.index import Index
-from ..voting import vote
+from ..voting.rule import Voters, VoteRule
 from ..voting.weights import Weighting
 from .among import nearest_among
 from .classes import Classes, mask_of
@@ -62,8 +62,8 @@ def _predict(
     def elect(block: slice) -> Array:
         with memory_share(0.5):
             sums, nearest = nearest_among(index, rows[block], is_voter, k)
-        weights = weighting(index.metric.to_distances(sums))
-        return vote.winners(ops.take(classes.codes, nearest), weights, classes.n_classes)
+        voters = Voters(sums, ops.take(classes.codes, nearest), classes.n_classes)
+        return VoteRule(index.metric, weighting).winners(voters)
 
     size = scratch_bytes() // (256 * k)
     return fill_blocks(elect, spans(rows.shape[0], size), blas=False)

@@ -9,22 +9,28 @@ from ..backend.progress import progress
 from ..search.index import Index
 from ..search.matches import Matches, without_rows
 from ..search.subsets import nearest_in_rows
-from ..voting import vote
+from ..voting.rule import NO_CLASS, Voters, VoteRule
 from .among import nearest_among
 from .classes import Classes
 from .shortlists import Shortlists
 
 
-def _agree(classes: Classes, own: Array, neighbors: Array) -> Array:
-    """Whether the vote of each list of `neighbors` goes to the class `own`."""
-    return vote.winners(ops.take(classes.codes, neighbors), None, classes.n_classes) == own
+def is_upheld(rule: VoteRule, voters: Voters, own: Array) -> Array:
+    """Whether the vote goes to each row's `own` class. A row with no voters is not outvoted."""
+    winners = rule.winners(voters)
+    return (winners == own) | (winners == NO_CLASS)
+
+
+def _agree(index: Index, classes: Classes, own: Array, found: Matches) -> Array:
+    voters = Voters(found.sums, ops.take(classes.codes, found.indices), classes.n_classes)
+    return is_upheld(VoteRule(index.metric), voters, own)
 
 
 def wilson(index: Index, classes: Classes, k: int) -> Array:
     """Keep the rows whose class wins the vote of their k nearest other rows."""
 
     def agree(matches: Matches, block: slice) -> Array:
-        return _agree(classes, classes.codes[block], matches.indices)
+        return _agree(index, classes, classes.codes[block], matches)
 
     return index.map_nearest(None, k, agree)
 
@@ -32,7 +38,7 @@ def wilson(index: Index, classes: Classes, k: int) -> Array:
 def wilson_among(index: Index, classes: Classes, rows: Array, k: int) -> Array:
     """`wilson` as if there were only the ascending `rows`: a mask of them."""
     found = without_rows(nearest_in_rows(index, rows, index.rows, rows, k + 1), rows)
-    return _agree(classes, ops.take(classes.codes, rows), found.indices)
+    return _agree(index, classes, ops.take(classes.codes, rows), found)
 
 
 def repeated_wilson(index: Index, classes: Classes, k: int) -> Array:
@@ -57,8 +63,9 @@ def _outvoted(lists: Shortlists, classes: Classes, live: Array, k: int) -> Array
     def agree(block: slice) -> Array:
         entries, is_usable = lists.usable(live[block])
         is_voter = is_usable & (xp.cumulative_sum(xp.astype(is_usable, xp.int32), axis=1) <= k)
-        voters = xp.reshape(entries[is_voter], (-1, k))
-        return _agree(classes, ops.take(classes.codes, live[block]), voters)
+        sums = ops.take(lists.sums, live[block])
+        found = Matches(*(xp.reshape(part[is_voter], (-1, k)) for part in (sums, entries)))
+        return _agree(lists.index, classes, ops.take(classes.codes, live[block]), found)
 
     return live[~fill_blocks(agree, lists.blocks(live.shape[0]), blas=False)]
 
@@ -68,8 +75,9 @@ def without_tomek_links(index: Index, classes: Classes) -> Array:
     place = index.place
     if index.n_rows == 1:
         return place.full(1, True, place.xp.bool)
-    nearest = index.nearest(None, 1).indices[:, 0]
+    sums, nearest = (part[:, 0] for part in index.nearest(None, 1))
     is_mutual = ops.take(nearest, nearest) == place.arange(index.n_rows)
+    is_mutual &= sums < index.metric.undefined_sum
     return ~is_mutual | (ops.take(classes.codes, nearest) == classes.codes)
 
 
@@ -79,6 +87,6 @@ def holdout(index: Index, classes: Classes, test_size: float, rng: np.random.Gen
     n_test = min(max(1, round(test_size * n_rows)), n_rows - 1)
     keep = index.place.put(rng.permutation(n_rows) < n_test)
     test = ops.flatnonzero(keep)
-    nearest = nearest_among(index, test, ~keep).indices
-    ops.put(keep, test, _agree(classes, ops.take(classes.codes, test), nearest))
+    nearest = nearest_among(index, test, ~keep)
+    ops.put(keep, test, _agree(index, classes, ops.take(classes.codes, test), nearest))
     return keep

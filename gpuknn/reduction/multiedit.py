@@ -6,6 +6,7 @@ from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import Array, to_numpy
 from ..backend.progress import progress
+from ..search.direct import pair_sums
 from ..search.index import Index
 from ..search.matches import NO_ROW
 from .among import nearest_among
@@ -34,6 +35,9 @@ def multiedit(
             ops.put(blocks, live, drawn)
             nearest = _nearest_in_block(lists, live, blocks, (drawn + 1) % n_splits)
             is_wrong = ops.take(classes.codes, nearest) != ops.take(classes.codes, live)
+            if index.metric.undefined_sum < xp.inf:  # A row with no distance to it is no judge.
+                sums = pair_sums(index.metric, index.rows, live, index.rows, nearest)
+                is_wrong &= place.put(sums) < index.metric.undefined_sum
             wrong, live = live[is_wrong], live[~is_wrong]
             lists.drop(wrong)
             calm_passes = 0 if wrong.shape[0] else calm_passes + 1

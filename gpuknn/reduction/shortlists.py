@@ -16,12 +16,12 @@ class Shortlists:
     """
 
     def __init__(self, index: Index, width: int, least: int = 1) -> None:
-        place, affordable = index.place, scratch_bytes() // (4 * 8 * index.n_rows)
+        place, affordable = index.place, scratch_bytes() // (4 * 16 * index.n_rows)
         self.index = index
         self.width = min(max(least, min(width, affordable)), index.n_rows - 1)
         self.is_live = place.full(index.n_rows, True, place.xp.bool)
         # (rows, width); where others run out, the row itself fills the list.
-        self.entries = index.map_nearest(None, self.width, lambda matches, _: matches.indices)
+        self.sums, self.entries = index.map_nearest(None, self.width, lambda found, _: tuple(found))
 
     def drop(self, rows: Array) -> None:
         place = self.index.place
@@ -29,7 +29,7 @@ class Shortlists:
 
     def blocks(self, n_rows: int) -> list[slice]:
         """Spans in which to work on the lists of `n_rows` rows."""
-        return spans(n_rows, block_rows(self.index.place, 32 * self.width, 4))
+        return spans(n_rows, block_rows(self.index.place, 64 * self.width, 4))
 
     def usable(self, rows: Array) -> tuple[Array, Array]:
         """The lists of `rows`, and which entries are other live rows: each (rows, width)."""
@@ -47,5 +47,6 @@ class Shortlists:
         short = rows[counts < least]
         if short.shape[0]:
             found = nearest_among(self.index, short, self.is_live, self.width + 1)
-            others = without_rows(found, short).indices
+            sums, others = without_rows(found, short)
+            ops.put(self.sums, short, sums)
             ops.put(self.entries, short, xp.where(others == NO_ROW, short[:, None], others))

@@ -131,6 +131,10 @@ class Index:
         """An index like this one over other rows, which are in `place` and need no check."""
         return self._holding(stored(rows, self.place))
 
+    def with_options(self, options: Options) -> "Index":
+        """The same rows, to be prepared anew."""
+        return replace(self, options=options, _layout=None, _queries_seen=0)
+
     def subset(self, ids: Array) -> "Index":
         """An index over the given rows, numbered from 0. Ascending `ids` keep the tie order."""
         return self._holding(self._rows_at(ids))
@@ -160,17 +164,7 @@ class Index:
         return matrix
 
     def check_k(self, k: object, leave_self_out: bool, name: str = "n_neighbors") -> int:
-        """A user's k, which the training rows must be able to fill."""
-        if not isinstance(k, Integral) or isinstance(k, bool):
-            raise TypeError(f"{name} must be an integer of at least 1; got {k!r}.")
-        available = self.n_rows - leave_self_out
-        if not 1 <= int(k) <= available:
-            others = ", and each row is left out of its own neighbours" if leave_self_out else ""
-            raise ValueError(
-                f"Expected 1 <= {name} <= {available}, but {name} = {k}: there are "
-                f"n_samples_fit = {self.n_rows} training rows{others}."
-            )
-        return int(k)
+        return check_k(k, self.n_rows, leave_self_out, name)
 
     def nearest(
         self,
@@ -285,3 +279,17 @@ class Index:
         if layout is None or not layout.serves(self._queries_seen):
             layout = self._layout = lay_out(self._workload(self._queries_seen, k), layout)
         return layout
+
+
+def check_k(k: object, n_rows: int, leave_self_out: bool, name: str = "n_neighbors") -> int:
+    """A user's k, which `n_rows` training rows must be able to fill."""
+    if not isinstance(k, Integral) or isinstance(k, bool):
+        raise TypeError(f"{name} must be an integer of at least 1; got {k!r}.")
+    available = n_rows - leave_self_out
+    if not 1 <= int(k) <= available:
+        others = ", and each row is left out of its own neighbours" if leave_self_out else ""
+        raise ValueError(
+            f"Expected 1 <= {name} <= {available}, but {name} = {k}: there are "
+            f"n_samples_fit = {n_rows} training rows{others}."
+        )
+    return int(k)

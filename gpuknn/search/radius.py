@@ -38,7 +38,7 @@ class Members(NamedTuple):
 
     queries: Array  # (some,) their numbers
     counts: Array  # (some,) the rows within the radius
-    distances: Array  # (some, places), padded with infinity; there is at least one place
+    sums: Array  # (some, places), padded with infinity; there is at least one place
     indices: Array  # (some, places), padded with `NO_ROW`
 
 
@@ -63,8 +63,7 @@ class _Answer(NamedTuple):
         if xp.any((following < xp.inf) & (counts < places)):
             is_member = index.place.arange(places) < counts[:, None]
             sums, indices = xp.where(is_member, sums, xp.inf), xp.where(is_member, indices, NO_ROW)
-        distances = index.metric.to_distances(sums)
-        return Members(ops.take(self.queries, chosen), counts, distances, indices)
+        return Members(ops.take(self.queries, chosen), counts, sums, indices)
 
 
 def within(index: Index, queries: Array | None, radii: Array | float) -> Iterator[Members]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backend import ops
 from ..backend.blocks import block_rows, run_tasks, spans
-from ..backend.place import HOST, Array, Place, is_foreign_array, namespace, place_of
+from ..backend.place import HOST, Array, Place, computable, is_foreign_array, namespace, place_of
 from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .mapped import MappedRows
 from .metrics import Metric
@@ -40,7 +40,7 @@ def as_matrix(data: Any, name: str) -> Array:
     if is_sparse(data):
         raise TypeError(f"{name} is sparse, which is not supported here. Pass a dense array.")
     if is_foreign_array(data):
-        return check_shape(place_of(data).put(data), name)
+        return check_shape(computable(data), name)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(f"{name} has masked values. Fill them in or drop their rows.")
     if is_frame(data) and not has_plain_numbers(data):

@@ -123,8 +123,10 @@ class DirectScan:
     def farthest(self, known: Array) -> Array:
         """Each query's largest sum, or the one that is `known` if that is larger."""
         keeps_tiles = self.queries.shape[0] <= direct_queries_to_keep(self.population.rows.shape[0])
+        xp, undefined = self.place.xp, self.metric.undefined_sum
         for first, sums in self._tiles():
-            known = self.place.xp.maximum(known, self.place.xp.max(sums, axis=1))
+            defined = sums if undefined == xp.inf else xp.where(sums < undefined, sums, 0.0)
+            known = xp.maximum(known, xp.max(defined, axis=1))
             if keeps_tiles:
                 self.kept_tiles.append((first, sums))
         return known

@@ -8,10 +8,13 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from ..backend.progress import progress
+from ..estimators.indexed import IndexedState
 from ..estimators.parameters import make_rng
 from ..estimators.prototypes import PrototypeVoter
 from ..estimators.reducer import classes_of
+from ..estimators.state import FittedAttribute
 from ..reduction.prototypes import Prototypes
+from ..voting.rule import VoteRule
 from ..voting.weights import Weighting
 from .candidates import METHODS, REAL_ROW_METHODS, Source
 from .choice import best_within_budget, smallest_within_loss
@@ -76,6 +79,15 @@ class ShrunkClassifier(PrototypeVoter):
     """
 
     _caps_k = True
+    _fixed_at_fit = (*PrototypeVoter._fixed_at_fit, "keep", "max_loss", "real_rows", "random_state")
+
+    method_ = FittedAttribute()
+    n_neighbors_ = FittedAttribute()
+    weights_ = FittedAttribute()
+    temperature_ = FittedAttribute()
+    accuracy_ = FittedAttribute()
+    full_accuracy_ = FittedAttribute()
+    curve_ = FittedAttribute()
 
     def __init__(
         self,
@@ -100,12 +112,12 @@ class ShrunkClassifier(PrototypeVoter):
         self.n_jobs = n_jobs
         self.device = device
 
-    @property
-    def _weighting(self) -> Weighting:  # type: ignore[override]
-        return Weighting(self.weights_, self.temperature_)
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
+        weighting = Weighting(state.learned["weights_"], state.learned["temperature_"])
+        return VoteRule(state.index.metric, weighting)
 
-    def _default_k(self) -> int:
-        return self.n_neighbors_
+    def _default_k(self, state: IndexedState) -> int:
+        return state.learned["n_neighbors_"]
 
     def _check_goal(self) -> None:
         if (self.keep is None) == (self.max_loss is None):
@@ -138,15 +150,17 @@ class ShrunkClassifier(PrototypeVoter):
                 found = Prototypes.of_rows(index, classes, source.rows)
             else:
                 found = source.candidate(chosen.method, chosen.budget)
-        self._adopt_prototypes(X, index, labels, found)
-        self.method_, self.n_neighbors_ = (
-            chosen.method,
-            min(chosen.n_neighbors, self.n_samples_fit_),
-        )
-        self.weights_, self.temperature_ = chosen.weights, chosen.temperature
-        self.accuracy_, self.full_accuracy_ = chosen.accuracy, full.accuracy
         points = sorted({(trial.size, trial.accuracy, trial.method) for trial in jury.trials})
-        self.curve_ = SizeCurve(*zip(*points, strict=True))
+        self._adopt_prototypes(
+            X, index, labels, found,
+            method_=chosen.method,
+            n_neighbors_=min(chosen.n_neighbors, found.values.shape[0]),
+            weights_=chosen.weights,
+            temperature_=chosen.temperature,
+            accuracy_=chosen.accuracy,
+            full_accuracy_=full.accuracy,
+            curve_=SizeCurve(*zip(*points, strict=True)),
+        )  # fmt: skip
         return self
 
 

@@ -14,7 +14,7 @@ from ..reduction.quantization import N_NEAREST
 from ..search.building import blind_to_others
 from ..search.index import Index
 from ..search.matches import Matches
-from ..voting import vote
+from ..voting.rule import Voters, VoteRule
 from ..voting.weights import Weighting
 from .candidates import Source
 
@@ -133,14 +133,15 @@ class Jury:
 
     def _mark(self, found: Matches, codes: Array, truth: Array) -> tuple[float, Array]:
         """On the host, whose means and exponentials do not depend on the device."""
-        distances, truth = to_numpy(self.index.metric.to_distances(found.sums)), to_numpy(truth)
-        ballots, width = to_numpy(ops.take(codes, found.indices)), distances.shape[1]
-        spread = float(np.mean(distances[:, min(N_NEAREST, width) - 1] - distances[:, 0])) or 1.0
+        metric, sums, truth = self.index.metric, to_numpy(found.sums), to_numpy(truth)
+        voters = Voters(sums, to_numpy(ops.take(codes, found.indices)), self.classes.n_classes)
+        ends, width = sums[:, [0, min(N_NEAREST, sums.shape[1]) - 1]], sums.shape[1]
+        spreads = np.diff(metric.to_distances(ends[ends[:, 1] < metric.undefined_sum]))[:, 0]
+        spread = (float(spreads.mean()) if len(spreads) else 0) or 1.0
 
         def is_right(k: int, weights: str, softness: float) -> Array:
-            voters = slice(0, min(k, width))
-            weighed = Weighting(weights, softness * spread)(distances[:, voters])
-            return vote.winners(ballots[:, voters], weighed, self.classes.n_classes) == truth
+            rule = VoteRule(metric, Weighting(weights, softness * spread))
+            return rule.winners(voters.first(min(k, width))) == truth
 
         return spread, np.stack([is_right(*each) for each in VOTES])
 

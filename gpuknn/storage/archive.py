@@ -22,7 +22,7 @@ from ..backend.place import HOST, Array, is_foreign_array, to_numpy
 from ..search.mapped import MappedRows
 from .files import PathOrFile, is_on_disk, reading, writing
 
-FORMAT, VERSION = "gpuknn", 2
+FORMAT, VERSION = "gpuknn", 3
 
 _INDEX = "model.json"
 _DTYPES = r"[<>|](?:b1|[iu][1248]|f[248]|[SU][1-9]\d{0,8}|[Mm]8(?:\[\w{1,12}\])?)"

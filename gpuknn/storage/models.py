@@ -1,12 +1,13 @@
 """The kinds of model that a file can hold. A new estimator is a line in `MODELS`."""
 
+from dataclasses import replace
 from importlib import import_module
 from inspect import signature
 from typing import Any, NamedTuple
 
-import joblib
 import numpy as np
 
+from ..estimators.state import State
 from . import parts
 from .archive import too_new
 from .nodes import Node, dump_value
@@ -23,15 +24,15 @@ class Kind(NamedTuple):
     parts: tuple[Part, ...]
 
 
-def _dump_stages(model: Any) -> dict[str, Any]:
-    reducers = [*map(dump_model, model.reducers_)]
-    return {"reducers": reducers, "classifier": dump_model(model.classifier_)}
+def _dump_stages(state: State) -> dict[str, Any]:
+    reducers = [*map(dump_model, state.learned["reducers_"])]
+    return {"reducers": reducers, "classifier": dump_model(state.learned["classifier_"])}
 
 
-def _restore_stages(model: Any, node: Node) -> None:
+def _restore_stages(state: State, node: Node) -> State:
     reducers, classifier = node.fields("reducers", "classifier")
-    model.reducers_ = [restore_model(each, must_be_fitted=True) for each in reducers.items()]
-    model.classifier_ = _restore_classifier(classifier)
+    fitted = [restore_model(each, must_be_fitted=True) for each in reducers.items()]
+    return parts.with_learned(state, reducers_=fitted, classifier_=_restore_classifier(classifier))
 
 
 def _restore_classifier(node: Node) -> Any:
@@ -42,28 +43,7 @@ def _restore_classifier(node: Node) -> Any:
     return classifier
 
 
-def _dump_fixed(model: Any) -> dict[str, Any]:
-    """The parameters that `fit` built on, and that have changed since."""
-    now = model.get_params(deep=False)
-    return {
-        key: _dump_parameter(type(model).__name__, key, value)
-        for key, value in model._params_at_fit.items()
-        if value is not now[key] and joblib.hash(value) != joblib.hash(now[key])
-    }
-
-
-def _restore_fixed(model: Any, node: Node) -> None:
-    for key, each in node.members().items():
-        if key not in model._fixed_at_fit:
-            raise too_new(f"has the parameter {each.path!r}")
-        model._params_at_fit[key] = each.value()
-
-
-_FITTED = (
-    parts.FEATURE_NAMES,
-    parts.COLUMN_NAMES,
-    Part("parameters_at_fit", _dump_fixed, _restore_fixed, since=2),
-)
+_FITTED = (parts.FEATURE_NAMES, parts.COLUMN_NAMES)
 _SEARCHER = (parts.ROWS, *_FITTED)
 _CLASSIFIER, _REGRESSOR = (*_SEARCHER, parts.LABELS), (*_SEARCHER, parts.TARGETS)
 _SUBSET = (*_CLASSIFIER, parts.SAMPLE_INDICES)
@@ -77,9 +57,11 @@ _STAGES = (
 MODELS = {
     "NearestNeighbors": Kind("estimators.neighbors", _SEARCHER),
     "KNeighborsTransformer": Kind("estimators.transformer", _SEARCHER),
-    "KNeighborsClassifier": Kind("estimators.classifier", (*_CLASSIFIER, parts.GIVEN)),
+    "KNeighborsClassifier": Kind("estimators.classifier", (*_SEARCHER, parts.OUTPUTS, parts.GIVEN)),
     "KNeighborsRegressor": Kind("estimators.regressor", _REGRESSOR),
-    "RadiusNeighborsClassifier": Kind("estimators.radius", (*_CLASSIFIER, parts.OUTLIER_LABEL)),
+    "RadiusNeighborsClassifier": Kind(
+        "estimators.radius", (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL)
+    ),
     "RadiusNeighborsRegressor": Kind("estimators.radius", _REGRESSOR),
     "AKNNClassifier": Kind("estimators.multi_k", _CLASSIFIER),
     "KNeighborsClassifierCV": Kind(
@@ -110,7 +92,7 @@ def model_class(name: str) -> Any:
     return getattr(import_module(f"gpuknn.{module}"), name)
 
 
-def dump_model(model: Any) -> dict[str, Any]:
+def dump_model(model: Any, *, with_state: bool = True) -> dict[str, Any]:
     """The record of a model, whose "fitted" is None if it is not."""
     name = type(model).__name__
     if name not in (*MODELS, _TABLE) or type(model) is not model_class(name):
@@ -128,17 +110,18 @@ def dump_model(model: Any) -> dict[str, Any]:
         for key, value in model.get_params(deep=False).items()
         if key not in _NOT_SAVED
     }
-    state = None
-    if hasattr(model, "n_samples_fit_"):
-        state = {part.name: part.dump(model) for part in MODELS[name].parts}
-    return {"type": name, "parameters": parameters, "fitted": state}
+    record = {"type": name, "parameters": parameters, "fitted": None}
+    if with_state and model.__sklearn_is_fitted__():
+        state = model._fitted()
+        record["fitted"] = {part.name: part.dump(state) for part in MODELS[name].parts}
+    return record
 
 
 def _dump_parameter(owner: str, name: str, value: Any) -> Any:
     if name in _MODEL_PARAMETERS:
         if isinstance(value, list | tuple):
-            return {"models": [dump_model(each) | {"fitted": None} for each in value]}
-        return {"model": dump_model(value) | {"fitted": None}}
+            return {"models": [dump_model(each, with_state=False) for each in value]}
+        return {"model": dump_model(value, with_state=False)}
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return None  # its draws are made, and what they chose is saved
     try:
@@ -167,7 +150,16 @@ def restore_model(node: Node, *, must_be_fitted: bool) -> Any:
 
         classifier, table = fitted.fields("classifier", "table")
         return restore_table(table, _restore_classifier(classifier))
-    model_type, given = model_class(name), parameters.members()
+    model_type, given, version = (
+        model_class(name),
+        parameters.members(),
+        node.loading.archive.version,
+    )
+    needed = {part.name: part for part in MODELS[name].parts if part.since <= version}
+    if must_be_fitted and version == 2 and parts.FEATURE_NAMES.name in needed:
+        # The model answered by the values that a parameter had at `fit`, whatever was set later.
+        given |= fitted.fields("parameters_at_fit", *needed)[0].members()
+        fitted = replace(fitted, raw={key: fitted.raw[key] for key in needed})
     known = set(signature(model_type).parameters)
     for unknown in given.keys() - (known - set(_NOT_SAVED)):
         raise too_new(f"has the parameter {given[unknown].path!r}")
@@ -176,12 +168,8 @@ def restore_model(node: Node, *, must_be_fitted: bool) -> Any:
         **{key: _restore_parameter(key, each) for key, each in given.items()}, **machine
     )
     if must_be_fitted:
-        if parts.FEATURE_NAMES in MODELS[name].parts:
-            model._fix_parameters()
-        version = node.loading.archive.version
-        needed = [part for part in MODELS[name].parts if part.since <= version]
-        for part, each in zip(needed, fitted.fields(*(part.name for part in needed)), strict=True):
-            part.restore(model, each)
-        if parts.ROWS in needed:
-            model._index.place.wait()
+        state = State(parameters=model._fixed_parameters())
+        for part, each in zip(needed.values(), fitted.fields(*needed), strict=True):
+            state = part.restore(state, each)
+        model._adopt(state)
     return model

@@ -1,84 +1,115 @@
-"""The parts of a fitted estimator. Each is restored after those that come before it in `models`."""
+"""The parts of a fitted state. Each is restored after those that come before it in `models`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backend import ops
-from ..backend.place import HOST, to_numpy
-from ..estimators.classifier import GivenRows
-from ..estimators.labels import Labels
-from ..estimators.regressor import Targets
+from ..backend.place import HOST, Array, to_numpy
+from ..estimators.features import Features
+from ..estimators.indexed import GivenRows, IndexedState, Targets
+from ..estimators.labels import Labels, SparseCodes
+from ..estimators.reducer import ReducerState
+from ..estimators.state import State
+from ..search.sparse import is_sparse
 from ..voting.weights import RULES, Weighting
 from .metrics import with_lost_classes
 from .nodes import Node, dump_value
-from .rows import dump_rows, restore_rows
+from .rows import dump_rows, dump_sparse, restore_rows, restore_sparse
 
 LABEL_KINDS = "biufSUMmO"
 
 
 class Part(NamedTuple):
     name: str  # in the file, and so for ever
-    dump: Callable[[Any], Any]
-    restore: Callable[[Any, Node], None]
+    dump: Callable[[Any], Any]  # takes the state
+    restore: Callable[[Any, Node], State]  # takes the state so far, and adds to it
     since: int = 1  # the first version of the format that has it
 
 
+def with_learned(state: Any, **values: Any) -> Any:
+    return replace(state, learned={**state.learned, **values})
+
+
 def attribute(name: str, read: Callable[[Node, Any], Any]) -> Part:
-    """The part `name`, which is the public attribute `name_`. `read` also gets the model."""
+    """The part `name`, which is the public attribute `name_`. `read` also gets the state."""
 
-    def restore(model: Any, node: Node) -> None:
-        setattr(model, name + "_", read(node, model))
+    def restore(state: State, node: Node) -> State:
+        return with_learned(state, **{name + "_": read(node, state)})
 
-    return Part(name, lambda model: dump_value(getattr(model, name + "_")), restore)
-
-
-def _restore_feature_names(model: Any, node: Node) -> None:
-    if not node.is_null:
-        model.feature_names_in_ = np.array(node.texts(model.n_features_in_), object)
+    return Part(name, lambda state: dump_value(state.learned[name + "_"]), restore)
 
 
-def _dump_feature_names(model: Any) -> list[str] | None:
-    return model.feature_names_in_.tolist() if hasattr(model, "feature_names_in_") else None
-
-
-def _restore_column_names(model: Any, node: Node) -> None:
-    if not node.is_null:
-        model._column_names = [item.scalar() for item in node.items(model.n_features_in_)]
-
-
-def _dump_labels(model: Any) -> list[dict[str, Any]]:
-    def record(labels: Labels) -> dict[str, Any]:
-        codes = to_numpy(labels.codes).astype(np.min_scalar_type(labels.n_classes))
-        return {"classes": labels.classes, "codes": codes, "weights": labels.weights}
-
-    return [*map(record, getattr(model, "_outputs", [model._labels]))]
-
-
-def _restore_labels(model: Any, node: Node) -> None:
-    n_rows, place, has_outputs = (
-        model._index.n_rows,
-        model._index.place,
-        hasattr(type(model), "_outputs"),
+def _n_rows(state: Any) -> int:
+    return (
+        state.index.n_rows if isinstance(state, IndexedState) else state.learned["n_samples_fit_"]
     )
-    outputs = []
-    for output in node.items(None if has_outputs else 1):
+
+
+def _restore_index(state: State, node: Node) -> IndexedState:
+    index = restore_rows(node)
+    features = Features(index.n_columns)
+    return IndexedState(parameters=state.parameters, index=index, features=features, home=HOST)
+
+
+def _dump_feature_names(state: Any) -> list[str] | None:
+    return None if state.features.names is None else state.features.names.tolist()
+
+
+def _restore_feature_names(state: Any, node: Node) -> State:
+    names = None if node.is_null else np.array(node.texts(state.features.count), object)
+    return replace(state, features=replace(state.features, names=names))
+
+
+def _restore_column_names(state: Any, node: Node) -> State:
+    names = None if node.is_null else [item.scalar() for item in node.items(state.features.count)]
+    return replace(state, features=replace(state.features, other_names=names))
+
+
+def _dump_labels(state: IndexedState) -> list[dict[str, Any]]:
+    def record(labels: Labels) -> dict[str, Any]:
+        held, dtype = labels.codes, np.min_scalar_type(labels.n_classes)
+        codes = to_numpy(held.codes if labels.is_sparse else held).astype(dtype)
+        if labels.is_sparse:
+            codes = {"rows": held.rows, "codes": codes, "other_code": held.other_code}
+        weights = state.weights if labels is state.labels else None
+        return {"classes": labels.classes, "codes": codes, "weights": weights}
+
+    return [*map(record, state.outputs)]
+
+
+def _restore_codes(node: Node, state: IndexedState, n_classes: int, may_be_sparse: bool) -> Array:
+    n_rows, place = state.index.n_rows, state.index.place
+    if not (may_be_sparse and "rows" in node.members()):
+        return place.put(node.positions(n_rows, n_classes))
+    rows, codes, other_code = node.fields("rows", "codes", "other_code")
+    listed = rows.positions(None, n_rows)
+    rows.require(len(listed) and (np.diff(listed) > 0).all(), "ascending, and not empty")
+    theirs = place.put(codes.positions(len(listed), n_classes))
+    return SparseCodes(n_rows, place.put(listed), theirs, other_code.integer(0, n_classes - 1))
+
+
+def _restore_labels(state: IndexedState, node: Node, n_outputs: int | None = 1) -> State:
+    items, outputs = node.items(n_outputs), []
+    node.require(items, "a list of one or more")
+    for output in items:
         classes, codes, weights = output.fields("classes", "codes", "weights")
         names = classes.array(LABEL_KINDS, (None,))
         classes.require((names[1:] > names[:-1]).all(), "ascending")
-        votes = None if weights.is_null else place.put(weights.floats((n_rows,), 5e-324))
-        outputs.append(Labels(names, place.put(codes.positions(n_rows, len(names))), votes))
-    node.require(outputs, "a list of one or more")
-    model._index = with_lost_classes(model._index, outputs[0].codes, node.loading.archive.version)
-    if has_outputs:
-        model._adopt_outputs(outputs)
-    else:
-        model._adopt_labels(outputs[0])
+        outputs.append(Labels(names, _restore_codes(codes, state, len(names), len(items) > 1)))
+        if not weights.is_null:
+            votes = weights.floats((state.index.n_rows,), 5e-324)
+            state = replace(state, weights=state.index.place.put(votes))
+    index = state.index
+    if len(outputs) == 1:
+        index = with_lost_classes(index, outputs[0].codes, node.loading.archive.version)
+    return replace(state, index=index, outputs=tuple(outputs))
 
 
-def _dump_given(model: Any) -> dict[str, Any]:
-    given = model._given
+def _dump_given(state: IndexedState) -> dict[str, Any]:
+    given = state.given
     return {
         "sample_weights": given.sample_weights,
         "numbers": given.numbers,
@@ -86,39 +117,52 @@ def _dump_given(model: Any) -> dict[str, Any]:
     }
 
 
-def _restore_given(model: Any, node: Node) -> None:
+def _restore_given(state: IndexedState, node: Node) -> State:
     weights, numbers, left_out = node.fields("sample_weights", "numbers", "n_left_out")
-    n_rows, n_left_out = model._index.n_rows, left_out.integer()
-    model._given = GivenRows(
+    n_rows, n_left_out = state.index.n_rows, left_out.integer()
+    given = GivenRows(
         None if weights.is_null else weights.floats((n_rows,), 0),
         None if numbers.is_null else numbers.positions(n_rows, n_rows + n_left_out),
         n_left_out,
     )
+    return replace(state, given=given)
 
 
-def _restore_targets(model: Any, node: Node) -> None:
+def _dump_targets(state: IndexedState) -> dict[str, Any]:
+    values = state.targets.values
+    values = dump_sparse(values) if is_sparse(values) else values
+    return {"values": values, "is_vector": state.targets.is_vector}
+
+
+def _restore_targets(state: IndexedState, node: Node) -> State:
     values, is_vector = node.fields("values", "is_vector")
-    shape = (model._index.n_rows, 1 if is_vector.flag() else None)
-    model._targets = Targets(model._index.place.put(values.floats(shape)), is_vector.flag())
+    index = state.index
+    if "sparse" in values.members() and not is_vector.flag():
+        held = restore_sparse(values)
+        is_whole = held.shape[0] == index.n_rows and np.isfinite(held.data).all()
+        values.require(is_whole, "finite, with a row for each training row")
+    else:
+        held = index.place.put(values.floats((index.n_rows, 1 if is_vector.flag() else None)))
+    return replace(state, targets=Targets(held, is_vector.flag()))
 
 
-def _dump_scaling(model: Any) -> dict[str, Any] | None:
-    scaling = model._scaling
+def _dump_scaling(state: IndexedState) -> dict[str, Any] | None:
+    scaling = state.learned["scaling"]
     return scaling and {"lows": scaling.lows, "ranges": scaling.ranges}
 
 
-def _restore_scaling(model: Any, node: Node) -> None:
+def _restore_scaling(state: IndexedState, node: Node) -> State:
     from ..estimators.scaling import RangeScaling
 
-    model._scaling, shape, place = None, (model.n_features_in_,), model._index.place
-    if not node.is_null:
-        lows, ranges = node.fields("lows", "ranges")
-        arrays = lows.floats(shape), ranges.floats(shape, 5e-324)
-        model._scaling = RangeScaling(*map(place.put, arrays))
+    if node.is_null:
+        return with_learned(state, scaling=None)
+    (lows, ranges), shape = node.fields("lows", "ranges"), (state.features.count,)
+    arrays = map(state.index.place.put, (lows.floats(shape), ranges.floats(shape, 5e-324)))
+    return with_learned(state, scaling=RangeScaling(*arrays))
 
 
-def _dump_profiles(model: Any) -> dict[str, Any]:
-    profiles = model._profiles
+def _dump_profiles(state: IndexedState) -> dict[str, Any]:
+    profiles = state.learned["profiles"]
     order, sizes = to_numpy(profiles.holders.order), to_numpy(profiles.holders.sizes)
     kinds = np.empty_like(order)
     kinds[order] = np.repeat(np.arange(len(sizes)), sizes)
@@ -128,88 +172,92 @@ def _dump_profiles(model: Any) -> dict[str, Any]:
     }
 
 
-def _restore_profiles(model: Any, node: Node) -> None:
+def _restore_profiles(state: IndexedState, node: Node) -> State:
     from ..voting.fusion import index_profiles
 
-    index, n_classes = model._index, model._labels.n_classes
+    index, n_classes = state.index, state.labels.n_classes
     classes, shares = node.fields("classes", "shares")
     columns = classes.positions(n_classes, n_classes)
     table = shares.floats((index.n_rows, n_classes), 0)
     classes.require(len(set(columns.tolist())) == n_classes, "each class once")
     shares.require(table.max() <= 1, "at most 1")
     with index.place.active():
-        model._profiles = index_profiles(index, index.place.put(table), index.place.put(columns))
+        profiles = index_profiles(index, index.place.put(table), index.place.put(columns))
+    return with_learned(state, profiles=profiles)
 
 
-def _outlier_labels(node: Node, model: Any) -> list[Any] | None:
-    return None if node.is_null else [item.value() for item in node.items(len(model._outputs))]
+def _outlier_labels(node: Node, state: IndexedState) -> list[Any] | None:
+    return None if node.is_null else [item.value() for item in node.items(len(state.outputs))]
 
 
-def _dump_reduction(model: Any) -> dict[str, int]:
-    return {"n_rows": model.n_samples_fit_, "n_columns": model.n_features_in_}
+def _dump_reduction(state: ReducerState) -> dict[str, int]:
+    return {"n_rows": _n_rows(state), "n_columns": state.features.count}
 
 
-def _restore_reduction(model: Any, node: Node) -> None:
-    model.n_samples_fit_, model.n_features_in_ = (
-        count.integer(1) for count in node.fields("n_rows", "n_columns")
-    )
-    model._home, model._device_name, model._engine_name = HOST, HOST.name, "portable"
+def _restore_reduction(state: State, node: Node) -> State:
+    n_rows, n_columns = (count.integer(1) for count in node.fields("n_rows", "n_columns"))
+    learned = {"n_samples_fit_": n_rows, "device_": HOST.name, "engine_": "portable"}
+    return ReducerState(parameters=state.parameters, features=Features(n_columns), learned=learned)
 
 
-def _dump_shrinking(model: Any) -> dict[str, Any]:
-    curve = model.curve_
+def _dump_shrinking(state: State) -> dict[str, Any]:
+    curve = state.learned["curve_"]
     return {
-        "method": model.method_,
-        "weights": model.weights_,
-        "temperature": dump_value(model.temperature_),
-        "accuracy": dump_value(model.accuracy_),
-        "full_accuracy": dump_value(model.full_accuracy_),
+        "method": state.learned["method_"],
+        "weights": state.learned["weights_"],
+        "temperature": dump_value(state.learned["temperature_"]),
+        "accuracy": dump_value(state.learned["accuracy_"]),
+        "full_accuracy": dump_value(state.learned["full_accuracy_"]),
         "curve": dump_value(
             [*map(list, zip(curve.sizes, curve.accuracies, curve.methods, strict=True))]
         ),
     }
 
 
-def _restore_shrinking(model: Any, node: Node) -> None:
+def _restore_shrinking(state: State, node: Node) -> State:
     from ..shrinking import SizeCurve
 
     method, weights, temperature, accuracy, full_accuracy, curve = node.fields(
         "method", "weights", "temperature", "accuracy", "full_accuracy", "curve"
     )
     vote = Weighting(weights.text(*RULES), temperature.number())
-    model.method_, model.weights_, model.temperature_ = method.text(), vote.rule, vote.temperature
-    # With too few rows to hold any out, an accuracy is NaN.
-    model.accuracy_, model.full_accuracy_ = float(accuracy.value()), float(full_accuracy.value())
     points = (point.items(3) for point in curve.items())
     typed = [(size.integer(), float(share.value()), name.text()) for size, share, name in points]
-    model.curve_ = SizeCurve(*zip(*typed, strict=True))
+    return with_learned(
+        state,
+        method_=method.text(),
+        weights_=vote.rule,
+        temperature_=vote.temperature,
+        # With too few rows to hold any out, an accuracy is NaN.
+        accuracy_=float(accuracy.value()),
+        full_accuracy_=float(full_accuracy.value()),
+        curve_=SizeCurve(*zip(*typed, strict=True)),
+    )
 
 
-ROWS = Part("rows", dump_rows, restore_rows)
+ROWS = Part("rows", lambda state: dump_rows(state.index), _restore_index)
 FEATURE_NAMES = Part("feature_names", _dump_feature_names, _restore_feature_names)
 COLUMN_NAMES = Part(
-    "column_names", lambda model: dump_value(model._column_names), _restore_column_names, since=2
+    "column_names",
+    lambda state: dump_value(state.features.other_names),
+    _restore_column_names,
+    since=2,
 )
 LABELS = Part("labels", _dump_labels, _restore_labels)
+#: The labels of a classifier that may have several outputs.
+OUTPUTS = LABELS._replace(restore=lambda state, node: _restore_labels(state, node, None))
 GIVEN = Part("given", _dump_given, _restore_given)
-TARGETS = Part(
-    "targets",
-    lambda model: {"values": model._targets.values, "is_vector": model._targets.is_vector},
-    _restore_targets,
-)
+TARGETS = Part("targets", _dump_targets, _restore_targets)
 SCALING = Part("scaling", _dump_scaling, _restore_scaling)
 PROFILES = Part("profiles", _dump_profiles, _restore_profiles)
 REDUCTION = Part("reduction", _dump_reduction, _restore_reduction)
 SHRINKING = Part("shrinking", _dump_shrinking, _restore_shrinking)
 OUTLIER_LABEL = attribute("outlier_label", _outlier_labels)
 ALPHA = attribute("alpha", lambda node, _: node.number())
-N_NEIGHBORS = attribute("n_neighbors", lambda node, model: node.integer(1, model.n_samples_fit_))
+N_NEIGHBORS = attribute("n_neighbors", lambda node, state: node.integer(1, _n_rows(state)))
 CV_SCORES = attribute("cv_scores", lambda node, _: node.floats((None,), 0))
 #: Of a reducer, and of a classifier, which has one for each row or, with computed rows, none.
-KEPT_ROWS = attribute(
-    "sample_indices", lambda node, model: node.positions(None, model.n_samples_fit_)
-)
+KEPT_ROWS = attribute("sample_indices", lambda node, state: node.positions(None, _n_rows(state)))
 SAMPLE_INDICES = attribute(
-    "sample_indices",
-    lambda node, model: None if node.is_null else node.positions(model.n_samples_fit_),
+    "sample_indices", lambda node, state: None if node.is_null else node.positions(_n_rows(state))
 )

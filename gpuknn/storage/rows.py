@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..backend.place import HOST
-from ..estimators.base import PRUNING
 from ..search.building import build_index
 from ..search.index import Index, Options
 from ..search.mapped import is_read_only_map
@@ -17,30 +16,26 @@ from .metrics import dump_metric, restore_metric
 from .nodes import Node
 
 
-def dump_rows(model: Any) -> dict[str, Any]:
-    index, rows = model._index, model._index.rows
-    if is_sparse(rows):
-        values = {"data": rows.data, "indices": rows.indices, "indptr": rows.indptr}
-        values = {"sparse": values | {"n_columns": rows.shape[1]}}
+def dump_rows(index: Index) -> dict[str, Any]:
+    if is_sparse(rows := index.rows):
+        values = dump_sparse(rows)
     else:
         values = {"dense": rows, "mapped": is_read_only_map(rows)}
     metric = dump_metric(index.metric)
     return {"values": values, "metric": metric, "kept_columns": getattr(index, "kept", None)}
 
 
-def restore_rows(model: Any, node: Node) -> None:
+def restore_rows(node: Node) -> Index:
     values, measure, kept = node.fields("values", "metric", "kept_columns")
-    rows = _restore_sparse(values) if "sparse" in values.members() else _restore_dense(values)
+    rows = restore_sparse(values) if "sparse" in values.members() else _restore_dense(values)
     values.require(all(rows.shape), "at least one row and one column")
     metric = restore_metric(measure, rows)
     if not kept.is_null:
         kept.require(isinstance(metric, Precomputed), "null")
         index = _precomputed_subset(rows, metric, kept)
     else:
-        prune = PRUNING.get(getattr(model, "algorithm", "auto"))
-        index = build_index(rows, metric, device=node.loading.device, prune=prune, copy=False)
-    model._index, model._home = replace(index, metric=metric), HOST
-    model.n_samples_fit_, model.n_features_in_ = rows.shape
+        index = build_index(rows, metric, device=node.loading.device, copy=False)
+    return replace(index, metric=metric)
 
 
 def _restore_dense(node: Node) -> Any:
@@ -50,7 +45,12 @@ def _restore_dense(node: Node) -> Any:
     return dense.array("biuf", (None, None), mapped=mapped)
 
 
-def _restore_sparse(node: Node) -> Any:
+def dump_sparse(matrix: Any) -> dict[str, Any]:
+    arrays = {"data": matrix.data, "indices": matrix.indices, "indptr": matrix.indptr}
+    return {"sparse": arrays | {"n_columns": matrix.shape[1]}}
+
+
+def restore_sparse(node: Node) -> Any:
     from scipy.sparse import csr_array
 
     (sparse,) = node.fields("sparse")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..backend.blocks import scratch_bytes
 from ..backend.place import HOST, Array, to_numpy
+from ..estimators.base import Call
 from ..estimators.functions import find_neighbors
 from ..estimators.neighbors import KNeighborsMixin
 from .model import TableClassifier, origins, searcher_of
@@ -39,7 +40,7 @@ class Answers:
         if explain:
             unit = model.unit if self._is_table else "row"
             self._lines = model.lines if self._is_table else origins(model)
-            self._codes = to_numpy(self._searcher._labels.codes)
+            self._codes = to_numpy(self._searcher._state.labels.codes)
             for rank in range(1, self._n_explained + 1):
                 self.header += [f"neighbor_{rank}_{what}" for what in (unit, "label", "distance")]
         row_bytes = 16 * self._searcher.n_features_in_ + 128 * len(self.header)
@@ -47,13 +48,13 @@ class Answers:
 
     def _n_outputs(self) -> int:
         if not len(self._classes):
-            return self._searcher._targets.values.shape[1]
+            return self._searcher._state.targets.values.shape[1]
         return len(self._classes) if isinstance(self._classes, list) else 1
 
     def _n_voters(self) -> int:
         searcher = self._searcher
         if isinstance(searcher, KNeighborsMixin):
-            return searcher._checked_k(None, leave_self_out=False)
+            return searcher._checked_k(Call(searcher._state, (), HOST))
         return min(getattr(searcher, "n_neighbors", _EXPLAINING_ROWS), searcher.n_samples_fit_)
 
     def columns(self, queries: Any) -> list[Array]:
@@ -68,8 +69,9 @@ class Answers:
         return [*predicted.reshape(len(predicted), -1).T, *shares, *reasons]
 
     def _explain(self, queries: Any) -> list[Array]:
-        index, points = self._searcher._index, self._searcher._check_queries(queries)[0]
-        if scaling := getattr(self._searcher, "_scaling", None):
+        state, points, _ = self._searcher._call(queries)
+        index = state.index
+        if scaling := state.learned.get("scaling"):
             with index.place.active():
                 points = scaling.apply(index, points)
         distances, rows = find_neighbors(index, points, self._n_explained, HOST)

@@ -102,7 +102,7 @@ def origins(classifier: Any) -> Array | None:
     if hasattr(classifier, "classifier_"):
         inner, kept = origins(classifier.classifier_), classifier.sample_indices_
         return inner if inner is None or kept is None else to_numpy(kept)[inner]
-    if hasattr(classifier, "_given") and classifier._given.numbers is not None:
-        return classifier._given.numbers
+    if (numbers := classifier._state.given.numbers) is not None:
+        return numbers
     kept = getattr(classifier, "sample_indices_", rows)
     return None if kept is None else to_numpy(kept)

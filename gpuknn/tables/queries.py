@@ -62,7 +62,7 @@ class QueryReader:
 
     def _categories(self) -> Sequence[Sequence[Any] | None]:
         """For each column of an estimator that was fitted in Python, its categories or None."""
-        metric = searcher_of(self._model)._index.metric
+        metric = searcher_of(self._model)._state.index.metric
         return getattr(metric, "categories", [None] * self._n_columns)
 
     def _frame_schema(self) -> Schema | None:

@@ -40,7 +40,7 @@ def class_order(codes: Array, n_classes: int) -> Array:
 def _shares(counts: Array, columns: Array) -> Array:
     xp = namespace(counts)
     counts = xp.astype(xp.take(counts, columns, axis=1), xp.float64)
-    return counts / xp.sum(counts, axis=1, keepdims=True)
+    return counts / ops.at_least(xp.sum(counts, axis=1, keepdims=True), 1.0)
 
 
 def training_profiles(codes: Array, columns: Array, found: Neighborhoods) -> Array:
@@ -79,10 +79,11 @@ def fused_ballots(
         rows = xp.concat([rows, similar.indices], axis=1)
         by_row = xp.argsort(rows, axis=1)
         by_sum = xp.argsort(ops.take_in_rows(sums, by_row), axis=1, stable=True)
-        rows = ops.take_in_rows(rows, ops.take_in_rows(by_row, by_sum))
-    weights = index.place.full(rows.shape, 1.0, xp.float64)
+        order = ops.take_in_rows(by_row, by_sum)
+        sums, rows = ops.take_in_rows(sums, order), ops.take_in_rows(rows, order)
+    weights = xp.astype(sums < index.metric.undefined_sum, xp.float64)
     if k > 1:
-        weights[:, 1:] = xp.astype(rows[:, 1:] != rows[:, :-1], xp.float64)
+        weights[:, 1:] *= xp.astype(rows[:, 1:] != rows[:, :-1], xp.float64)
     return ops.take(codes, rows), weights
 
 
@@ -97,7 +98,7 @@ def _most_similar(index: Index, profiles: Profiles, found: Neighborhoods, k: int
     best = no_matches(index.place, asked.shape[0], k)
     with memory_share(0.5):
         for members in within(distinct, asked, (last_levels[:, 0] + 1) / _LEVELS_PER_UNIT):
-            levels = xp.round(members.distances * _LEVELS_PER_UNIT)  # (queries, places)
+            levels = xp.round(members.sums * _LEVELS_PER_UNIT)  # (queries, places)
             is_wanted = levels <= ops.take(last_levels, members.queries)
             candidates = ops.at_most(ops.take(sizes, ops.at_least(members.indices, 0)), needed)
             most = int(xp.max(xp.sum(xp.where(is_wanted, candidates, 0), axis=1)))

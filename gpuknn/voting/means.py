@@ -2,8 +2,17 @@
 
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import Array, place_of
+from ..backend.place import Array, place_of, to_numpy
 from ..search.metrics import ordered_sum
+from ..search.sparse import is_sparse
+
+
+def _targets_of(targets: Array, rows: Array) -> Array:
+    """`targets[rows]`, dense and in the place of `rows`: (queries, k, outputs)."""
+    if not is_sparse(targets):
+        return ops.take(targets, rows)
+    dense = targets[to_numpy(rows).ravel()].toarray().reshape(*rows.shape, targets.shape[1])
+    return place_of(rows).put(dense)
 
 
 def weighted_means(targets: Array, rows: Array, weights: Array | None) -> Array:
@@ -11,7 +20,7 @@ def weighted_means(targets: Array, rows: Array, weights: Array | None) -> Array:
 
     Terms are added in a fixed order, which trailing weights of zero do not disturb.
     """
-    place = place_of(targets)
+    place = place_of(rows)
     xp, k = place.xp, rows.shape[1]
     if weights is not None:
         # With the largest at 1, no product overflows.
@@ -19,7 +28,8 @@ def weighted_means(targets: Array, rows: Array, weights: Array | None) -> Array:
         weights = weights / xp.where(largest > 0, largest, xp.nan)
 
     def means(block: slice) -> Array:
-        values = xp.permute_dims(ops.take(targets, rows[block, :]), (0, 2, 1))  # (some, outputs, k)
+        # (queries, outputs, k)
+        values = xp.permute_dims(_targets_of(targets, rows[block, :]), (0, 2, 1))
         if weights is None:
             return ops.divide(ordered_sum(values), k)
         some = weights[block, None, :]

@@ -10,7 +10,7 @@ from ..search.by_class import Requests, Roster, nearest_among
 from ..search.census import Survey, survey
 from ..search.direct import pair_sums
 from ..search.index import Index
-from ..search.matches import NO_ROW, Matches
+from ..search.matches import Matches
 from ..search.rows import stored
 
 RADII = ("relative", "absolute")
@@ -60,7 +60,7 @@ def find_neighborhoods(
         counts, unlisted = None, place.arange(queries.shape[0])
     else:
         is_member = distances <= ops.at_least(d_min, delta)[:, None]
-        is_member &= nearest.indices != NO_ROW
+        is_member &= nearest.sums < metric.undefined_sum
         counts = xp.astype(ops.tally(listed, xp.astype(is_member, xp.float64), n_classes), xp.int64)
         unlisted = ops.flatnonzero(is_member[:, -1])
 
@@ -73,6 +73,10 @@ def find_neighborhoods(
             radii = closest + delta * (d_max - closest)
         else:
             radii = ops.at_least(closest, delta)
+        if metric.undefined_sum < xp.inf:
+            # A query with no distance to any row has an empty neighbourhood.
+            has_nearest = ops.take(nearest.sums[:, 0], ids) < metric.undefined_sum
+            radii = xp.where(has_nearest, radii, -1.0)
         found = block.counts(radii)
         if own_rows is not None:
             is_counted = metric.to_distances(pair_sums(metric, queries, ids, queries, ids)) <= radii

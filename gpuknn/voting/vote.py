@@ -92,14 +92,22 @@ def winners(
     return _winners_by_score(codes, slots, ops.tally(slots, weights, width), n_classes, tie_break)
 
 
+def with_winner_ahead(probabilities: Array, winning: Array) -> Array:
+    """`probabilities` whose argmax is `winning`: a tie's winner is raised by the last bit."""
+    place = place_of(probabilities)
+    xp = place.xp
+    is_lost = xp.argmax(probabilities, axis=1) != winning
+    is_raised = is_lost[:, None] & (place.arange(probabilities.shape[1]) == winning[:, None])
+    top = xp.max(probabilities, axis=1, keepdims=True)
+    raised = xp.nextafter(top, xp.full_like(top, 2.0))
+    return xp.where(is_raised & (top > 0), raised, probabilities)
+
+
 def shares(scores: Array, winning: Array) -> Array:
-    """(queries, classes) scores as probabilities whose argmax is `winning`, even in a tie."""
-    place = place_of(scores)
-    xp, result = place.xp, scores / place.xp.sum(scores, axis=1, keepdims=True)
-    is_lost = xp.argmax(result, axis=1) != winning
-    is_raised = is_lost[:, None] & (place.arange(scores.shape[1]) == winning[:, None])
-    top = xp.max(result, axis=1, keepdims=True)
-    return xp.where(is_raised, xp.nextafter(top, xp.full_like(top, 2.0)), result)
+    """(queries, classes) scores as probabilities whose argmax is `winning`; 0 with no votes."""
+    xp = namespace(scores)
+    totals = xp.sum(scores, axis=1, keepdims=True)
+    return with_winner_ahead(scores / xp.where(totals > 0, totals, 1.0), winning)
 
 
 def probabilities(

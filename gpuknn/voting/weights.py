@@ -5,29 +5,36 @@ from dataclasses import dataclass
 from numbers import Real
 
 from ..backend import ops
-from ..backend.place import Array, namespace, place_of
+from ..backend.place import Array, namespace, place_of, to_numpy
 
 # Below this, a sum of reciprocals could overflow; such a distance counts as an exact match.
 _EXACT_MATCH = 1e-290
+# With no temperature given, softmax weights fall by a factor of e over this share of d_k.
+_SOFTNESS = 1 / 8
 
 
-def _inverse_distance(distances: Array, _temperature: float) -> Array:
+def _inverse_distance(distances: Array, _temperature: float | None) -> Array:
     xp, is_exact = namespace(distances), distances < _EXACT_MATCH
     inverses = 1.0 / ops.at_least(distances, _EXACT_MATCH)
     return xp.where(is_exact[:, :1], xp.astype(is_exact, xp.float64), inverses)
 
 
-def _dudani(distances: Array, _temperature: float) -> Array:
+def _dudani(distances: Array, _temperature: float | None) -> Array:
     xp, farthest = namespace(distances), distances[:, -1:]
     span = farthest - distances[:, :1]
     return xp.where(span > 0, (farthest - distances) / xp.where(span > 0, span, 1.0), 1.0)
 
 
-def _softmax(distances: Array, temperature: float) -> Array:
-    return namespace(distances).exp((distances[:, :1] - distances) / temperature)
+def _softmax(distances: Array, temperature: float | None) -> Array:
+    xp, gaps = namespace(distances), distances[:, :1] - distances
+    if temperature is not None:
+        return xp.exp(gaps / temperature)
+    # A user's metric may give negative distances, whose spread then serves.
+    scales = xp.maximum(distances[:, -1:], -gaps[:, -1:])
+    return xp.exp(gaps / xp.where(scales > 0, scales, 1.0) / _SOFTNESS)
 
 
-RULES: dict[str, Callable[[Array, float], Array] | None] = {
+RULES: dict[str, Callable[[Array, float | None], Array] | None] = {
     "uniform": None,
     "distance": _inverse_distance,
     "dudani": _dudani,
@@ -40,7 +47,7 @@ class Weighting:
     """A rule from `RULES`, or a user's function of the distances."""
 
     rule: str | Callable[[Array], Array] | None = "uniform"
-    temperature: float = 0.07
+    temperature: float | None = None  # None follows each query's last distance
 
     def __post_init__(self) -> None:
         is_named = isinstance(self.rule, str) and self.rule in RULES
@@ -48,8 +55,9 @@ class Weighting:
             raise ValueError(
                 f"weights must be one of {list(RULES)} or a callable; got {self.rule!r}."
             )
-        if not isinstance(self.temperature, Real) or not self.temperature > 0:
-            raise ValueError(f"temperature must be a number above 0; got {self.temperature!r}.")
+        temperature = self.temperature
+        if temperature is not None and not (isinstance(temperature, Real) and temperature > 0):
+            raise ValueError(f"temperature must be None or a number above 0; got {temperature!r}.")
 
     @property
     def is_uniform(self) -> bool:
@@ -58,14 +66,40 @@ class Weighting:
     @property
     def depends_on_k(self) -> bool:
         """Whether a neighbour's weight can change when more neighbours follow it."""
-        return self.rule == "dudani" or callable(self.rule)
+        follows_last = self.rule == "softmax" and self.temperature is None
+        return follows_last or self.rule == "dudani" or callable(self.rule)
 
     def __call__(self, distances: Array) -> Array | None:
         """The float64 weights, or None if they are all 1."""
         if callable(self.rule):
             return _checked(self.rule(distances), distances)
         rule = RULES[self.rule or "uniform"]
-        return None if rule is None else rule(distances, float(self.temperature))
+        return (
+            None if rule is None else rule(distances, self.temperature and float(self.temperature))
+        )
+
+    def of_voters(self, distances: Array, is_voter: Array) -> Array:
+        """The weights of each query's leading neighbours that `is_voter` marks, and then zeros."""
+        place = place_of(distances)
+        xp = place.xp
+        if self.is_uniform:
+            return xp.astype(is_voter, xp.float64)
+        if not callable(self.rule):
+            # Repeating the farthest voter leaves the named rules' weights as they are.
+            distances = xp.where(is_voter, distances, 0.0)
+            distances = xp.where(is_voter, distances, xp.max(distances, axis=1, keepdims=True))
+            return xp.where(is_voter, self(distances), 0.0)
+        # A user's function must see voters only, so queries go to it by their number of voters.
+        weights, counts = (
+            place.zeros(is_voter.shape, xp.float64),
+            xp.count_nonzero(is_voter, axis=1),
+        )
+        for count in set(to_numpy(counts).tolist()) - {0}:
+            some = ops.flatnonzero(counts == count)
+            part = place.zeros((some.shape[0], weights.shape[1]), xp.float64)
+            part[:, :count] = self(ops.take(distances, some)[:, :count])
+            ops.put(weights, some, part)
+        return weights
 
 
 def _checked(weights: Array, distances: Array) -> Array:

@@ -60,7 +60,7 @@ def test_rows_beyond_free_memory_are_streamed_through(launched, monkeypatch, rng
     with gpuknn.config_context(max_memory="1MB"):
         model = gpuknn.NearestNeighbors().fit(X)
         np.testing.assert_array_equal(model.kneighbors(queries), reference.knn(X, queries, 5))
-    assert model._index.streamed
+    assert model._state.index.streamed
     assert launched.count("pack") == 4  # the rows and the query, for each of two pieces
 
 

@@ -118,7 +118,9 @@ class Case:
             X, dtype = X.astype("u1"), "u1"
         queries = _in_dtype(queries, pick(rng, [dtype, "f8"]))
         if measure.name in (*MIXED, "nan_euclidean") and dtype[0] == "f":
-            for each in (X, queries):
+            # The references of the votes take every pair to have a distance.
+            n_whole = int(measure.name == "nan_euclidean" and not any_power)
+            for each in (X[:, n_whole:], queries[:, n_whole:]):
                 each[rng.random(each.shape) < 0.15] = np.nan
         if measure.name == "precomputed":
             X, queries = Measure().distances(X, X), Measure().distances(X, queries)

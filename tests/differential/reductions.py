@@ -11,7 +11,7 @@ from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
 from gpuknn.shrinking import trials
 from tests import reference
-from tests.differential.votes import WEIGHTS, assert_votes
+from tests.differential.votes import WEIGHTS, assert_votes, weigher
 from tests.methods.literal import chain, dudani, template_reduction, templates
 from tests.reduction import literal
 
@@ -57,7 +57,7 @@ def reducer(case):
 
 def _assert_knn_on(case, model, points, labels, k, rule="uniform", measure=None):
     found = (measure or case.measure).knn(points, case.queries, min(k, len(points)))
-    ballots = [(labels[rows], WEIGHTS[rule](near)) for near, rows in zip(*found, strict=True)]
+    ballots = [(labels[rows], weigher(case, rule)(near)) for near, rows in zip(*found, strict=True)]
     assert_votes(case, model, case.queries, ballots)
 
 

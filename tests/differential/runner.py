@@ -65,7 +65,7 @@ def run_case(seed, libraries=_LIBRARIES):
     lib = pick(rng, libraries)
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="error"))
-        stack.enter_context(gpuknn.config_context(engine=lib.engine))
+        stack.enter_context(lib.in_use())
         # The seed decides for engine="auto", which otherwise minds what has been loaded.
         stack.enter_context(mock.patch.object(choice, "repays_kernels", return_value=seed % 3 == 0))
         if rng.random() < _SHARE_OF_KNN:

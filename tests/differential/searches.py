@@ -9,7 +9,7 @@ import gpuknn
 from gpuknn.backend.place import to_numpy
 from gpuknn.estimators.functions import index_of
 from gpuknn.search.building import checked_queries
-from tests.differential.votes import WEIGHTS, edge_radius, members_within
+from tests.differential.votes import WEIGHTS, edge_radius, members_within, weigher
 from tests.measures import MIXED
 
 
@@ -98,7 +98,9 @@ def regressor(case):
         voters = members_within(case, queries, model.radius)
     model.set_params(weights=rule, **case.classless_options())
     expected = [
-        np.average(targets[rows], 0, WEIGHTS[rule](near)) if len(rows) else targets[0] * np.nan
+        np.average(targets[rows], 0, weigher(case, rule)(near))
+        if len(rows)
+        else targets[0] * np.nan
         for near, rows in voters
     ]
     with warnings.catch_warnings():

@@ -19,9 +19,15 @@ WEIGHTS = {
     "uniform": np.ones_like,
     "distance": lambda near: (near == 0) * 1.0 if near[0] == 0 else 1 / near,
     "dudani": literal.dudani,
-    "softmax": lambda near: np.exp((near[0] - near) / 0.07),
+    "softmax": lambda near: np.exp((near[0] - near) / (near[-1] or 1) * 8),
     _steps: _steps,
 }
+
+
+def weigher(case, rule):
+    if rule == "softmax" and case.options["metric"] in ("cosine", "correlation"):
+        return lambda near: np.exp((near[0] - near) / 0.07)
+    return WEIGHTS[rule]
 
 
 def edge_radius(case):
@@ -78,7 +84,7 @@ def classifier(case):
 
     def ballots(k):
         voters = zip(distances[:, :k], kept[found[:, :k]], strict=True)
-        return [(y[rows], WEIGHTS[rule](near) * factors[rows]) for near, rows in voters]
+        return [(y[rows], weigher(case, rule)(near) * factors[rows]) for near, rows in voters]
 
     assert_votes(case, model, queries, ballots(k), tie_break)
     ks = case.pick([k, 1], [k, 1] * 4, list(range(1, min(k, 9) + 1)))
@@ -94,7 +100,7 @@ def radius_classifier(case):
     )
     outlier = np.array([reference.vote(case.y, None, tie_break)]), np.ones(1)
     ballots = [
-        (case.y[rows], WEIGHTS[rule](near)) if len(rows) else outlier
+        (case.y[rows], weigher(case, rule)(near)) if len(rows) else outlier
         for near, rows in members_within(case, queries, radius)
     ]
     assert_votes(case, case.fit(model), queries, ballots, tie_break)
@@ -120,11 +126,11 @@ def choice_of_k(case):
     model.fit(case.give(case.X), case.lib(case.y), None if groups is None else case.lib(groups))
     last = min(last, case.n_rows - (1 if groups is None else np.bincount(groups).max()))
     scores = literal.leave_out_scores(
-        case.X, case.y, last, groups, WEIGHTS[rule], tie_break, case.measure
+        case.X, case.y, last, groups, weigher(case, rule), tie_break, case.measure
     )
     case.assert_equal(model.cv_scores_, scores)
     voters = zip(*case.measure.knn(case.X, case.queries, scores.argmax() + 1), strict=True)
-    ballots = [(case.y[rows], WEIGHTS[rule](near)) for near, rows in voters]
+    ballots = [(case.y[rows], weigher(case, rule)(near)) for near, rows in voters]
     assert_votes(case, model, case.queries, ballots, tie_break)
 
 

@@ -22,7 +22,7 @@ X, y, QUERIES = hard_set()
 
 
 def holders(client, model):
-    return client.who_has(futures_of(model._shards.shards.parts))
+    return client.who_has(futures_of(model._state.learned["shards"].shards.parts))
 
 
 def wait_until(condition):

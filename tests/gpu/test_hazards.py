@@ -111,7 +111,7 @@ def peak_bytes(cupy):
 @pytest.mark.parametrize("k", [10, 1000])
 def test_scratch_space_stays_under_max_memory(cupy, engine, X, k):
     model, queries = gpuknn.NearestNeighbors().fit(X), cupy.asarray(X[: 20_000 // math.isqrt(k)])
-    model._index.prepare(10**7, k)
+    model._state.index.prepare(10**7, k)
     with gpuknn.config_context(max_memory="50MB"), peak_bytes(cupy) as peak:
         found = model.kneighbors(queries, k)
     assert peak[0] - sum(part.nbytes for part in found) <= 50 * 10**6
@@ -221,7 +221,7 @@ def test_the_first_use_check_passes(X, metric):
 def test_ctrl_c_stops_a_long_search(cupy, engine, monkeypatch):
     rows = cupy.random.default_rng(0).standard_normal((4_000_000, 128), np.float32)
     model = gpuknn.NearestNeighbors().fit(rows)
-    model._index.prepare(len(rows), 5)
+    model._state.index.prepare(len(rows), 5)
     before = model.kneighbors(rows[:3])
     timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
     answered = []

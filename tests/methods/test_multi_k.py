@@ -32,9 +32,9 @@ def test_aknn_follows_the_definition(lib, kind, n_classes, rule, last, given, fi
 
 
 @pytest.mark.parametrize(("k", "n_classes"), [(2, 2), (63, 3), (64, 2**40), (1100, 4)])
-def test_leading_ranks_at_the_edges_of_their_packing(lib, rng, k, n_classes):
+def test_leading_ranks_at_the_edges_of_their_packing(computing_lib, rng, k, n_classes):
     codes = n_classes - 1 - rng.integers(0, min(n_classes, 4), (2, k))
-    found = lib.back(leading_ranks(lib(codes), n_classes))
+    found = computing_lib.back(leading_ranks(computing_lib(codes), n_classes))
     for row, ranks in zip(codes.tolist(), found, strict=True):
         steps = range(k - 1, -1, -1 - k // 50)
         assert ranks[steps].tolist() == [row.index(reference.vote(row[: j + 1])) for j in steps]

@@ -73,7 +73,7 @@ def test_fk3n_on_large_sets_of_equal_profiles(engine):
     X, y = make_data("random", 2, n_rows=900)
     X[:, 0] += y
     model = gpuknn.FK3NClassifier(scale=False).fit(X[:500], y[:500])
-    assert model._profiles.holders.sizes.max() > 100
+    assert model._state.learned["profiles"].holders.sizes.max() > 100
     voters = literal.fk3n_voters(X[:500], y[:500], X[500:], 10, 0.1, "relative")
     assert_votes(model, X[500:], y[:500], voters)
 

@@ -96,7 +96,7 @@ def test_many_equal_rows_are_not_all_refined(engine, n_columns):
     for k in (2, 40):
         found = model.kneighbors(np.zeros((50, n_columns)), k)
         assert (found.indices == np.arange(k)).all()
-        assert len(model._index._layout.piece(0).latest.kept) <= 4 * k
+        assert len(model._state.index._layout.piece(0).latest.kept) <= 4 * k
     assert gpuknn.knn(X[:5000], k=1).indices[:5, 0].tolist() == [2, 3, 0, 1, 0]
 
 

@@ -17,7 +17,7 @@ def search(X, queries, **parameters):
     expected = reference.knn(X, queries[:4], 5, parameters.get("metric", "euclidean"))
     np.testing.assert_array_equal(distances[:4], expected[0])
     np.testing.assert_array_equal(indices[:4], expected[1])
-    return model._index._layout
+    return model._state.index._layout
 
 
 def low_rank(rng, n_rows, n_columns, rank):
@@ -72,9 +72,9 @@ def test_a_model_in_steady_use_is_prepared_more_thoroughly(engine, rng):
     X = rng.random((20_000, 3))
     model = gpuknn.NearestNeighbors().fit(X)
     first = model.kneighbors(X[:2])
-    assert not model._index._layout.plan.leaf_rows
+    assert not model._state.index._layout.plan.leaf_rows
     model.kneighbors(X[:3000])
-    assert model._index._layout.plan.leaf_rows
+    assert model._state.index._layout.plan.leaf_rows
     np.testing.assert_array_equal(model.kneighbors(X[:2]), first)
 
 

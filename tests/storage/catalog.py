@@ -73,7 +73,9 @@ CASES = {
     "transformer": _plain("KNeighborsTransformer", metric="sqeuclidean"),
     "classifier": _classifier,
     "regressor": _plain("KNeighborsRegressor", TARGETS, p=np.inf),
-    "regressor_outputs": _plain("KNeighborsRegressor", X[:, :2], weights="softmax"),
+    "regressor_outputs": _plain(
+        "KNeighborsRegressor", X[:, :2], weights="softmax", temperature=0.07
+    ),
     "radius_classifier": _plain("RadiusNeighborsClassifier", radius=2.5, outlier_label="007"),
     "radius_regressor": _plain("RadiusNeighborsRegressor", TARGETS, radius=6),
     "aknn": _plain("AKNNClassifier", rule="winners"),
@@ -118,7 +120,7 @@ CASES = {
         None,
     ),
     "changed": lambda: Case(
-        gpuknn.FK3NClassifier(4).fit(pd.DataFrame(X), Y).set_params(delta=0.9, p=1),
+        gpuknn.FK3NClassifier(4).fit(pd.DataFrame(X), Y),  # Saved after a change to delta and p.
         pd.DataFrame(QUERIES),
     ),
 }

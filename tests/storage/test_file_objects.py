@@ -46,7 +46,7 @@ def test_an_open_file_past_its_start(mode, mmap, path):
     with path.open("rb") as file:
         assert file.read(3) == b"abc"
         loaded = gpuknn.load(file, mmap=mmap)
-    assert is_read_only_map(loaded._index.rows) == mmap
+    assert is_read_only_map(loaded._state.index.rows) == mmap
     assert_is_the_model(loaded)
 
 

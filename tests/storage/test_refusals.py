@@ -46,7 +46,7 @@ REFUSED = {
     "flipped bit": (GOOD.replace(b'"distance"', b'"distanbe"'), "is damaged: Bad CRC"),
     "compressed": (zipped(FILES, zipfile.ZIP_DEFLATED), "compressed"),
     "deep": (zipped({"model.json": "[" * 10**5}), "not JSON"),
-    "newer": (with_index(lambda index: index.update(version=3)), "version 3 .* Upgrade"),
+    "newer": (with_index(lambda index: index.update(version=4)), "version 4 .* Upgrade"),
     "new kind": (with_index(lambda i: i["model"].update(type="os.system")), "os.system.* Upgrade"),
     "new part": (with_index(lambda i: i["model"]["fitted"].update(bias=1)), "bias.* Upgrade"),
     "new parameter": (with_index(lambda i: i["model"]["parameters"].update(x=1)), "Upgrade"),

@@ -15,6 +15,8 @@ class Cosine(Metric):
     """1 - a.b / sqrt(a.a * b.b), and 1 if either row is all zeros."""
 
     screen_norm = 2
+    suits_scaled_columns = False
+    softmax_temperature = 0.07
     # The product of two squared lengths must neither overflow nor underflow.
     _EXTREME = 1e70
     _FLOAT32_COLUMNS = 2**16
@@ -106,7 +108,7 @@ class Haversine(Metric):
     """The angle between two points of a sphere, given as (latitude, longitude) in radians."""
 
     screen_norm = 2
-    has_means = False
+    has_means = suits_scaled_columns = False
     # A pole in float32 lies just past pi / 2.
     _LIMITS = (math.pi / 2 + 1e-6, 4 * math.pi)
 

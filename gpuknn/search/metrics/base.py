@@ -1,5 +1,6 @@
 """What a metric provides: its exact sum, and how far apart that lets two screened points be."""
 
+import math
 from dataclasses import dataclass
 
 from ...backend import ops
@@ -77,6 +78,12 @@ class Metric:
     learns = False
     #: Whether the metric runs on NumPy only.
     needs_host = False
+    #: Whether it makes sense to scale each column by its range first.
+    suits_scaled_columns = True
+    #: The sum of a pair that has no distance. Such a row comes last, and has no vote.
+    undefined_sum = math.inf
+    #: The default temperature of softmax weights, if distances have a scale of their own.
+    softmax_temperature: float | None = None
 
     def learn(self, rows: Array, classes: Array | None) -> "Metric":
         """This metric, set for checked training rows and their class codes. It starts afresh."""

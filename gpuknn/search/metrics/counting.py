@@ -18,7 +18,7 @@ def ratio(top: Array, bottom: Array, otherwise: float = 0.0) -> Array:
 class Hamming(Metric):
     """The share of columns in which two rows differ."""
 
-    has_means = False
+    has_means = suits_scaled_columns = False
 
     def sums(self, a: Array, b: Array) -> Array:
         return ops.divide(widened(namespace(a).count_nonzero(a != b, axis=-1)), a.shape[-1])
@@ -39,7 +39,7 @@ FORMULAS: dict[str, Callable[[Array, Array, Array, int], Array]] = {
 class Boolean(Metric):
     """One of `FORMULAS`. Every value but 0 counts as true."""
 
-    has_means = False
+    has_means = suits_scaled_columns = False
 
     name: str
 

@@ -27,7 +27,7 @@ class Mixed(Metric):
     Under HVDM, a category's term is the distance between the two values' class profiles.
     """
 
-    has_means = False
+    has_means = suits_scaled_columns = False
     allows_gaps = True
     learns = True
 

@@ -38,6 +38,7 @@ class NanEuclidean(Metric):
 
     has_means = False
     allows_gaps = True
+    undefined_sum = LARGEST_SUM
 
     def sums(self, a: Array, b: Array) -> Array:
         xp, gaps = namespace(a), a - b

@@ -74,6 +74,11 @@ class _Mapped(Metric):
         is_sound = self.centre is not None and self._error() < _LARGEST_SCREEN_ERROR
         return self.base.screen_norm if is_sound else None
 
+    @property
+    def suits_scaled_columns(self) -> bool:  # type: ignore[override]
+        # Variances and covariances, given or learnt, are scales already.
+        return self.parameter == "w"
+
     def to_distances(self, sums: Array) -> Array:
         return self.base.to_distances(sums)
 
