@@ -11,6 +11,7 @@ __version__ = "0.3.0"
 # Names load on first use, so that importing gpuknn imports neither scikit-learn nor Numba.
 _NAMES = {
     "backend.config": ["config_context", "get_config", "set_config"],
+    "search.self_check": ["SlowEngineWarning"],
     "estimators.functions": ["Neighbors", "knn"],
     "estimators.pairwise": ["pairwise_distances"],
     "estimators.classifier": ["KNeighborsClassifier"],

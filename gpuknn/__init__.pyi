@@ -46,6 +46,7 @@ from .estimators.sampling import (
     SampledKNNClassifier as SampledKNNClassifier,
 )
 from .estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
+from .search.self_check import SlowEngineWarning as SlowEngineWarning
 from .shrinking import ShrunkClassifier as ShrunkClassifier, shrink as shrink
 from .storage import load as load, save as save
 
