@@ -30,7 +30,9 @@ class KernelsHook(BuildHookInterface):
             self.app.display_warning("The CPU kernels are left to be compiled at run time.")
             return
         for path in Path(self._folder.name).iterdir():
-            build_data["force_include"][str(path)] = f"gpuknn/search/cpu/native/built/{path.name}"
+            build_data["force_include"][str(path)] = (
+                f"gpuknn/search/engines/cpu/native/built/{path.name}"
+            )
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if version != "editable":

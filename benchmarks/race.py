@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import gpuknn
-from gpuknn.search.cpu.packing.prepare import INTEGERS
+from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
 from tests import reference
 
 from . import peers

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from .backend.place import Array, to_numpy
-from .estimators.base import check_count
-from .estimators.chains import nearest_neighbor_chains
-from .estimators.labels import check_labels
-from .search.rows import as_matrix
-from .shrinking.trials import ALL_ROWS
+from .estimators.common.base import check_count
+from .estimators.common.labels import check_labels
+from .estimators.selection.chains import nearest_neighbor_chains
+from .estimators.selection.shrinking.trials import ALL_ROWS
+from .inputs.matrices import as_matrix
 
 try:
     from matplotlib import colormaps, pyplot, ticker

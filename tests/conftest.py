@@ -15,7 +15,7 @@ import pytest
 import gpuknn
 from gpuknn.backend.gpus import cuda_status
 from gpuknn.backend.place import place_of, to_numpy
-from gpuknn.search.cpu import choice
+from gpuknn.search.engines.cpu import choice
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

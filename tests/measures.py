@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpuknn.search.metrics.scaled import square_root
+from gpuknn.metrics.scaled import square_root
 from tests import reference
 from tests.reference import add_up
 

@@ -343,7 +343,8 @@ def test_many_classes_stay_under_max_memory_which_changes_no_answer(name, rng):
     labels = np.arange(1200) % n_classes
     rows = (rng.normal(size=(n_classes, 5))[labels] * 4 + rng.normal(size=(1200, 5))).round(1)
     wanted, budget = run(name, rows, labels, rows[:50]), 2_000_000
-    with gpuknn.config_context(max_memory=budget):
+    # One engine throughout: the prepared rows, which are part of the model, differ in size.
+    with gpuknn.config_context(max_memory=budget, engine="tuned"):
         tracemalloc.start()
         try:
             model = fitted(name, rows, labels) if name in MODELS else None

@@ -10,9 +10,11 @@ import gpuknn
 
 LAYERS = [
     {"backend"},
+    {"inputs"},
+    {"metrics"},
     {"search"},
     {"voting", "reduction"},
-    {"estimators", "shrinking", "audit"},
+    {"estimators"},
     {"cli", "tables", "storage", "plot", "distributed", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

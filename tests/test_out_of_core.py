@@ -13,8 +13,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gpuknn
-from gpuknn.search import pieces, rows
-from gpuknn.search.mapped import MappedRows, is_read_only_map
+from gpuknn.inputs import matrices
+from gpuknn.inputs.mapped import MappedRows, is_read_only_map
+from gpuknn.search.planning import segments
 
 BUDGET = 2_000_000
 
@@ -100,11 +101,11 @@ def test_the_classifier_holds_labels_but_no_rows(engine, mapped, rng):
 def test_the_file_is_read_once_to_fit_and_once_for_each_call(mapped, rng, monkeypatch):
     X, rows_read = mapped(grid_rows(rng, 30_000)), []
 
-    def counted(block, place, stored=rows.stored):
+    def counted(block, place, stored=matrices.stored):
         rows_read.append(len(block) * np.shares_memory(block, X))
         return stored(block, place)
 
-    for module in (rows, pieces):
+    for module in (matrices, segments):
         monkeypatch.setattr(module, "stored", counted)
     with tight():
         model = gpuknn.KNeighborsClassifier().fit(X, np.arange(len(X)) % 2)

@@ -127,7 +127,7 @@ def test_rows_that_could_be_stored_narrower_keep_their_classes(engine, rng, numb
     X, y = categories(rng, 200, 5)
     X = np.column_stack([np.nan_to_num(X) % 250, rng.integers(0, 9, 200) * number])
     expected = gpuknn.KNeighborsClassifier(**HVDM).fit(X, y)
-    monkeypatch.setattr("gpuknn.search.rows._WORTH_NARROWING", 0)
+    monkeypatch.setattr("gpuknn.inputs.matrices._WORTH_NARROWING", 0)
     model = gpuknn.KNeighborsClassifier(**HVDM).fit(X, y)
     np.testing.assert_array_equal(model._state.index.rows, expected._state.index.rows)
     np.testing.assert_array_equal(model.kneighbors(), expected.kneighbors())

@@ -108,7 +108,7 @@ import sys, numpy as np, gpuknn
 gpuknn.set_config(engine="{}", device="cpu")
 model = gpuknn.NearestNeighbors(1).fit(np.arange(30_000.0)[:, None])
 print(model.kneighbors().indices[5, 0], model.engine_, "numba" in sys.modules)
-print("gpuknn.search.cpu.native.child" in sys.modules)
+print("gpuknn.search.engines.cpu.native.child" in sys.modules)
 """
     assert run_python(code.format("tuned")).splitlines()[0] == "4 tuned False"
     assert run_python(code.format("auto")).splitlines() == ["4 tuned False", "False"]

@@ -10,7 +10,7 @@ from .inputs import Training, note_encoding, training
 from .outputs import OUTPUT, table_separator, text_output
 
 if TYPE_CHECKING:
-    from ..audit import LabelAudit
+    from ..estimators.selection.audit import LabelAudit
     from ..tables.dataset import Dataset
 
 _NEIGHBORS_SHOWN = 5
@@ -27,7 +27,7 @@ _COPIES_SHOWN = 10
 def audit(train: Training, top: int, output: str | None) -> None:
     """List the rows whose labels are likely wrong, worst first."""
     separator = table_separator(output or "-", train.path, train.labels)
-    from ..audit import audit_labels
+    from ..estimators.selection.audit import audit_labels
     from ..tables.tuning import learn_encoder
 
     data = train.read()

@@ -14,7 +14,7 @@ def compile_kernels() -> None:
 
     from ..backend.blocks import thread_count
     from ..backend.place import HOST
-    from ..search.cpu.native.library import LIBRARIES, Library
+    from ..search.engines.cpu.native.library import LIBRARIES, Library
 
     with ThreadPoolExecutor(thread_count(HOST, None)) as pool:
         outcomes = list(pool.map(Library.compile_ahead, LIBRARIES.values()))

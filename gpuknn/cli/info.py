@@ -16,7 +16,7 @@ def info() -> None:
     from ..backend.blocks import thread_count
     from ..backend.gpus import cuda_status
     from ..backend.place import HOST
-    from ..search.engines import describe_engines
+    from ..search.engines.choose import describe_engines
 
     n_gpus, problem = cuda_status()
     lines = {

@@ -50,7 +50,7 @@ def shrink(
     check_model_output(output, train.path, train.labels)
     if plot:
         check_plot(plot, train.path, train.labels)
-    from .. import shrinking
+    from ..estimators.selection import shrinking
     from ..tables.model import TableClassifier
     from ..tables.tuning import learn_encoder
 

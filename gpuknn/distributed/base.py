@@ -9,12 +9,12 @@ import numpy as np
 from ..backend.blocks import thread_count
 from ..backend.config import check_device, setting
 from ..backend.place import HOST
-from ..estimators.features import Features
-from ..estimators.neighbors import NearestNeighbors
-from ..estimators.state import FittedAttribute, State, StatefulEstimator
+from ..estimators.common.features import Features
+from ..estimators.common.state import FittedAttribute, State, StatefulEstimator
+from ..estimators.neighbors.nearest import NearestNeighbors
+from ..inputs.sparse import is_sparse
+from ..metrics import Precomputed, make_metric
 from ..search.index import Index
-from ..search.metrics import Precomputed, make_metric
-from ..search.sparse import is_sparse
 from .partitions import is_lazy
 from .shard import Shard
 from .shards import Shards

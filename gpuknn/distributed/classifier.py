@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from ..backend.place import HOST, Array, Place, place_of, to_numpy
-from ..estimators import classifier as local
-from ..estimators.base import check_count, is_correct
-from ..estimators.deciding import probabilities_in
-from ..estimators.functions import Neighbors
-from ..estimators.indexed import GivenRows
-from ..estimators.state import FittedAttribute
+from ..estimators.common.base import check_count, is_correct
+from ..estimators.common.deciding import probabilities_in
+from ..estimators.common.indexed import GivenRows
+from ..estimators.common.indexing import Neighbors
+from ..estimators.common.state import FittedAttribute
+from ..estimators.neighbors import classifier as local
 from ..search.building import checked_queries
 from ..search.index import Index, check_k
 from ..search.matches import no_matches

@@ -9,15 +9,15 @@ import dask
 import numpy as np
 
 from ..backend.place import HOST, Array, to_numpy
-from ..estimators import editing as local
-from ..estimators.base import check_count
-from ..estimators.labels import encode_labels
-from ..estimators.reducer import classes_of, take_rows
-from ..estimators.state import FittedAttribute
+from ..estimators.common.base import check_count
+from ..estimators.common.labels import encode_labels
+from ..estimators.common.state import FittedAttribute
+from ..estimators.selection import editing as local
+from ..estimators.selection.reducer import classes_of, take_rows
+from ..inputs.matrices import as_matrix
 from ..reduction.classes import kept_rows
 from ..reduction.editing import is_upheld
 from ..search.index import Index, check_k
-from ..search.rows import as_matrix
 from ..voting.rule import VoteRule
 from .base import ShardedEstimator
 from .partitions import Partitions, is_lazy, task

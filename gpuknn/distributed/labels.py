@@ -7,7 +7,7 @@ import dask
 import numpy as np
 
 from ..backend.place import HOST, Array, to_numpy
-from ..estimators.labels import (
+from ..estimators.common.labels import (
     Labels,
     check_labels,
     check_sample_weight,

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..backend.place import Array
-from ..estimators import multi_k as local
-from ..estimators.base import check_count
-from ..estimators.state import FittedAttribute
+from ..estimators.adaptive import multi_k as local
+from ..estimators.common.base import check_count
+from ..estimators.common.state import FittedAttribute
 from . import labels
 from .base import ShardedState
 from .classifier import ShardedClassifier

@@ -17,7 +17,7 @@ from dask.highlevelgraph import HighLevelGraph
 from ..backend.blocks import spans
 from ..backend.config import config_context, get_config
 from ..backend.place import HOST, Array, to_numpy
-from ..estimators.labels import as_vector
+from ..estimators.common.labels import as_vector
 
 _VALUES_PER_MESSAGE = 2**18
 

@@ -9,8 +9,8 @@ from uuid import uuid4
 
 from ..backend import ops
 from ..backend.place import HOST, Array, to_numpy
+from ..inputs.mapped import is_read_only_map
 from ..search.index import Index
-from ..search.mapped import is_read_only_map
 from ..search.matches import Matches, merge, renumber
 
 

@@ -8,8 +8,8 @@ import dask
 
 from ..backend.config import config_context, setting
 from ..backend.place import Array
-from ..estimators.base import IndexedEstimator
-from ..search.cuda.choice import as_part_of
+from ..estimators.common.base import IndexedEstimator
+from ..search.engines.cuda.choice import as_part_of
 from ..search.index import Index
 from . import labels
 from .partitions import Partitions, hold, in_partition, task

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..backend.place import Array
-from ..estimators.deciding import require_voters
+from ..estimators.common.deciding import require_voters
 from ..voting.rule import Voters, VoteRule
 from .shard import Found, Queries
 

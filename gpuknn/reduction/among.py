@@ -7,7 +7,7 @@ from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
 from ..backend.place import Array
 from ..search.index import Index
 from ..search.matches import Matches
-from ..search.subsets import nearest_in_rows, rows_in_copy
+from ..search.queries.subsets import nearest_in_rows, rows_in_copy
 
 # For fewer queries than this, masking rows that are already prepared beats preparing a subset.
 _FEW_QUERIES = 256

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from ..backend import ops
 from ..backend.place import Array, namespace, place_of
-from ..search.by_class import Requests, Roster, nearest_of_each
 from ..search.index import MAX_RESULTS, Index
 from ..search.matches import NO_ROW, Matches, no_matches
-from ..search.subsets import nearest_in_rows
+from ..search.queries.by_class import Requests, Roster, nearest_of_each
+from ..search.queries.subsets import nearest_in_rows
 from .classes import Classes
 
 

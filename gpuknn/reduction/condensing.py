@@ -8,11 +8,11 @@ from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
 from ..backend.place import Array, namespace
 from ..backend.progress import progress
-from ..search.copies import kinds_of_rows
+from ..metrics import widened
 from ..search.index import Index
 from ..search.matches import NO_ROW
-from ..search.metrics import widened
-from ..search.subsets import nearest_in_rows
+from ..search.queries.duplicates import kinds_of_rows
+from ..search.queries.subsets import nearest_in_rows
 from .classes import Classes
 from .groups import central_rows, least_of_groups, ranks_in_groups
 

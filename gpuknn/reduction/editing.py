@@ -8,7 +8,7 @@ from ..backend.place import Array
 from ..backend.progress import progress
 from ..search.index import Index
 from ..search.matches import Matches, without_rows
-from ..search.subsets import nearest_in_rows
+from ..search.queries.subsets import nearest_in_rows
 from ..voting.rule import NO_CLASS, Voters, VoteRule
 from .among import nearest_among
 from .classes import Classes

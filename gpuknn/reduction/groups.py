@@ -5,10 +5,10 @@ import numpy as np
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
 from ..backend.place import Array, place_of, to_numpy
-from ..search.by_class import Roster
-from ..search.direct import pair_sums
+from ..inputs.sparse import is_sparse
+from ..search.engines.brute import pair_sums
 from ..search.index import Index
-from ..search.sparse import is_sparse
+from ..search.queries.by_class import Roster
 
 # Trying every row of a group as its medoid would take time quadratic in its size.
 _MEDOID_TRIES = 16

@@ -6,7 +6,7 @@ from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import Array, to_numpy
 from ..backend.progress import progress
-from ..search.direct import pair_sums
+from ..search.engines.brute import pair_sums
 from ..search.index import Index
 from ..search.matches import NO_ROW
 from .among import nearest_among

@@ -7,10 +7,10 @@ import numpy as np
 from ..backend import ops
 from ..backend.place import Array, to_numpy
 from ..backend.progress import progress
-from ..search.by_class import Requests, Roster, nearest_of_each
+from ..metrics import widened
 from ..search.index import Index
 from ..search.matches import Matches
-from ..search.metrics import widened
+from ..search.queries.by_class import Requests, Roster, nearest_of_each
 from .classes import Classes
 from .groups import central_rows, group_means, ranks_in_groups
 

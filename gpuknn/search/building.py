@@ -9,10 +9,11 @@ from ..backend import ops
 from ..backend.config import check_device, setting
 from ..backend.growth import appended
 from ..backend.place import HOST, Array, is_foreign_array, place_of, to_numpy
-from .columns import as_table, blank_categories, encode, is_numeric, read_columns
-from .index import Index, Options
-from .mapped import MappedRows
-from .metrics import (
+from ..inputs.columns import as_table, blank_categories, encode, is_numeric, read_columns
+from ..inputs.mapped import MappedRows
+from ..inputs.matrices import as_matrix, check_has_rows, check_shape, check_width, stored
+from ..inputs.sparse import DenseOnDemand, as_csr, is_sparse
+from ..metrics import (
     Boolean,
     BrayCurtis,
     Canberra,
@@ -25,9 +26,8 @@ from .metrics import (
     NanEuclidean,
     Precomputed,
 )
-from .metrics.profiles import class_marks, classes_as_met
-from .rows import as_matrix, check_has_rows, check_shape, check_width, stored
-from .sparse import DenseOnDemand, as_csr, is_sparse
+from ..metrics.profiles import class_marks, classes_as_met
+from .index import Index, Options
 from .variants import (
     ColumnIndex,
     FunctionIndex,

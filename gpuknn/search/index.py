@@ -10,13 +10,8 @@ from ..backend.config import setting
 from ..backend.devices import choose_place, has_room_for
 from ..backend.place import HOST, Array, Place, place_of
 from ..backend.progress import progress
-from .cuda.choice import faster_gpu
-from .mapped import MappedRows, Span, is_read_only_map
-from .matches import Matches, no_matches
-from .metrics import Metric
-from .pieces import Layout, Workload, lay_out
-from .question import Question
-from .rows import (
+from ..inputs.mapped import MappedRows, Span, is_read_only_map
+from ..inputs.matrices import (
     as_matrix,
     check_has_rows,
     check_values,
@@ -25,6 +20,11 @@ from .rows import (
     stored,
     take_rows,
 )
+from ..metrics import Metric
+from .engines.cuda.choice import faster_gpu
+from .matches import Matches, no_matches
+from .planning.segments import Layout, Workload, lay_out
+from .question import Question
 
 MAX_RESULTS = 2**31
 # Rows chosen from a file are copied if this many such copies would fit the scratch space.

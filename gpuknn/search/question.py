@@ -5,13 +5,10 @@ from dataclasses import dataclass
 
 from ..backend.blocks import memory_share, scratch_bytes, spans
 from ..backend.place import Array, Place
-from .engine import Batch, Piece
+from ..inputs.matrices import row_length, stored
+from .engines.base import Batch, Piece
 from .matches import Matches, merge, no_matches, renumber, without_rows
-from .pieces import Layout
-from .rows import (
-    row_length,
-    stored,
-)
+from .planning.segments import Layout
 
 
 @dataclass(frozen=True)

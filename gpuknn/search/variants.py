@@ -8,22 +8,17 @@ import numpy as np
 
 from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import HOST, Array
-from .columns import as_table, encode, is_numeric, read_columns
-from .cpu.choice import uses_kernels
-from .cpu.scans.base import ScanPiece
-from .direct import DirectPiece
-from .duplicates import ThinnedPiece
-from .engine import Batch, Piece
+from ..inputs.columns import as_table, encode, is_numeric, read_columns
+from ..inputs.matrices import check_shape, check_sparse_values, check_width, row_length
+from ..inputs.sparse import as_csr, is_sparse
+from ..metrics import Function, Hamming, Metric, Mixed, Precomputed
+from .engines.base import Batch, Piece
+from .engines.brute import DirectPiece
+from .engines.cpu.choice import uses_kernels
+from .engines.cpu.scans.base import ScanPiece
+from .engines.deduplicated import ThinnedPiece
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
-from .metrics import Function, Hamming, Metric, Mixed, Precomputed
-from .rows import (
-    check_shape,
-    check_sparse_values,
-    check_width,
-    row_length,
-)
-from .sparse import as_csr, is_sparse
 
 # One column of one pair, computed directly.
 _TERM_NS = 5.0
@@ -107,8 +102,8 @@ class ColumnIndex(_WholeIndex):
     """Dense rows under a metric that goes column by column, but has no embedding."""
 
     def _kernel(self) -> _Kernel | None:
-        from .cpu.scans.mixed import MixedPiece
-        from .cpu.scans.ratios import RatioPiece
+        from .engines.cpu.scans.mixed import MixedPiece
+        from .engines.cpu.scans.ratios import RatioPiece
 
         kernel = MixedPiece if isinstance(self.metric, Mixed | Hamming) else RatioPiece
         return None if self.streamed else kernel
@@ -130,7 +125,7 @@ class SparseIndex(_WholeIndex):
     def _kernel(self) -> _Kernel | None:
         if self.metric.needs_host:
             return None
-        from .cpu.scans.sparse import SparsePiece
+        from .engines.cpu.scans.sparse import SparsePiece
 
         return SparsePiece if SparsePiece.serves(self.metric) else None
 

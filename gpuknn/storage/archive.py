@@ -19,7 +19,7 @@ import numpy as np
 from .. import __version__
 from ..backend.blocks import block_rows, spans
 from ..backend.place import HOST, Array, is_foreign_array, to_numpy
-from ..search.mapped import MappedRows
+from ..inputs.mapped import MappedRows
 from .files import PathOrFile, is_on_disk, reading, writing
 
 FORMAT, VERSION = "gpuknn", 3

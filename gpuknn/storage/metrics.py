@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..backend.place import Array, namespace
-from ..search.building import knows_classes, learnt
-from ..search.index import Index
-from ..search.metrics import (
+from ..metrics import (
     METRICS,
     MIXED_METRICS,
     Mahalanobis,
@@ -18,7 +16,9 @@ from ..search.metrics import (
     Weighted,
     make_metric,
 )
-from ..search.metrics.profiles import Profiles
+from ..metrics.profiles import Profiles
+from ..search.building import knows_classes, learnt
+from ..search.index import Index
 from .nodes import Node, dump_value
 
 

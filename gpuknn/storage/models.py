@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..estimators.state import State
+from ..estimators.common.state import State
 from . import parts
 from .archive import too_new
 from .nodes import Node, dump_value
@@ -55,35 +55,41 @@ _STAGES = (
 )
 
 MODELS = {
-    "NearestNeighbors": Kind("estimators.neighbors", _SEARCHER),
-    "KNeighborsTransformer": Kind("estimators.transformer", _SEARCHER),
-    "KNeighborsClassifier": Kind("estimators.classifier", (*_SEARCHER, parts.OUTPUTS, parts.GIVEN)),
-    "KNeighborsRegressor": Kind("estimators.regressor", _REGRESSOR),
+    "NearestNeighbors": Kind("estimators.neighbors.nearest", _SEARCHER),
+    "KNeighborsTransformer": Kind("estimators.neighbors.transformer", _SEARCHER),
+    "KNeighborsClassifier": Kind(
+        "estimators.neighbors.classifier", (*_SEARCHER, parts.OUTPUTS, parts.GIVEN)
+    ),
+    "KNeighborsRegressor": Kind("estimators.neighbors.regressor", _REGRESSOR),
     "RadiusNeighborsClassifier": Kind(
-        "estimators.radius", (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL)
+        "estimators.neighbors.radius", (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL)
     ),
-    "RadiusNeighborsRegressor": Kind("estimators.radius", _REGRESSOR),
-    "AKNNClassifier": Kind("estimators.multi_k", _CLASSIFIER),
+    "RadiusNeighborsRegressor": Kind("estimators.neighbors.radius", _REGRESSOR),
+    "AKNNClassifier": Kind("estimators.adaptive.multi_k", _CLASSIFIER),
     "KNeighborsClassifierCV": Kind(
-        "estimators.multi_k", (*_CLASSIFIER, parts.N_NEIGHBORS, parts.CV_SCORES)
+        "estimators.adaptive.multi_k", (*_CLASSIFIER, parts.N_NEIGHBORS, parts.CV_SCORES)
     ),
-    "NeighborhoodClassifier": Kind("estimators.neighborhood", (*_CLASSIFIER, parts.SCALING)),
+    "NeighborhoodClassifier": Kind(
+        "estimators.adaptive.neighborhood", (*_CLASSIFIER, parts.SCALING)
+    ),
     "FK3NClassifier": Kind(
-        "estimators.neighborhood", (*_CLASSIFIER, parts.SCALING, parts.PROFILES)
+        "estimators.adaptive.neighborhood", (*_CLASSIFIER, parts.SCALING, parts.PROFILES)
     ),
-    "TWKNNClassifier": Kind("estimators.chains", (*_SUBSET, parts.ALPHA)),
-    "SampledKNNClassifier": Kind("estimators.sampling", _SUBSET),
-    "MinimumDistanceClassifier": Kind("estimators.prototypes", _SUBSET),
-    "ShrunkClassifier": Kind("shrinking", (*_SUBSET, parts.N_NEIGHBORS, parts.SHRINKING)),
-    "ReducedClassifier": Kind("estimators.reduced", _STAGES),
-    "TemplateReduction": Kind("estimators.chains", _REDUCER),
-    "RandomSampling": Kind("estimators.sampling", _REDUCER),
-    "EditedNearestNeighbors": Kind("estimators.editing", _REDUCER),
-    "HoldoutEditing": Kind("estimators.editing", _REDUCER),
-    "Multiedit": Kind("estimators.editing", _REDUCER),
-    "TomekLinks": Kind("estimators.editing", _REDUCER),
-    "CondensedNearestNeighbor": Kind("estimators.condensing", _REDUCER),
-    "FastCondensedNearestNeighbor": Kind("estimators.condensing", _REDUCER),
+    "TWKNNClassifier": Kind("estimators.selection.chains", (*_SUBSET, parts.ALPHA)),
+    "SampledKNNClassifier": Kind("estimators.selection.sampling", _SUBSET),
+    "MinimumDistanceClassifier": Kind("estimators.selection.prototypes", _SUBSET),
+    "ShrunkClassifier": Kind(
+        "estimators.selection.shrinking", (*_SUBSET, parts.N_NEIGHBORS, parts.SHRINKING)
+    ),
+    "ReducedClassifier": Kind("estimators.selection.reduced", _STAGES),
+    "TemplateReduction": Kind("estimators.selection.chains", _REDUCER),
+    "RandomSampling": Kind("estimators.selection.sampling", _REDUCER),
+    "EditedNearestNeighbors": Kind("estimators.selection.editing", _REDUCER),
+    "HoldoutEditing": Kind("estimators.selection.editing", _REDUCER),
+    "Multiedit": Kind("estimators.selection.editing", _REDUCER),
+    "TomekLinks": Kind("estimators.selection.editing", _REDUCER),
+    "CondensedNearestNeighbor": Kind("estimators.selection.condensing", _REDUCER),
+    "FastCondensedNearestNeighbor": Kind("estimators.selection.condensing", _REDUCER),
 }
 
 

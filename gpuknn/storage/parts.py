@@ -8,12 +8,12 @@ import numpy as np
 
 from ..backend import ops
 from ..backend.place import HOST, Array, to_numpy
-from ..estimators.features import Features
-from ..estimators.indexed import GivenRows, IndexedState, Targets
-from ..estimators.labels import Labels, SparseCodes
-from ..estimators.reducer import ReducerState
-from ..estimators.state import State
-from ..search.sparse import is_sparse
+from ..estimators.common.features import Features
+from ..estimators.common.indexed import GivenRows, IndexedState, Targets
+from ..estimators.common.labels import Labels, SparseCodes
+from ..estimators.common.state import State
+from ..estimators.selection.reducer import ReducerState
+from ..inputs.sparse import is_sparse
 from ..voting.weights import RULES, Weighting
 from .metrics import with_lost_classes
 from .nodes import Node, dump_value
@@ -152,7 +152,7 @@ def _dump_scaling(state: IndexedState) -> dict[str, Any] | None:
 
 
 def _restore_scaling(state: IndexedState, node: Node) -> State:
-    from ..estimators.scaling import RangeScaling
+    from ..estimators.adaptive.scaling import RangeScaling
 
     if node.is_null:
         return with_learned(state, scaling=None)
@@ -215,7 +215,7 @@ def _dump_shrinking(state: State) -> dict[str, Any]:
 
 
 def _restore_shrinking(state: State, node: Node) -> State:
-    from ..shrinking import SizeCurve
+    from ..estimators.selection.shrinking import SizeCurve
 
     method, weights, temperature, accuracy, full_accuracy, curve = node.fields(
         "method", "weights", "temperature", "accuracy", "full_accuracy", "curve"

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..backend.place import HOST
+from ..inputs.mapped import is_read_only_map
+from ..inputs.sparse import is_sparse
+from ..metrics import Metric, Precomputed
 from ..search.building import build_index
 from ..search.index import Index, Options
-from ..search.mapped import is_read_only_map
-from ..search.metrics import Metric, Precomputed
-from ..search.sparse import is_sparse
 from ..search.variants import PrecomputedIndex, checked_sparse
 from .metrics import dump_metric, restore_metric
 from .nodes import Node

@@ -6,9 +6,9 @@ import numpy as np
 
 from ..backend.blocks import scratch_bytes
 from ..backend.place import HOST, Array, to_numpy
-from ..estimators.base import Call
-from ..estimators.functions import find_neighbors
-from ..estimators.neighbors import KNeighborsMixin
+from ..estimators.common.base import Call
+from ..estimators.common.indexing import find_neighbors
+from ..estimators.common.searches import KNeighborsMixin
 from .model import TableClassifier, origins, searcher_of
 
 #: Enough queries to search at full speed.

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..backend.place import Array
 from ..backend.progress import progress
-from ..estimators.labels import Labels
-from ..search.mapped import is_read_only_map
+from ..estimators.common.labels import Labels
+from ..inputs.mapped import is_read_only_map
 from ..voting import vote
 from ..voting.weights import Weighting
 from .dataset import Dataset, codes_among

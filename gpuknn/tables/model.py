@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..backend.place import Array, to_numpy
-from ..estimators.base import accuracy
-from ..search.columns import is_frame
-from ..search.rows import as_matrix, check_width
+from ..estimators.common.base import accuracy
+from ..inputs.columns import is_frame
+from ..inputs.matrices import as_matrix, check_width
 from .dataset import Dataset, codes_among
 from .encoder import Encoder
 from .schema import Rows, Schema

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backend.place import Array, to_numpy
-from ..estimators.functions import knn
-from ..search.mapped import is_read_only_map
+from ..estimators.neighbors.functions import knn
+from ..inputs.mapped import is_read_only_map
 from ..search.matches import Matches, without_rows
 from ..voting import vote
 from ..voting.weights import Weighting

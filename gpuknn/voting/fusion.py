@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from ..backend import ops
 from ..backend.blocks import memory_share, scratch_bytes, spans
 from ..backend.place import Array, namespace, place_of
-from ..search.by_class import Requests, Roster, nearest_among
-from ..search.duplicates import runs_of_copies
+from ..metrics import Minkowski
+from ..search.engines.deduplicated import runs_of_copies
 from ..search.index import Index
 from ..search.matches import Matches, no_matches
-from ..search.metrics import Minkowski
-from ..search.radius import within
+from ..search.queries.by_class import Requests, Roster, nearest_among
+from ..search.queries.radius import within
 from .neighborhoods import Neighborhoods
 
 # Profile distances are compared as whole numbers of this unit: to 12 decimals.

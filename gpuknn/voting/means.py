@@ -3,8 +3,8 @@
 from ..backend import ops
 from ..backend.blocks import block_rows, fill_blocks, spans
 from ..backend.place import Array, place_of, to_numpy
-from ..search.metrics import ordered_sum
-from ..search.sparse import is_sparse
+from ..inputs.sparse import is_sparse
+from ..metrics import ordered_sum
 
 
 def _targets_of(targets: Array, rows: Array) -> Array:

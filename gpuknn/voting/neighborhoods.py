@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from ..backend import ops
 from ..backend.place import Array
-from ..search.by_class import Requests, Roster, nearest_among
-from ..search.census import Survey, survey
-from ..search.direct import pair_sums
+from ..inputs.matrices import stored
+from ..search.engines.brute import pair_sums
 from ..search.index import Index
 from ..search.matches import Matches
-from ..search.rows import stored
+from ..search.queries.by_class import Requests, Roster, nearest_among
+from ..search.queries.counts import Survey, survey
 
 RADII = ("relative", "absolute")
 # An absolute radius often holds only a few rows, which one short search lists.

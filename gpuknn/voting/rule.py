@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..backend.place import Array, namespace, place_of
-from ..search.metrics import Metric
+from ..metrics import Metric
 from . import vote
 from .weights import Weighting
 

@@ -8,8 +8,8 @@ import pytest
 
 import gpuknn
 from gpuknn.backend import gpus
-from gpuknn.search.cuda import health
-from gpuknn.search.self_check import warn_once
+from gpuknn.search.engines.cuda import health
+from gpuknn.search.engines.self_check import warn_once
 from tests.cuda import mock_cupy, mock_torch
 
 
@@ -54,7 +54,7 @@ def library(cupy):
 def interpreted(library, monkeypatch):
     """Selects the tuned CUDA engine, interpreted, and lists the kernels that it launches."""
     pytest.importorskip("triton")
-    from gpuknn.search.cuda import checked
+    from gpuknn.search.engines.cuda import checked
     from tests.cuda.interpreter import interpreting
 
     names = []
@@ -66,5 +66,5 @@ def interpreted(library, monkeypatch):
 @pytest.fixture
 def launched(interpreted, monkeypatch):
     """The same without the first-use checks, which take the interpreter seconds each."""
-    monkeypatch.setattr("gpuknn.search.cuda.checked.check", lambda *_: None)
+    monkeypatch.setattr("gpuknn.search.engines.cuda.checked.check", lambda *_: None)
     return interpreted

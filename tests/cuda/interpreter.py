@@ -15,7 +15,7 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
-from gpuknn.search.cuda import launch
+from gpuknn.search.engines.cuda import launch
 
 builder = interpreter.interpreter_builder
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from gpuknn.backend.config import config_context
+from gpuknn.metrics import make_metric
 from gpuknn.search.building import learnt
 from gpuknn.search.index import Index
-from gpuknn.search.metrics import make_metric
 from tests.cuda import mock_cupy
 
-engine = pytest.importorskip("gpuknn.search.cuda.engine")
-launch = pytest.importorskip("gpuknn.search.cuda.launch")
+engine = pytest.importorskip("gpuknn.search.engines.cuda.engine")
+launch = pytest.importorskip("gpuknn.search.engines.cuda.launch")
 
 # sm_80's tiling also serves the consumer cards, which have the least shared memory.
 SHARED_BYTES = {80: 99 * 1024, 90: 227 * 1024}
@@ -70,7 +70,9 @@ def test_kernels_compile(
         engine.CudaEngine, "encodings", lambda *_: (getattr(engine, encoding.upper()),)
     )
     monkeypatch.setattr(engine, "_AMPLE_PROGRAMS", 1)  # These few queries then count as many.
-    monkeypatch.setattr("gpuknn.search.cuda.checked.check", lambda *_: None)  # Nothing runs.
+    monkeypatch.setattr(
+        "gpuknn.search.engines.cuda.checked.check", lambda *_: None
+    )  # Nothing runs.
     launch._loaded.cache_clear()
     X = np.eye(4, n_columns, dtype=dtype)
     with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):

@@ -11,17 +11,17 @@ import pytest
 import gpuknn
 from gpuknn.backend import gpus, ops
 from gpuknn.backend.place import HOST
-from gpuknn.search import pieces
-from gpuknn.search.cuda import choice, health
-from gpuknn.search.engines import describe_engines
-from gpuknn.search.metrics import make_metric
-from gpuknn.search.self_check import SlowEngineWarning
+from gpuknn.metrics import make_metric
+from gpuknn.search.engines.choose import describe_engines
+from gpuknn.search.engines.cuda import choice, health
+from gpuknn.search.engines.self_check import SlowEngineWarning
+from gpuknn.search.planning import segments
 from tests import reference
 from tests.cuda import mock_cupy
 from tests.search.cases import random_plan
 
-checked = pytest.importorskip("gpuknn.search.cuda.checked")
-launch = pytest.importorskip("gpuknn.search.cuda.launch")
+checked = pytest.importorskip("gpuknn.search.engines.cuda.checked")
+launch = pytest.importorskip("gpuknn.search.engines.cuda.launch")
 interpreter = pytest.importorskip("tests.cuda.interpreter")
 
 LARGE = (10**6, 128)
@@ -96,9 +96,11 @@ def test_a_search_runs_only_binaries_that_were_checked(
 
     monkeypatch.setattr(checked, "check", checking)
     monkeypatch.setattr(
-        pieces, "choose_plan", lambda *job: random_plan(np.random.default_rng(seed))(*job)
+        segments, "choose_plan", lambda *job: random_plan(np.random.default_rng(seed))(*job)
     )
-    monkeypatch.setattr("gpuknn.search.cuda.engine._AMPLE_PROGRAMS", 2)  # Two queries are many.
+    monkeypatch.setattr(
+        "gpuknn.search.engines.cuda.engine._AMPLE_PROGRAMS", 2
+    )  # Two queries are many.
     X, queries = (rng.random((140, 40)) * 99).astype(dtype), rng.random((2, 40)) * 99
     model = gpuknn.NearestNeighbors(metric=metric).fit(X)
     with patch.object(launch, "_loaded", noting):
@@ -148,7 +150,7 @@ def test_faulty_kernels_warn_once_and_change_no_answer(
 @pytest.mark.parametrize("seed", range(3))
 def test_a_launch_that_fails_after_the_check_falls_back_under_any_plan(launched, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(pieces, "choose_plan", random_plan(rng))
+    monkeypatch.setattr(segments, "choose_plan", random_plan(rng))
     X, queries = (rng.normal(size=(n, 40)) / np.arange(1, 41) for n in (300, 2))
     with gpuknn.config_context(engine="auto"):
         model = gpuknn.NearestNeighbors().fit(X)

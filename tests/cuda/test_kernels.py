@@ -10,18 +10,18 @@ from scipy.stats import binom, poisson
 import gpuknn
 from gpuknn.backend.gpus import cuda_place
 from gpuknn.backend.place import to_numpy
-from gpuknn.search import pieces
-from gpuknn.search.engine import Batch, Plan
-from gpuknn.search.frame import Frame, fit_frame
+from gpuknn.metrics import make_metric
+from gpuknn.search.engines.base import Batch, Plan
 from gpuknn.search.index import Index
-from gpuknn.search.metrics import make_metric
+from gpuknn.search.planning import segments
+from gpuknn.search.screening.transform import Frame, fit_frame
 from tests import reference
 from tests.cuda import mock_cupy
 from tests.search.cases import random_plan
 
-engine = pytest.importorskip("gpuknn.search.cuda.engine")
-engine_rounds = pytest.importorskip("gpuknn.search.cuda.rounds")
-Launcher = pytest.importorskip("gpuknn.search.cuda.launch").Launcher
+engine = pytest.importorskip("gpuknn.search.engines.cuda.engine")
+engine_rounds = pytest.importorskip("gpuknn.search.engines.cuda.rounds")
+Launcher = pytest.importorskip("gpuknn.search.engines.cuda.launch").Launcher
 
 
 @pytest.fixture(params=[engine.FLOAT16, engine.INT8], ids=lambda encoding: encoding.name)
@@ -31,7 +31,7 @@ def encoding(request, monkeypatch):
     def choose(job, metric, _engine):
         return Plan(fit_frame(job.sample(32), metric), request.param, 90.0)
 
-    monkeypatch.setattr(pieces, "choose_plan", choose)
+    monkeypatch.setattr(segments, "choose_plan", choose)
     return request.param
 
 
@@ -88,7 +88,7 @@ def test_awkward_scales(launched, encoding, rng, distort):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_plan_is_exact(launched, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(pieces, "choose_plan", random_plan(rng))
+    monkeypatch.setattr(segments, "choose_plan", random_plan(rng))
     X, queries = (rng.normal(size=(n, 40)) / np.arange(1, 41) for n in (300, 2))
     check(launched, X, queries, 3, ["euclidean", "cosine"][seed % 2])
 
@@ -111,7 +111,7 @@ def test_large_k(launched, rng, k):
 
 def test_a_query_that_a_guess_leaves_short_is_asked_again(launched, rng, monkeypatch):
     monkeypatch.setattr(
-        "gpuknn.search.cuda.rounds.guessed_rank", lambda k, share: k if share == 1 else 1
+        "gpuknn.search.engines.cuda.rounds.guessed_rank", lambda k, share: k if share == 1 else 1
     )
     check(launched, rng.normal(size=(256, 4)), rng.normal(size=(2, 4)), 130)
     assert launched.count("refine") == 4

@@ -11,7 +11,7 @@ import pytest
 import gpuknn
 from gpuknn.backend import devices, driver
 from gpuknn.backend.gpus import cuda_place
-from gpuknn.search.engines import describe_engines
+from gpuknn.search.engines.choose import describe_engines
 from tests import reference
 from tests.cuda import mock_torch
 from tests.cuda.test_kernels import (  # noqa: F401
@@ -27,7 +27,7 @@ from tests.cuda.test_kernels import (  # noqa: F401
 )
 
 torch = pytest.importorskip("torch")
-launch = pytest.importorskip("gpuknn.search.cuda.launch")
+launch = pytest.importorskip("gpuknn.search.engines.cuda.launch")
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def test_info_names_the_library(launched):
 
 
 def test_a_real_binary_reaches_the_driver_as_its_ptx_expects(torch_gpu, monkeypatch, tmp_path):
-    from gpuknn.search.cuda.pack import pack
+    from gpuknn.search.engines.cuda.pack import pack
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
     launches = []
@@ -140,8 +140,8 @@ def test_torch_is_imported_only_if_it_may_find_a_gpu(tmp_path, build, has_driver
         sys.path.insert(0, {str(tmp_path)!r})
         sys.modules["cupy"] = None
         from gpuknn.backend import driver
-        from gpuknn.search.cuda.choice import faster_gpu
-        from gpuknn.search.metrics import Minkowski
+        from gpuknn.search.engines.cuda.choice import faster_gpu
+        from gpuknn.metrics import Minkowski
         driver.library = lambda: {has_driver} or None
         for n_rows in (2**19, 2**20):
             assert faster_gpu((n_rows, 128), Minkowski(), None) is None

@@ -13,10 +13,10 @@ from gpuknn.backend import devices, streams
 from gpuknn.backend.devices import choose_place, has_room_for
 from gpuknn.backend.gpus import Status, cuda_place, cupy_status, torch_status
 from gpuknn.backend.place import place_of, to_numpy
-from gpuknn.search import cuda
-from gpuknn.search.cuda.choice import faster_gpu
+from gpuknn.metrics import make_metric
+from gpuknn.search.engines import cuda
+from gpuknn.search.engines.cuda.choice import faster_gpu
 from gpuknn.search.index import Index
-from gpuknn.search.metrics import make_metric
 from tests import reference
 from tests.cuda import hazards, mock_cupy
 

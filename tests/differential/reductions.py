@@ -6,10 +6,10 @@ from unittest import mock
 import numpy as np
 
 import gpuknn
+from gpuknn.estimators.selection.shrinking import trials
 from gpuknn.reduction import auto_alpha, quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
-from gpuknn.shrinking import trials
 from tests import reference
 from tests.differential.votes import WEIGHTS, assert_votes, weigher
 from tests.methods.literal import chain, dudani, template_reduction, templates

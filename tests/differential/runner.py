@@ -8,8 +8,8 @@ from unittest import mock
 import numpy as np
 
 import gpuknn
-from gpuknn.search import pieces
-from gpuknn.search.cpu import choice
+from gpuknn.search.engines.cpu import choice
+from gpuknn.search.planning import segments
 from tests.conftest import LIBRARIES
 from tests.differential import reductions, searches, shards, thresholds, votes
 from tests.differential.case import Case, pick
@@ -77,7 +77,7 @@ def run_case(seed, libraries=_LIBRARIES):
         stack.enter_context(gpuknn.config_context(max_memory=pick(rng, ["1MB", "1GB", "1GB"])))
         if rng.random() < 0.4:
             planner = random_plan(np.random.default_rng(seed))
-            stack.enter_context(mock.patch.object(pieces, "choose_plan", planner))
+            stack.enter_context(mock.patch.object(segments, "choose_plan", planner))
         lowered = _draw_thresholds(seed, lib, case.measure.name)
         thresholds.lower(lowered, stack)
         try:

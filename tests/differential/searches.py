@@ -7,7 +7,7 @@ import numpy as np
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
-from gpuknn.estimators.functions import index_of
+from gpuknn.estimators.common.indexing import index_of
 from gpuknn.search.building import checked_queries
 from tests.differential.votes import WEIGHTS, edge_radius, members_within, weigher
 from tests.measures import MIXED

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn.distributed import KNeighborsClassifier
-from gpuknn.search.pieces import Layout
+from gpuknn.search.planning.segments import Layout
 from tests import reference
 from tests.distributed.sets import CHUNKS, assert_same, hard_set, sharded
 

@@ -37,7 +37,7 @@ def engine(request):
 @pytest.fixture
 def launched(monkeypatch):
     """Selects the tuned engine and lists its launches, as in tests/cuda but on the GPU."""
-    from gpuknn.search.cuda.launch import Launcher
+    from gpuknn.search.engines.cuda.launch import Launcher
 
     names, launch = [], Launcher.__call__
 
@@ -47,7 +47,7 @@ def launched(monkeypatch):
 
     monkeypatch.setattr(Launcher, "__call__", listing)
     # The first-use checks would add launches of their own. test_hazards.py has them run.
-    monkeypatch.setattr("gpuknn.search.cuda.checked.check", lambda *_: None)
+    monkeypatch.setattr("gpuknn.search.engines.cuda.checked.check", lambda *_: None)
     place = cuda_place()
     # With no pool each array is an allocation of its own, whose ends compute-sanitizer knows.
     unpooled = place.xp.cuda.using_allocator(None) if place.is_cupy else nullcontext()

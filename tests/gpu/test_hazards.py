@@ -15,8 +15,8 @@ import pytest
 
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
+from gpuknn.metrics import make_metric
 from gpuknn.search import index
-from gpuknn.search.metrics import make_metric
 from tests.cuda import hazards
 
 
@@ -194,7 +194,7 @@ def test_torch_alone_runs_the_kernels_from_any_thread_with_no_c_compiler(torch):
     code = """if True:
         import sys, warnings, numpy as np, torch, gpuknn
         from concurrent.futures import ThreadPoolExecutor
-        from gpuknn.search.self_check import SlowEngineWarning
+        from gpuknn.search.engines.self_check import SlowEngineWarning
         warnings.simplefilter("error", SlowEngineWarning)
         X, y = np.random.default_rng(0).normal(size=(20_000, 16)).round(1), np.arange(20_000) % 7
         expected = gpuknn.KNeighborsClassifier(device="cpu").fit(X, y).kneighbors(X[:99])
@@ -236,7 +236,7 @@ def test_ctrl_c_stops_a_long_search(cupy, engine, monkeypatch):
 def test_a_forked_child_uses_the_cpu():
     code = """if True:
         import os, numpy as np, gpuknn
-        from gpuknn.search.cuda import choice
+        from gpuknn.search.engines.cuda import choice
         choice.MIN_VALUES_FOR_GPU = 1
         X = np.eye(100, 32)
         model = gpuknn.NearestNeighbors().fit(X)

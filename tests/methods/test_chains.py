@@ -8,8 +8,8 @@ import gpuknn
 from gpuknn.reduction import auto_alpha, chains
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
-from gpuknn.search import by_class
 from gpuknn.search.index import Index
+from gpuknn.search.queries import by_class
 from tests import reference
 from tests.methods import literal
 from tests.reduction.literal import CASES, make_data

@@ -124,7 +124,8 @@ def test_a_small_budget_is_kept_and_changes_no_answer(model, rng, n_columns, n_c
     labels = rng.integers(0, n_classes, 2000)
     rows = rng.normal(size=(2000, n_columns)) + rng.normal(size=(n_classes, n_columns))[labels]
     expected, budget = clone(model).fit(rows, labels).predict(rows[:600] + 0.5), 3_000_000
-    with gpuknn.config_context(max_memory=budget):
+    # One engine throughout: the prepared rows, which are part of the model, differ in size.
+    with gpuknn.config_context(max_memory=budget, engine="tuned"):
         tracemalloc.start()
         try:
             found = model.fit(rows, labels).predict(rows[:600] + 0.5)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.estimators import neighborhood
-from gpuknn.search import by_class
+from gpuknn.estimators.adaptive import neighborhood
+from gpuknn.search.queries import by_class
 from tests import reference
 from tests.measures import Measure
 from tests.methods import literal

@@ -8,13 +8,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
+from gpuknn.estimators.selection.shrinking import ShrunkClassifier, trials
+from gpuknn.estimators.selection.shrinking.candidates import METHODS, REAL_ROW_METHODS, Source
+from gpuknn.metrics import make_metric
 from gpuknn.reduction import quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.prototypes import Prototypes
 from gpuknn.search.index import Index
-from gpuknn.search.metrics import make_metric
-from gpuknn.shrinking import ShrunkClassifier, trials
-from gpuknn.shrinking.candidates import METHODS, REAL_ROW_METHODS, Source
 from tests.reduction.literal import make_data, make_table
 from tests.test_estimator_checks import expected_failures
 

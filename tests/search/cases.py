@@ -12,10 +12,10 @@ import numpy as np
 
 import gpuknn
 from gpuknn.backend.place import place_of
-from gpuknn.search import pieces
-from gpuknn.search.axes import contracting, evened_out, principal_axes
-from gpuknn.search.engine import Plan
-from gpuknn.search.frame import Frame, fit_frame
+from gpuknn.search.engines.base import Plan
+from gpuknn.search.planning import segments
+from gpuknn.search.planning.pca import contracting, evened_out, principal_axes
+from gpuknn.search.screening.transform import Frame, fit_frame
 from tests import reference
 
 METRICS = ["euclidean"] * 4 + ["cosine"] * 2 + ["sqeuclidean", "manhattan", "chebyshev"]
@@ -82,7 +82,9 @@ def random_sizes(rng):
     }
     with ExitStack() as stack:
         for name, values in choices.items():
-            stack.enter_context(mock.patch(f"gpuknn.search.{name}", int(rng.choice(values))))
+            stack.enter_context(
+                mock.patch(f"gpuknn.search.engines.{name}", int(rng.choice(values)))
+            )
         if rng.random() < 0.2:  # Guesses at a query's limit then fall short.
             stack.enter_context(mock.patch.object(Frame, "looseness", rng.random()))
         yield
@@ -101,9 +103,9 @@ def check_case(seed, convert=np.asarray, most_rows=1200):
     if rng.random() < 0.2 and n_rows < 300:
         queries = None
     k, metric = round((n_rows - 1) ** rng.random() ** 1.5), rng.choice(METRICS)
-    planner = random_plan(rng) if rng.random() < 0.8 else pieces.choose_plan
+    planner = random_plan(rng) if rng.random() < 0.8 else segments.choose_plan
     with (
-        mock.patch.object(pieces, "choose_plan", planner),
+        mock.patch.object(segments, "choose_plan", planner),
         gpuknn.config_context(max_memory=rng.choice(["1MB", "1GB"])),
         random_sizes(np.random.default_rng([seed, 2])),
     ):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.search import pieces
-from gpuknn.search.axes import contracting
-from gpuknn.search.bound import screen_radius
-from gpuknn.search.engine import Plan
-from gpuknn.search.frame import LARGEST_COORDINATE, Frame, fit_frame
-from gpuknn.search.metrics import make_metric
+from gpuknn.metrics import make_metric
+from gpuknn.search.engines.base import Plan
+from gpuknn.search.planning import segments
+from gpuknn.search.planning.pca import contracting
+from gpuknn.search.screening.bound import screen_radius
+from gpuknn.search.screening.transform import LARGEST_COORDINATE, Frame, fit_frame
 from tests import reference
 from tests.search.cases import awkward_rows, check_case, random_plan
 
@@ -48,7 +48,7 @@ def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
 
 def assert_exact_under(plan_for, X, queries, metric):
     with (
-        mock.patch.object(pieces, "choose_plan", plan_for),
+        mock.patch.object(segments, "choose_plan", plan_for),
         gpuknn.config_context(engine="tuned", device="cpu"),
     ):
         found = gpuknn.knn(X, queries, 5, metric=metric)

@@ -5,10 +5,10 @@ import pytest
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
-from gpuknn.estimators.functions import index_of
-from gpuknn.search import scan
-from gpuknn.search.census import survey
-from gpuknn.search.rows import stored
+from gpuknn.estimators.common.indexing import index_of
+from gpuknn.inputs.matrices import stored
+from gpuknn.search.queries import scans
+from gpuknn.search.queries.counts import survey
 from tests.measures import Measure
 
 
@@ -82,14 +82,14 @@ def mapped_metrics(rng, n_columns):
 @pytest.mark.parametrize("hazard", HAZARDS)
 @pytest.mark.parametrize("n_columns", [3, 14])
 def test_metrics_with_a_linear_map_are_screened(rng, hazard, n_columns, monkeypatch):
-    monkeypatch.delattr(scan.DirectScan, "farthest")
+    monkeypatch.delattr(scans.DirectScan, "farthest")
     rows = HAZARDS[hazard](rng.normal(size=(450, n_columns)))
     for measure in mapped_metrics(rng, n_columns):
         check(rows[:430], rows[420:], measure)
 
 
 def test_haversine_is_screened(rng, monkeypatch):
-    monkeypatch.delattr(scan.DirectScan, "farthest")
+    monkeypatch.delattr(scans.DirectScan, "farthest")
     rows = rng.uniform(-1.5, 1.5, (900, 2)) * 10.0 ** rng.integers(-6, 1, (900, 1))
     check(rows[:880], rows[870:], Measure("haversine"))
 
@@ -114,18 +114,18 @@ def test_other_powers(rng, metric, p):
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
 def test_whole_leaves_inside_and_outside(rng, monkeypatch, metric):
     X, queries = rng.random((20_000, 2)).round(3), 0.1 * rng.random((1, 2))
-    scored, scores = [], scan.ScreenedScan.scores
+    scored, scores = [], scans.ScreenedScan.scores
     monkeypatch.setattr(
-        scan.ScreenedScan, "scores", lambda *a: scored.append(len(a[1]) * 128) or scores(*a)
+        scans.ScreenedScan, "scores", lambda *a: scored.append(len(a[1]) * 128) or scores(*a)
     )
     check(X, queries, metric)
     assert sum(scored) < len(X) / 2
 
 
 def test_both_questions_share_one_product(rng, monkeypatch):
-    scored, scores = [], scan.ScreenedScan.scores
+    scored, scores = [], scans.ScreenedScan.scores
     monkeypatch.setattr(
-        scan.ScreenedScan,
+        scans.ScreenedScan,
         "scores",
         lambda *a: scored.append(a[0].n_queries * len(a[1])) or scores(*a),
     )
@@ -135,8 +135,10 @@ def test_both_questions_share_one_product(rng, monkeypatch):
 
 
 def test_few_pairs_need_their_exact_sum(rng, monkeypatch):
-    refined, sums = [], scan.ScreenedScan.sums
-    monkeypatch.setattr(scan.ScreenedScan, "sums", lambda *a: refined.append(len(a[1])) or sums(*a))
+    refined, sums = [], scans.ScreenedScan.sums
+    monkeypatch.setattr(
+        scans.ScreenedScan, "sums", lambda *a: refined.append(len(a[1])) or sums(*a)
+    )
     check(rng.normal(size=(4000, 64)), rng.normal(size=(20, 64)))
     assert sum(refined) < 20 * 10
 

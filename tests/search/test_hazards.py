@@ -5,8 +5,8 @@ import pytest
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
+from gpuknn.metrics import make_metric
 from gpuknn.search.index import Index
-from gpuknn.search.metrics import make_metric
 from tests import reference
 
 

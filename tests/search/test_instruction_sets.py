@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from gpuknn.search.cpu.isa import ISA, instruction_set
-from gpuknn.search.cpu.native.target import TARGET, Target, with_dot_products
+from gpuknn.search.engines.cpu.isa import ISA, instruction_set
+from gpuknn.search.engines.cpu.native.target import TARGET, Target, with_dot_products
 
 on_x86 = pytest.mark.skipif(not TARGET.is_x86, reason="needs x86")
 
@@ -17,7 +17,7 @@ AVX512 = AVX2 + ",+avx512f,+avx512bw,+avx512dq,+avx512vl"
 
 SEARCH = """
 import gpuknn
-from gpuknn.search.cpu.packing.prepare import INTEGERS
+from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
 from tests.search.cases import check_case
 gpuknn.set_config(engine="tuned", device="cpu")
 for seed in range(150):
@@ -27,11 +27,11 @@ print([encoding.name for encoding in INTEGERS])
 
 # vpdpbusd as its manual defines it, so that 16 lanes and four-byte products run on any CPU.
 EMULATE_VNNI = """
-from gpuknn.search.cpu import isa
+from gpuknn.search.engines.cpu import isa
 isa.ISA = isa.InstructionSet("emulated", 16, int8_quads="x86")
 from llvmlite import ir
-from gpuknn.search.cpu.kernels.llvm import emit
-from gpuknn.search.cpu.kernels.search import tiles
+from gpuknn.search.engines.cpu.kernels.llvm import emit
+from gpuknn.search.engines.cpu.kernels.search import tiles
 
 def add_quads(builder, total, query, rows):
     narrow, wide = ir.VectorType(emit.I8, 64), ir.VectorType(emit.I32, 64)
@@ -42,17 +42,17 @@ def add_quads(builder, total, query, rows):
     return total
 
 tiles.add_quads = add_quads
-from gpuknn.search.cpu import check
-from gpuknn.search.cpu.kernels.linking import compile_library
-from gpuknn.search.cpu.native.library import DENSE
+from gpuknn.search.engines.cpu import check
+from gpuknn.search.engines.cpu.kernels.linking import compile_library
+from gpuknn.search.engines.cpu.native.library import DENSE
 DENSE.install(compile_library("dense"))
 check.CHECKS["dense"]()
 """
 
 ASSEMBLY = """
-from gpuknn.search.cpu.kernels.linking import linked_module
-from gpuknn.search.cpu.kernels.search.tiles import screen_leaf
-from gpuknn.search.cpu.native.target import TARGET
+from gpuknn.search.engines.cpu.kernels.linking import linked_module
+from gpuknn.search.engines.cpu.kernels.search.tiles import screen_leaf
+from gpuknn.search.engines.cpu.native.target import TARGET
 print(TARGET.machine().emit_assembly(linked_module([screen_leaf])))
 """
 
@@ -124,7 +124,7 @@ def test_an_emulated_process_gets_its_own_instructions(tmp_path):
     code = """
 import platform
 platform.machine = lambda: "ARM64"  # as in an x64 Python on Windows on Arm
-from gpuknn.search.cpu.isa import ISA
+from gpuknn.search.engines.cpu.isa import ISA
 print(ISA.name)
 """
     assert run(code, tmp_path) == ISA.name

@@ -19,13 +19,13 @@ from click.testing import CliRunner
 import gpuknn
 from gpuknn.backend.place import HOST
 from gpuknn.cli import main
-from gpuknn.search import self_check
-from gpuknn.search.cpu import check, choice, imported
-from gpuknn.search.cpu.choice import repays_kernels
-from gpuknn.search.cpu.native import build, cache, child
-from gpuknn.search.cpu.native.arguments import packed
-from gpuknn.search.cpu.native.library import LIBRARIES, RATIOS, Library
-from gpuknn.search.cpu.scans.base import Limits
+from gpuknn.search.engines import self_check
+from gpuknn.search.engines.cpu import check, choice, imported
+from gpuknn.search.engines.cpu.choice import repays_kernels
+from gpuknn.search.engines.cpu.native import build, cache, child
+from gpuknn.search.engines.cpu.native.arguments import packed
+from gpuknn.search.engines.cpu.native.library import LIBRARIES, RATIOS, Library
+from gpuknn.search.engines.cpu.scans.base import Limits
 
 ROOT = Path(gpuknn.__file__).parent
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs modes, owners and signals")
@@ -171,12 +171,12 @@ def test_all_that_is_compiled_in_is_in_the_key(monkeypatch, owner, name, value):
 
 def test_kernels_take_nothing_from_outside_but_through_the_key():
     outside = set()
-    for path in (ROOT / "search" / "cpu" / "kernels").rglob("*.py"):
+    for path in (ROOT / "search" / "engines" / "cpu" / "kernels").rglob("*.py"):
         package = ".".join(path.relative_to(ROOT.parent).parts[:-1])
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.level:
                 module = resolve_name("." * node.level + (node.module or ""), package)
-                if not module.startswith("gpuknn.search.cpu"):
+                if not module.startswith("gpuknn.search.engines.cpu"):
                     outside |= {alias.name for alias in node.names}
     assert outside == {"Array"}
 
@@ -200,7 +200,7 @@ print("app.zip" in gpuknn.__file__, model.kneighbors().indices.ravel(), model.en
 
 
 WRONG_SUMS = """
-from gpuknn.search.cpu.scans import ratios
+from gpuknn.search.engines.cpu.scans import ratios
 number = ratios.RatioPiece.__init__
 def misnumber(piece, *arguments):
     number(piece, *arguments)

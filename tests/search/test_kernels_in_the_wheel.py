@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuknn.search.cpu.native import cache
+from gpuknn.search.engines.cpu.native import cache
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,8 +7,8 @@ from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distances
 
 import gpuknn
-from gpuknn.estimators.functions import index_of
-from gpuknn.search.direct import tile_sums
+from gpuknn.estimators.common.indexing import index_of
+from gpuknn.search.engines.brute import tile_sums
 
 WIDTH = 19
 _RNG = np.random.default_rng(1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.search.cpu.packing.prepare import INTEGERS
+from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
 from tests import reference
 
 
@@ -63,7 +63,7 @@ def test_a_short_job_on_long_rows_makes_no_forecast(rng):
     rows = rng.normal(size=(1020, 2000)).astype(np.float32)
     with (
         gpuknn.config_context(engine="tuned", device="cpu"),
-        mock.patch("gpuknn.search.plan.Forecast", side_effect=AssertionError),
+        mock.patch("gpuknn.search.planning.planner.Forecast", side_effect=AssertionError),
     ):
         assert search(rows[:1000], rows[1000:]).plan.encoding.name == "int16"
 

@@ -7,10 +7,10 @@ import pytest
 
 import gpuknn
 from gpuknn.backend.place import to_numpy
-from gpuknn.search import radius
+from gpuknn.metrics import Minkowski
 from gpuknn.search.index import Index
-from gpuknn.search.metrics import Minkowski
-from gpuknn.search.radius import map_within, within
+from gpuknn.search.queries import radius
+from gpuknn.search.queries.radius import map_within, within
 from tests import reference
 
 

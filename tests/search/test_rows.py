@@ -7,7 +7,7 @@ import pytest
 
 import gpuknn
 from gpuknn.backend.growth import appended
-from gpuknn.estimators.functions import index_of
+from gpuknn.estimators.common.indexing import index_of
 from gpuknn.search.building import extended, learnt
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpuknn.backend.place import HOST
-from gpuknn.search import self_check
-from gpuknn.search.portable import PortableEngine, PortablePiece
+from gpuknn.search.engines import self_check
+from gpuknn.search.engines.portable import PortableEngine, PortablePiece
 
 
 def test_a_sound_engine_passes():

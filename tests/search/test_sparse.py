@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import gpuknn
-from gpuknn.estimators.functions import index_of
+from gpuknn.estimators.common.indexing import index_of
 from tests import reference
 
 KERNEL_METRICS = ["euclidean", "manhattan", "cosine", "jaccard"]

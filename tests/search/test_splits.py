@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gpuknn.search.cpu.packing.tree import build_tree
-from gpuknn.search.cpu.records import FAN
+from gpuknn.search.engines.cpu.packing.tree import build_tree
+from gpuknn.search.engines.cpu.records import FAN
 
 
 def leaf_boxes(tree, n_leaves):

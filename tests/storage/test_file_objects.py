@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.search.mapped import is_read_only_map
+from gpuknn.inputs.mapped import is_read_only_map
 from tests.storage.catalog import QUERIES, X, Y, answers
 
 MODEL = gpuknn.KNeighborsClassifier(3).fit(X, Y)

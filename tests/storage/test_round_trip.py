@@ -17,8 +17,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 
 import gpuknn
-from gpuknn.search.mapped import is_read_only_map
-from gpuknn.search.metrics import METRICS
+from gpuknn.inputs.mapped import is_read_only_map
+from gpuknn.metrics import METRICS
 from gpuknn.storage.models import MODELS
 from tests.storage.catalog import CASES, QUERIES, WEIGHTS, X, Y, answers, saved_file
 

@@ -1,0 +1,1 @@
+"""Classifiers that choose or merge the size of the neighbourhood."""

@@ -1,0 +1,239 @@
+"""Classifiers that decide from the classes within a radius, which each query sets for itself."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+from ...backend.blocks import memory_share, scratch_bytes, spans
+from ...backend.place import HOST, Array
+from ...metrics import make_metric
+from ...search.index import MAX_RESULTS, Index
+from ...voting import vote
+from ...voting.fusion import class_order, fused_ballots, index_profiles, training_profiles
+from ...voting.neighborhoods import Neighborhoods, Radius, find_neighborhoods, majorities
+from ..common.base import Call, IndexedClassifier, check_count
+from ..common.deciding import probabilities_in, require_voters
+from ..common.indexed import IndexedState
+from .scaling import RangeScaling
+
+
+def _map_neighborhoods(
+    state: IndexedState,
+    radius: Radius,
+    k: int,
+    reduce: Callable[[Neighborhoods], Any],
+    queries: Array | None = None,
+) -> Any:
+    """Join `reduce` over blocks of the `queries`, or of the training rows if there are none."""
+    index, labels, scaling = state.index, state.labels, state.learned["scaling"]
+    n_queries = index.n_rows if queries is None else queries.shape[0]
+    query_bytes = 48 * index.n_columns + 128 * labels.n_classes + 256 * k + 1024
+    blocks = spans(n_queries, scratch_bytes() // query_bytes)
+
+    def answer(block: slice) -> Array:
+        with memory_share(0.5):
+            asked = block if queries is None else queries[block, :]
+            if queries is not None and scaling is not None:
+                asked = scaling.apply(index, asked, block.start)
+            return reduce(
+                find_neighborhoods(index, labels.codes, labels.n_classes, asked, radius, k)
+            )
+
+    return index.map_blocks(answer, blocks, k, "Counting")
+
+
+class _NeighborhoodEstimator(IndexedClassifier):
+    """Scales the rows, and decides from the neighbourhoods of queries."""
+
+    delta: float
+    radius: str
+    scale: bool
+
+    _fixed_at_fit = (*IndexedClassifier._fixed_at_fit, "scale")
+
+    def _scaled_state(self, X: Any, y: Any) -> IndexedState:
+        metric = make_metric(self.metric, self.p, self.metric_params)
+        scales = self.scale and metric.suits_scaled_columns
+        (index, labels), scaling = self._index_and_labels(X, y, copy=not scales), None
+        if scales:
+            with index.place.active():
+                scaling = RangeScaling.of(index)
+                scaled = scaling.apply(index, index.rows)
+            index = self._build_index(scaled, copy=False)
+        return self._new_state(X, index, outputs=(labels,), learned={"scaling": scaling})
+
+    def _n_nearest(self, index: Index, leave_self_out: bool) -> int:
+        """How many nearest rows a decision needs."""
+        raise NotImplementedError
+
+    def _winners(self, state: IndexedState, found: Neighborhoods) -> Array:
+        raise NotImplementedError
+
+    def _probabilities(self, state: IndexedState, found: Neighborhoods) -> Array:
+        raise NotImplementedError
+
+    def _decide(self, call: Call, decide: Callable[[IndexedState, Neighborhoods], Array]) -> Array:
+        state, index = call.state, call.state.index
+        radius, k = Radius(self.radius, self.delta), self._n_nearest(index, call.queries is None)
+
+        def answer(found: Neighborhoods) -> tuple[Array, Array]:
+            return decide(state, found), found.nearest.sums[:, 0] < index.metric.undefined_sum
+
+        answers, has_voters = _map_neighborhoods(state, radius, k, answer, call.queries)
+        require_voters(has_voters)
+        return answers
+
+    def predict(self, X: Any) -> Array:
+        """The class of each query; with `X=None`, of each training row, judged by the others."""
+        call = self._call(X)
+        codes = HOST.arange(0) if _is_empty(call) else self._decide(call, self._winners)
+        return call.state.labels.decode(codes, call.home)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
+        call = self._call(X)
+        if _is_empty(call):
+            return call.home.put(HOST.empty((0, call.state.labels.n_classes), float))
+        return probabilities_in(call.home, self._decide(call, self._probabilities))
+
+
+def _is_empty(call: Call) -> bool:
+    return call.queries is not None and not call.queries.shape[0]
+
+
+class NeighborhoodClassifier(_NeighborhoodEstimator):
+    """NEC (Hu, Yu and Xie 2008): the majority of the training rows within a radius.
+
+    Parameters
+    ----------
+    delta : float
+        In [0, 1] for a relative radius; 0 or more for an absolute one.
+    radius : "relative" or "absolute"
+        d_min + delta * (d_max - d_min), from the query's nearest and farthest training rows; or
+        max(delta, d_min). Either way a neighbourhood is never empty.
+    scale : bool
+        Scale each column to [0, 1] by its training range. "seuclidean", "mahalanobis" and the
+        metrics for mixed columns, bits or angles (such as "cosine") are never scaled.
+    metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    """
+
+    def __init__(
+        self,
+        delta: float = 0.1,
+        *,
+        radius: str = "relative",
+        scale: bool = True,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.delta = delta
+        self.radius = radius
+        self.scale = scale
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a scaled copy of the rows `X`, and their labels `y`."""
+        Radius(self.radius, self.delta)
+        self._adopt(self._scaled_state(X, y))
+        return self
+
+    def _n_nearest(self, index: Index, leave_self_out: bool) -> int:
+        return index.check_k(1, leave_self_out, "the size of a neighbourhood")
+
+    def _winners(self, state: IndexedState, found: Neighborhoods) -> Array:
+        return majorities(state.index, state.labels.codes, found)
+
+    def _probabilities(self, state: IndexedState, found: Neighborhoods) -> Array:
+        xp = state.index.place.xp
+        return vote.shares(xp.astype(found.counts, xp.float64), self._winners(state, found))
+
+
+class FK3NClassifier(_NeighborhoodEstimator):
+    """FK3N (Lin, Li, Chen and Ma 2014): a vote of near rows and of rows in similar surroundings.
+
+    A row's profile is each class's share of its neighbourhood. The ceil(k / 2) nearest rows and the
+    floor(k / 2) rows with the nearest profiles vote, each row once. `fit` compares all pairs.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    delta, radius, scale
+        As for `NeighborhoodClassifier`.
+    metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    """
+
+    _fixed_at_fit = (*_NeighborhoodEstimator._fixed_at_fit, "radius", "delta")
+
+    def __init__(
+        self,
+        n_neighbors: int = 10,
+        *,
+        delta: float = 0.1,
+        radius: str = "relative",
+        scale: bool = True,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.delta = delta
+        self.radius = radius
+        self.scale = scale
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a scaled copy of the rows `X`, their labels `y`, and their profiles."""
+        check_count(self.n_neighbors, "n_neighbors")
+        radius = Radius(self.radius, self.delta)
+        state = self._scaled_state(X, y)
+        index, labels = state.index, state.labels
+        if index.n_rows * labels.n_classes > MAX_RESULTS:
+            raise ValueError(
+                f"The profiles of {index.n_rows:,} rows over {labels.n_classes:,} classes exceed "
+                f"the limit of {MAX_RESULTS:,} values. NeighborhoodClassifier keeps none."
+            )
+        with index.place.active():
+            order = class_order(labels.codes, labels.n_classes)
+            shares = _map_neighborhoods(
+                state, radius, 1, partial(training_profiles, labels.codes, order)
+            )
+            profiles = index_profiles(index, shares, order)
+        self._adopt(replace(state, learned={**state.learned, "profiles": profiles}))
+        return self
+
+    def _n_nearest(self, index: Index, leave_self_out: bool) -> int:
+        return (index.check_k(self.n_neighbors, leave_self_out) + 1) // 2
+
+    def _ballots(self, state: IndexedState, found: Neighborhoods) -> tuple[Array, Array]:
+        k = int(self.n_neighbors)
+        return fused_ballots(state.index, state.labels.codes, state.learned["profiles"], found, k)
+
+    def _winners(self, state: IndexedState, found: Neighborhoods) -> Array:
+        return vote.winners(*self._ballots(state, found), state.labels.n_classes)
+
+    def _probabilities(self, state: IndexedState, found: Neighborhoods) -> Array:
+        return vote.probabilities(*self._ballots(state, found), state.labels.n_classes)

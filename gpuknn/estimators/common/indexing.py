@@ -1,0 +1,44 @@
+"""From a user's rows and metric to an index, and from an index to neighbours."""
+
+from typing import Any, NamedTuple
+
+from ...backend.blocks import block_rows, spans
+from ...backend.place import HOST, Array, Place
+from ...metrics import Mixed, make_metric
+from ...search.building import build_index, learnt
+from ...search.index import Index
+from .labels import check_labels, encode_labels
+
+
+class Neighbors(NamedTuple):
+    """Each query's neighbours, ascending by distance and then by training row."""
+
+    distances: Array
+    indices: Array
+
+
+def index_of(
+    X: Any,
+    metric: Any,
+    p: Any = 2,
+    metric_params: dict[str, Any] | None = None,
+    *,
+    y: Any = None,
+    **options: Any,
+) -> Index:
+    """Index a user's training rows under a user's metric. `options` go to `build_index`."""
+    measure, params = make_metric(metric, p, metric_params), metric_params or {}
+    index = build_index(X, measure, categorical=params.get("categorical"), **options)
+    y, classes = params.get("y", y), None
+    if y is not None and isinstance(measure, Mixed) and measure.name == "hvdm":
+        classes = encode_labels(check_labels(y, index.n_rows), HOST).codes
+    return learnt(index, classes)
+
+
+def find_neighbors(index: Index, queries: Array | None, k: int, home: Place) -> Neighbors:
+    """Search `index`, and hand the answer back in `home`."""
+    sums, indices = index.nearest(queries, k)
+    with index.place.active():
+        for block in spans(sums.shape[0], block_rows(index.place, 8 * k)):
+            sums[block, :] = index.metric.to_distances(sums[block, :])
+    return Neighbors(home.put(sums), home.put(indices))

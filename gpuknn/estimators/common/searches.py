@@ -1,0 +1,121 @@
+"""The searches that estimators offer."""
+
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...backend import ops
+from ...backend.place import HOST, Array, Place, to_numpy
+from ...search.index import Index
+from .base import Call, IndexedEstimator, check_count
+from .graphs import check_mode, find_within, graph_of_neighbors, graph_within
+from .indexed import IndexedState
+from .indexing import Neighbors, find_neighbors
+
+
+class KNeighborsMixin(IndexedEstimator):
+    """Gives an estimator with `n_neighbors` its k-nearest searches."""
+
+    n_neighbors: int
+    #: Whether the default k gives way to the number of rows available.
+    _caps_k: ClassVar[bool] = False
+
+    def _default_k(self, state: IndexedState) -> int:
+        return self.n_neighbors
+
+    def _checked_k(self, call: Call, k: int | None = None) -> int:
+        index, leave_self_out = call.state.index, call.queries is None
+        if k is None:
+            k = self._default_k(call.state)
+            if self._caps_k:
+                k = max(1, min(check_count(k, "n_neighbors"), index.n_rows - leave_self_out))
+        return index.check_k(k, leave_self_out)
+
+    def _neighbors(self, call: Call, k: int | None, home: Place) -> Neighbors:
+        """Rows are numbered as they were given, even if some have been left out."""
+        index, numbers = call.state.index, call.state.given.numbers
+        distances, rows = find_neighbors(index, call.queries, self._checked_k(call, k), index.place)
+        if numbers is not None:
+            with index.place.active():
+                rows = ops.take(index.place.put(numbers), rows)
+        return Neighbors(home.put(distances), home.put(rows))
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The nearest training rows of each query, ascending by distance and then by row.
+
+        With `X=None`, each training row gets its neighbours among the other rows. Returns
+        `(distances, indices)`, each (queries, n_neighbors), or the indices alone.
+        """
+        call = self._call(X)
+        found = self._neighbors(call, n_neighbors, call.home)
+        return found if return_distance else found.indices
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """`kneighbors` as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
+        call = self._call(X)
+        check_mode(mode)
+        n_given = call.state.index.n_rows + call.state.given.n_left_out
+        return graph_of_neighbors(*self._neighbors(call, n_neighbors, HOST), n_given, mode)
+
+
+def check_radius(radius: object) -> float:
+    if not isinstance(radius, Real) or not float(radius) >= 0:
+        raise ValueError(f"radius must be a number of 0 or more; got {radius!r}.")
+    return float(radius)
+
+
+class RadiusNeighborsMixin(IndexedEstimator):
+    """Gives an estimator with `radius` its searches within a radius."""
+
+    radius: float
+
+    def _checked_radii(self, radius: Any, index: Index, queries: Array | None) -> Array | float:
+        radius = self.radius if radius is None else radius
+        if not isinstance(radius, list | tuple) and not hasattr(radius, "shape"):
+            return check_radius(radius)
+        radii = to_numpy(radius).astype(np.float64)
+        n_queries = index.n_rows if queries is None else queries.shape[0]
+        if radii.shape not in ((), (n_queries,)):
+            raise ValueError(
+                f"radius must be one number, or one for each of the {n_queries} queries; got shape "
+                f"{radii.shape}."
+            )
+        least = check_radius(radii.min(initial=np.inf))
+        return index.place.put(radii) if radii.ndim else least
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """The training rows within `radius` (one number, or one for each query), its edge included.
+
+        With `X=None`, each training row gets its neighbours among the other rows. Returns
+        `(distances, indices)` or the indices alone, as object arrays with an array for each query.
+        They ascend by row or, with `sort_results`, by distance and then by row.
+        """
+        state, queries, home = self._call(X)
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        radii = self._checked_radii(radius, state.index, queries)
+        return find_within(state.index, queries, radii, home, return_distance, sort_results)
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """`radius_neighbors` as a (queries, rows) CSR matrix of ones or of distances."""
+        state, queries, _ = self._call(X)
+        check_mode(mode)
+        radii = self._checked_radii(radius, state.index, queries)
+        return graph_within(state.index, queries, radii, mode, sort_results)

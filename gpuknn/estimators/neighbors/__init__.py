@@ -1,0 +1,1 @@
+"""Plain searches, and the estimators that carry scikit-learn's names."""

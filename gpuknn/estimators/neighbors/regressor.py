@@ -1,0 +1,165 @@
+"""The k-nearest-neighbour regressor, and what regressors share."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import RegressorMixin
+
+from ...backend.growth import appended
+from ...backend.place import Array, Place, to_numpy
+from ...inputs.sparse import as_csr, is_sparse
+from ...search.building import learnt
+from ...search.matches import Matches
+from ...voting.means import weighted_means
+from ...voting.rule import VoteRule
+from ...voting.weights import Weighting
+from ..common.base import IndexedEstimator, check_count
+from ..common.deciding import decide_by_nearest, warn_of_missing_means
+from ..common.indexed import Targets
+from ..common.labels import as_array, as_vector, check_sample_weight
+from ..common.outputs import check_output_count
+from ..common.searches import KNeighborsMixin
+
+
+def read_targets(y: Any, n_rows: int) -> Array:
+    """A finite float64 copy of `y` on the host: (rows,) or (rows, outputs), sparse if it is."""
+    if is_sparse(y) and y.ndim == 2 and y.shape[1] > 1 and y.dtype.kind in "biuf":
+        matrix = as_csr(y, copy=True)
+        # A row's largest size is NaN or infinite if any of its values is.
+        read_targets(abs(matrix).max(axis=1).toarray().ravel(), n_rows)
+        return matrix
+    array = None if y is None else to_numpy(as_array(y))
+    if array is not None and array.ndim == 2 and array.shape[1]:
+        as_vector(array[:, 0], n_rows, "y")
+    else:
+        array = as_vector(array, n_rows, "y")
+    try:
+        if array.dtype.kind not in "biufO":
+            raise ValueError(f"its dtype is {array.dtype}")
+        values = np.array(array, np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"A regressor's y must hold real numbers: {error}") from error
+    if not np.isfinite(values).all():
+        row = np.nonzero(~np.isfinite(values))[0][0]
+        raise ValueError(f"y contains NaN or infinity at row {row}. Fill it in or drop the row.")
+    return values
+
+
+class IndexedRegressor(RegressorMixin, IndexedEstimator):
+    """An indexed estimator with one or more numbers for each row."""
+
+    _takes_sparse = _takes_precomputed = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the rows `X` and their targets `y`: (rows,) or (rows, outputs)."""
+        self._check_parameters()
+        index = self._build_index(X)
+        values = read_targets(y, index.n_rows)
+        held = values if is_sparse(values) else index.place.put(_as_columns(values))
+        self._adopt(self._new_state(X, index, targets=Targets(held, values.ndim == 1)))
+        return self
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Add rows. Answers are those of one `fit` on all the rows so far."""
+        with self._write_lock():
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, y)
+            state = self._fitted()
+            index, known = learnt(self._extended_index(state, X)), state.targets
+            more = _as_columns(read_targets(y, index.n_rows - state.index.n_rows))
+            check_output_count(more.shape[1], known.values.shape[1])
+            targets = replace(known, values=_joined(known.values, more, index.place))
+            self._adopt(replace(state, index=index, targets=targets))
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared, averaged over the outputs; with `X=None`, by leave-one-out."""
+        from sklearn.metrics import r2_score
+
+        predicted = to_numpy(self.predict(X))
+        if sample_weight is not None:
+            sample_weight = check_sample_weight(sample_weight, len(predicted))
+        truth = as_array(read_targets(y, len(predicted)))
+        return float(r2_score(truth, predicted, sample_weight=sample_weight))
+
+
+def _joined(earlier: Array, later: Array, place: Place) -> Array:
+    """Both sets of targets, sparse if the earlier are."""
+    if is_sparse(earlier):
+        return sparse.vstack([earlier, sparse.csr_array(later)], format="csr")
+    with place.active():
+        return appended(earlier, place.put(as_array(later)))
+
+
+def _as_columns(values: Array) -> Array:
+    return values[:, None] if values.ndim == 1 else values
+
+
+class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
+    """Predict the weighted mean target of the exact k nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int
+    weights, temperature
+        As for `KNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        temperature: float | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.temperature = temperature
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _check_parameters(self) -> None:
+        check_count(self.n_neighbors, "n_neighbors")
+        Weighting(self.weights, self.temperature)
+
+    def predict(self, X: Any) -> Array:
+        """Each query's float64 targets; with `X=None`, each training row's, from the others."""
+        state, queries, home = call = self._call(X)
+        rule = VoteRule(state.index.metric, Weighting(self.weights, self.temperature))
+        values = state.targets.values
+
+        def average(matches: Matches) -> tuple[Array]:
+            return (weighted_means(values, matches.indices, rule.distance_weights(matches.sums)),)
+
+        (means,) = decide_by_nearest(
+            state.index, queries, self._checked_k(call), average,
+            width=values.shape[1], is_thread_safe=rule.is_thread_safe,
+        )  # fmt: skip
+        if rule.may_lack_voters:
+            has_voters = ~np.isnan(to_numpy(means[:, 0]))
+            warn_of_missing_means(has_voters, "no value in any column that a training row has")
+        return state.targets.shaped(means, home)

@@ -1,0 +1,1 @@
+"""Choosing, replacing or auditing the training rows."""

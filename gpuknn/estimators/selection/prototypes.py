@@ -1,0 +1,112 @@
+"""Classifying by the nearest of a few prototypes for each class."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ...backend import ops
+from ...backend.place import Array, place_of
+from ...reduction.groups import least_of_groups
+from ...reduction.prototypes import Prototypes, k_means
+from ...search.index import Index
+from ..common.base import check_count
+from ..common.indexed import IndexedState
+from ..common.labels import Labels
+from ..common.parameters import make_rng
+from ..common.state import FittedAttribute
+from ..common.voter import NeighborVoter
+from .reducer import classes_of
+
+
+class PrototypeVoter(NeighborVoter):
+    """Votes among prototypes, which may or may not be training rows."""
+
+    sample_indices_ = FittedAttribute()
+
+    @property
+    def prototypes_(self) -> Array:
+        """A copy of the prototypes: (n_samples_fit_, columns)."""
+        state = self._latest_state()
+        index = state.index
+        with index.place.active():
+            rows = index.take(index.place.arange(index.n_rows))
+            return state.home.put(index.metric.as_queries(rows))
+
+    @property
+    def prototype_labels_(self) -> Array:
+        """The class of each prototype."""
+        state = self._latest_state()
+        return state.labels.decode(state.labels.codes, state.home)
+
+    def _adopt_prototypes(
+        self, X: Any, index: Index, labels: Labels, found: Prototypes, **learned: Any
+    ) -> None:
+        """Finish `fit`, given all the rows with their labels, and the prototypes `found`."""
+        with index.place.active():
+            first_rows = least_of_groups(classes_of(labels).codes, labels.codes)
+            outputs = (labels.subset(ops.take(first_rows, found.codes)),)
+            index = index.over(found.values)
+        learned["sample_indices_"] = None if found.rows is None else place_of(X).put(found.rows)
+        self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
+
+
+class MinimumDistanceClassifier(PrototypeVoter):
+    """Give a query the class of the nearest prototype; k-means inside each class finds them.
+
+    Parameters
+    ----------
+    n_prototypes : int
+        For each class; one with fewer distinct rows gets fewer. 1 gives the class means.
+    medoid : bool
+        Use the row nearest each centre. Rows that cannot be averaged, such as those with
+        categories, always get medoids.
+    random_state : int, numpy.random.Generator or RandomState, optional
+    metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+    prototypes_ : array of shape (n_samples_fit_, columns)
+    prototype_labels_ : array of shape (n_samples_fit_,)
+    sample_indices_ : array of shape (n_samples_fit_,) or None
+        The training rows that are the medoids, ascending.
+    """
+
+    _fixed_at_fit = (*PrototypeVoter._fixed_at_fit, "n_prototypes", "medoid", "random_state")
+
+    def __init__(
+        self,
+        n_prototypes: int = 1,
+        *,
+        medoid: bool = False,
+        random_state: Any = None,
+        metric: Any = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        device: str | None = None,
+    ) -> None:
+        self.n_prototypes = n_prototypes
+        self.medoid = medoid
+        self.random_state = random_state
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.device = device
+
+    def _default_k(self, state: IndexedState) -> int:
+        return 1
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the prototypes of each class in the rows `X`."""
+        count, rng = check_count(self.n_prototypes, "n_prototypes"), make_rng(self.random_state)
+        index, labels = self._index_and_labels(X, y, copy=False)
+        classes, counts = classes_of(labels), np.full(labels.n_classes, min(count, index.n_rows))
+        with index.place.active():
+            clusters = k_means(index, classes, index.place.arange(index.n_rows), counts, rng)
+            has_means = index.metric.has_means and not self.medoid
+            found = clusters.means(index) if has_means else clusters.medoids(index, classes)
+        self._adopt_prototypes(X, index, labels, found)
+        return self

@@ -1,0 +1,136 @@
+"""Reducers and a classifier as one estimator."""
+
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+from ...backend.place import Array
+from ..common.base import accuracy
+from ..common.state import FittedAttribute, State, StatefulEstimator
+from .reducer import take_rows
+
+
+def _classifier_has(name: str) -> Callable[["ReducedClassifier"], bool]:
+    return lambda self: hasattr(getattr(self, "classifier_", self.classifier), name)
+
+
+class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
+    """Reduce the training rows with each reducer in turn, then fit a classifier to the rest.
+
+    Parameters
+    ----------
+    reducers : reducer or list of reducers
+        Estimators with `fit_resample`.
+    classifier : classifier
+        Its `n_neighbors`, if it has one, is capped at the rows left.
+
+    Attributes
+    ----------
+    reducers_ : list of fitted reducers
+    classifier_ : fitted classifier
+    classes_ : array of shape (classes,)
+    sample_indices_ : array of shape (n_samples_fit_,) or None
+        The rows left, numbered as given to `fit`; None if a reducer does not say which it keeps.
+    """
+
+    reducers_ = FittedAttribute()
+    classifier_ = FittedAttribute()
+    sample_indices_ = FittedAttribute()
+    n_samples_fit_ = FittedAttribute()
+
+    def __init__(self, reducers: Any, classifier: Any) -> None:
+        self.reducers = reducers
+        self.classifier = classifier
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        parts = [get_tags(part) for part in (*self._listed_reducers(), self.classifier)]
+        tags.array_api_support = all(part.array_api_support for part in parts)
+        tags.input_tags.sparse = all(part.input_tags.sparse for part in parts)
+        tags.input_tags.allow_nan = all(part.input_tags.allow_nan for part in parts)
+        return tags
+
+    def _listed_reducers(self) -> list[Any]:
+        return list(self.reducers) if isinstance(self.reducers, list | tuple) else [self.reducers]
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit copies of the reducers and of the classifier."""
+        for reducer in self._listed_reducers():
+            if not hasattr(reducer, "fit_resample"):
+                raise TypeError(
+                    f"reducers must be estimators with fit_resample, such as TomekLinks(); got "
+                    f"{reducer!r}."
+                )
+        reducers, classifier = clone(self._listed_reducers()), clone(self.classifier)
+        for reducer in reducers:
+            X, y = reducer.fit_resample(X, y)
+        k = getattr(classifier, "n_neighbors", None)
+        if reducers and isinstance(k, Integral):
+            classifier.set_params(n_neighbors=min(int(k), _n_rows(y)))
+        learned = {
+            "classifier_": classifier.fit(X, y),
+            "reducers_": reducers,
+            "sample_indices_": _rows_left(reducers),
+            "n_samples_fit_": _n_rows(y),
+        }
+        self._adopt(State(parameters=self._fixed_parameters(), learned=learned))
+        return self
+
+    def _fixed_parameters(self) -> dict[str, Any]:
+        """All those of its parts, since `fit` works on copies of them."""
+        parts = {f"reducers[{at}]": each for at, each in enumerate(self._listed_reducers())}
+        fixed: dict[str, Any] = {"len(reducers)": len(parts)}
+        for name, part in (parts | {"classifier": self.classifier}).items():
+            fixed[name] = type(part)
+            fixed |= {f"{name}.{key}": value for key, value in part.get_params().items()}
+        return fixed
+
+    @property
+    def classes_(self) -> Array:
+        return self.classifier_.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.classifier_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.classifier_.feature_names_in_
+
+    @property
+    def device_(self) -> str:
+        return self.classifier_.device_
+
+    @property
+    def engine_(self) -> str:
+        return self.classifier_.engine_
+
+    def predict(self, X: Any) -> Array:
+        """The class of each query."""
+        return self._fitted().learned["classifier_"].predict(X)
+
+    @available_if(_classifier_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`: (queries, classes)."""
+        return self._fitted().learned["classifier_"].predict_proba(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows predicted right."""
+        return accuracy(self.predict(X), y, sample_weight)
+
+
+def _n_rows(y: Any) -> int:
+    return y.shape[0] if hasattr(y, "shape") else len(y)
+
+
+def _rows_left(reducers: list[Any]) -> Array | None:
+    if not reducers or not all(hasattr(reducer, "sample_indices_") for reducer in reducers):
+        return None
+    rows = reducers[0].sample_indices_
+    for reducer in reducers[1:]:
+        rows = take_rows(rows, reducer.sample_indices_)
+    return rows

@@ -1,0 +1,128 @@
+"""What reducers share, and the classifiers that reduce their own training rows."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ...backend import ops
+from ...backend.place import Array, is_foreign_array, place_of, to_numpy
+from ...inputs.sparse import is_sparse
+from ...reduction.classes import Classes, kept_rows
+from ...search.index import Index
+from ..common.base import SearchingEstimator, check_count
+from ..common.features import Features
+from ..common.indexed import IndexedState
+from ..common.labels import Labels
+from ..common.state import FittedAttribute, State
+from ..common.voter import NeighborVoter
+
+
+def take_rows(data: Any, rows: Array) -> Any:
+    """The given rows of a user's array, frame, series or list, as the same kind of object."""
+    if is_foreign_array(data):
+        home = place_of(data)
+        with home.active():
+            return ops.take(data, home.put(rows))
+    rows = to_numpy(rows)
+    if isinstance(data, list | tuple):
+        return [data[row] for row in rows.tolist()]
+    if is_sparse(data):
+        return data.tocsr()[rows].asformat(data.format)
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    if hasattr(data, "take") and not isinstance(data, np.ndarray):
+        return data.take(rows)
+    return (data if hasattr(data, "__getitem__") else np.asarray(data))[rows]
+
+
+def classes_of(labels: Labels) -> Classes:
+    with place_of(labels.codes).active():
+        return Classes(labels.codes_by_appearance(), labels.n_classes)
+
+
+class RowChooser(SearchingEstimator):
+    """An estimator that keeps some of its training rows. Subclasses write `_keep`."""
+
+    sample_indices_ = FittedAttribute()
+
+    def _check_parameters(self) -> None:
+        """Refuse bad parameters, before any work."""
+
+    def _keep(self, index: Index, classes: Classes) -> Array:
+        """The algorithm alone: a (rows,) mask, in `index.place`, of the rows to keep."""
+        raise NotImplementedError
+
+    def _choose_rows(self, X: Any, y: Any) -> tuple[Index, Labels, Array]:
+        """All the rows (not copied), their labels, and the ascending rows to keep."""
+        self._check_parameters()
+        index, labels = self._index_and_labels(X, y, copy=False)
+        classes = classes_of(labels)
+        with index.place.active():
+            return index, labels, kept_rows(index, classes, self._keep(index, classes))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ReducerState(State):
+    features: Features
+
+
+class Reducer(RowChooser):
+    """Reduces a training set. It holds on to the numbers of the rows kept, but to no row."""
+
+    n_samples_fit_ = FittedAttribute()
+    device_ = FittedAttribute()
+    engine_ = FittedAttribute()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Choose the rows to keep, as `sample_indices_`."""
+        index, _, kept = self._choose_rows(X, y)
+        learned = {
+            "sample_indices_": place_of(X).put(kept),
+            "n_samples_fit_": index.n_rows,
+            "device_": index.place.name,
+            "engine_": index.engine_name,
+        }
+        index.place.wait()  # The caller may use them on another CUDA stream.
+        features, fixed = Features.of(X, index.n_columns, self), self._fixed_parameters()
+        self._adopt(ReducerState(parameters=fixed, features=features, learned=learned))
+        return self
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """The rows kept and their labels, in their order, library and dtype.
+
+        A data frame keeps its index, columns and dtypes. No class is ever lost.
+        """
+        with self._write_lock():
+            kept = self.fit(X, y).sample_indices_
+        return take_rows(X, kept), take_rows(y, kept)
+
+
+class ReducingClassifier(RowChooser, NeighborVoter):
+    """Votes among the rows that `_keep` chooses, with k capped at their number.
+
+    `kneighbors` and `X=None` speak of those rows, which `sample_indices_` finds in the user's X.
+    """
+
+    _caps_k = True
+
+    def _check_parameters(self) -> None:
+        check_count(self.n_neighbors, "n_neighbors")
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep a copy of the chosen rows of `X`, and their labels."""
+        self._adopt(self._state_of_kept(X, *self._choose_rows(X, y)))
+        return self
+
+    def _state_of_kept(
+        self, X: Any, index: Index, labels: Labels, kept: Array, **learned: Any
+    ) -> IndexedState:
+        learned["sample_indices_"] = place_of(X).put(kept)
+        with index.place.active():
+            index, labels = index.subset(kept), labels.subset(kept)
+        return self._new_state(X, index, outputs=(labels,), learned=learned)

@@ -1,0 +1,1 @@
+"""Checking what users pass as rows: matrices, data frames, sparse rows and mapped files."""

@@ -1,0 +1,143 @@
+"""What a metric provides: its exact sum, and how far apart that lets two screened points be."""
+
+import math
+from dataclasses import dataclass
+
+from ..backend import ops
+from ..backend.place import Array, namespace
+
+LANES = 16
+LARGEST_SUM = 1e300
+# What a sum can lose to underflow, with room to spare.
+SMALLEST_SUM = 1e-300
+# The part of a gain that pays for a shift of the embeddings.
+_SHARE = 2.0**-16
+
+
+def ordered_sum(terms: Array) -> Array:
+    """Add along the last axis in the one order that every engine follows.
+
+    Column j joins running total j mod 16. The totals then fold in halves: 16, 8, 4, 2, 1.
+    """
+    xp, n_terms = namespace(terms), terms.shape[-1]
+    width = min(LANES, 1 << (n_terms - 1).bit_length())
+    totals = terms
+    if n_terms != width:
+        n_whole, rest = divmod(n_terms, width)
+        strips = xp.reshape(terms[..., : n_terms - rest], (*terms.shape[:-1], n_whole, width))
+        totals = ops.add_in_order(strips)
+        if rest:
+            totals[..., :rest] += terms[..., n_terms - rest :]
+    while width > 1:
+        width //= 2
+        totals = totals[..., :width] + totals[..., width:]
+    return totals[..., 0]
+
+
+def widened(rows: Array) -> Array:
+    """Dense float64 rows."""
+    if hasattr(rows, "toarray"):
+        rows = rows.toarray()
+    xp = namespace(rows)
+    return xp.astype(ops.unflushed(rows), xp.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Rows with a computed sum s have embeddings at most gain * (s + floor) ** root apart."""
+
+    gain: float
+    floor: float
+    root: float
+
+    def loosened(self, error: float, extent: float) -> "Reach":
+        """For embeddings that rounding moves by `error` times their length.
+
+        One of the two rows must be at most `extent` long, which bounds the other's length too.
+        """
+        shift = 4 * error * extent / (_SHARE * self.gain)
+        gain = self.gain * (1 + 4 * error + _SHARE)
+        return Reach(gain, self.floor + shift ** (1 / self.root), self.root)
+
+    def tightened(self, error: float, extent: float) -> "Reach":
+        """`loosened` for a `Metric.grasp`. Above the floor, `_SHARE` covers the shift."""
+        gain = self.gain * (1 - _SHARE) / (1 + 4 * error)
+        return Reach(gain, self.loosened(error, extent).floor, self.root)
+
+
+class Metric:
+    """A distance. `sums` alone makes it searchable; the rest lets engines skip most pairs."""
+
+    #: The norm (1, 2 or inf) in which `reach` holds, or None if the metric has no screen.
+    screen_norm: float | None = None
+    #: Whether the mean of some rows is a row that the metric can measure.
+    has_means = True
+    #: Whether NaN stands for a missing value, rather than for a fault.
+    allows_gaps = False
+    #: Whether `learn` gives a metric that depends on the training rows.
+    learns = False
+    #: Whether the metric runs on NumPy only.
+    needs_host = False
+    #: Whether it makes sense to scale each column by its range first.
+    suits_scaled_columns = True
+    #: The sum of a pair that has no distance. Such a row comes last, and has no vote.
+    undefined_sum = math.inf
+    #: The default temperature of softmax weights, if distances have a scale of their own.
+    softmax_temperature: float | None = None
+
+    def learn(self, rows: Array, classes: Array | None) -> "Metric":
+        """This metric, set for checked training rows and their class codes. It starts afresh."""
+        return self
+
+    def as_queries(self, rows: Array) -> Array:
+        """Training rows as they would be if they came as new queries."""
+        return rows
+
+    def sums(self, a: Array, b: Array) -> Array:
+        """Exact sums of float64 rows, which broadcast against each other: (..., d) -> (...)."""
+        raise NotImplementedError
+
+    def table(self, a: Array, b: Array) -> Array:
+        """The sums of every row of `a` with every row of `b`, from rows in their stored form."""
+        return self.sums(widened(a)[:, None, :], widened(b)[None, :, :])
+
+    def pair_bytes(self, n_columns: int) -> float:
+        """The scratch space that `table` takes for each pair."""
+        return 24 * n_columns
+
+    def to_distances(self, sums: Array) -> Array:
+        return sums
+
+    def to_sums(self, distances: Array) -> Array:
+        """The inverse of `to_distances`, up to rounding."""
+        return distances
+
+    def largest_value(self, n_columns: int) -> float:
+        """The largest magnitude for which no sum overflows."""
+        return LARGEST_SUM / n_columns
+
+    @property
+    def has_row_checks(self) -> bool:
+        return type(self).check_rows is not Metric.check_rows
+
+    def check_rows(self, rows: Array, name: str, first_row: int) -> None:
+        """Refuse finite rows that the metric cannot measure."""
+
+    def embed(self, rows: Array) -> Array:
+        """The rows in the space where the screen measures. `reach` covers their rounding."""
+        return rows
+
+    def factors(self, rows: Array) -> Array | None:
+        """If `embed` would only multiply each of these float32 rows by a factor, those factors."""
+        return None
+
+    def reach(self, n_columns: int) -> Reach:
+        raise NotImplementedError
+
+    def grasp(self, n_columns: int) -> Reach | None:
+        """The converse of `reach`, or None if the metric has none.
+
+        Embeddings at most gain * (s - floor) ** root apart have a computed sum of at most s. Rows
+        whose sum with themselves exceeds `floor` (zero rows under cosine) are exempt.
+        """
+        return None

@@ -1,0 +1,62 @@
+"""The Minkowski family."""
+
+import math
+from dataclasses import dataclass
+
+from ..backend import ops
+from ..backend.place import Array, namespace
+from .base import LARGEST_SUM, SMALLEST_SUM, Metric, Reach, ordered_sum
+
+
+@dataclass(frozen=True)
+class Minkowski(Metric):
+    """The sum of |a - b| ** p: Manhattan at p = 1, Euclidean at 2, Chebyshev at infinity."""
+
+    p: float = 2.0
+    take_root: bool = True
+
+    @property
+    def screen_norm(self) -> float:  # type: ignore[override]
+        return 1 if self.p < 1.5 else 2 if self.p <= 4 else math.inf
+
+    @property
+    def power(self) -> float:
+        return 1.0 if self.p == math.inf else self.p
+
+    def sums(self, a: Array, b: Array) -> Array:
+        return self.total(self.terms(a - b))
+
+    def terms(self, gaps: Array) -> Array:
+        """What each column adds. It may overwrite `gaps`."""
+        if self.p == 2:
+            gaps *= gaps
+            return gaps
+        gaps = namespace(gaps).abs(gaps)
+        return gaps if self.power == 1 else gaps**self.p
+
+    def total(self, terms: Array) -> Array:
+        return namespace(terms).max(terms, axis=-1) if self.p == math.inf else ordered_sum(terms)
+
+    def to_distances(self, sums: Array) -> Array:
+        if self.power == 1 or not self.take_root:
+            return sums
+        return ops.sqrt(sums) if self.p == 2 else sums ** (1 / self.p)
+
+    def to_sums(self, distances: Array) -> Array:
+        return distances**self.power if self.take_root else distances
+
+    def largest_value(self, n_columns: int) -> float:
+        largest_term = LARGEST_SUM / n_columns ** (1 / min(self.power, 1))
+        return largest_term ** (1 / max(self.power, 1)) / 2
+
+    def _rounding(self, n_columns: int) -> float:
+        return (1 + (n_columns + 1024) * 2.0**-52) ** max(1.0, 1 / self.power)
+
+    def reach(self, n_columns: int) -> Reach:
+        # Hoelder's inequality relates the two norms.
+        between_norms = n_columns ** max(0.0, 1 / self.screen_norm - 1 / self.p)
+        return Reach(between_norms * self._rounding(n_columns), SMALLEST_SUM, 1 / self.power)
+
+    def grasp(self, n_columns: int) -> Reach:
+        between_norms = n_columns ** min(0.0, 1 / self.screen_norm - 1 / self.p)
+        return Reach(between_norms / self._rounding(n_columns), SMALLEST_SUM, 1 / self.power)

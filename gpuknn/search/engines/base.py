@@ -1,0 +1,81 @@
+"""What an engine provides, and what it is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from ...backend import ops
+from ...backend.place import Array
+from ...metrics import Metric
+from ..matches import Matches
+from ..screening.transform import Frame
+
+
+class Batch(NamedTuple):
+    """Queries in their stored form, and what limits each one's answer."""
+
+    rows: Array  # (queries, columns)
+    ceilings: Array  # (queries,) float64: larger sums are not wanted
+    groups: Array | None = None  # (queries,) int64 below 2^31: rows of the same group are left out
+
+    def select(self, chosen: Array | slice) -> "Batch":
+        def pick(array: Array) -> Array:
+            return array[chosen, ...] if isinstance(chosen, slice) else ops.take(array, chosen)
+
+        groups = None if self.groups is None else pick(self.groups)
+        return Batch(pick(self.rows), pick(self.ceilings), groups)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A number format that an engine can screen in, as the planner sees it."""
+
+    name: str
+    column_ns: float  # time to screen one column of one pair
+    roundoff: float = 0.0  # of the accumulator, if scores come from floating-point products
+    levels: int = 0  # for integers, the largest magnitude of a coordinate
+    longest: float = float("inf")  # for integers, the longest distance that a stage can hold
+    stage_width: int = 0  # for integers screened in stages, the most columns in one
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to prepare the training rows. A plan changes the time taken, never the answer."""
+
+    frame: Frame
+    encoding: Encoding
+    steps: float = 1.0  # integer steps to a unit of the frame
+    leaf_rows: int = 0  # 0 for no pruning
+    stage_width: int = 0  # the columns in each stage, a multiple of 16; 0 for one stage
+    doublings: tuple[int, ...] = ()  # how often each stage doubles `steps`; never the first
+
+
+class Piece(Protocol):
+    """Consecutive training rows, prepared for searching."""
+
+    def nearest(
+        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+    ) -> Matches:
+        """The best k rows for each query, numbered within the piece, which may hold fewer.
+
+        `groups` has the group of each row; `advance` is told of each number of queries answered.
+        """
+
+
+class Engine(Protocol):
+    """The inner loops of a search, for one kind of device."""
+
+    #: Time to test one pair's score, and to refine one of its columns, as `Encoding.column_ns`.
+    pair_ns: float
+    refine_ns: float
+
+    @property
+    def name(self) -> str: ...
+
+    def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
+        """The formats on offer, the most precise last; none if the metric is not supported."""
+
+    def leaf_rows(self, width: int) -> int:
+        """The leaf size for points of `width` columns, or 0 if the engine does not prune."""
+
+    def prepare(self, rows: Array, plan: Plan, threads: int) -> Piece: ...

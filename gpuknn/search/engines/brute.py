@@ -1,0 +1,103 @@
+"""Exact sums with no screen: for chosen pairs, for whole tiles, and as a search of its own."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...backend import ops
+from ...backend.blocks import block_rows, fill_blocks, raise_if_stopped, spans
+from ...backend.place import Array, place_of
+from ...inputs.matrices import take_rows
+from ...metrics import Metric, widened
+from ..matches import NO_ROW, Matches, merge, merge_pairs, no_matches
+from .base import Batch
+
+# Two rows in float64, and the rows as gathered.
+_BYTES_PER_VALUE = 24
+# A tile's sums, and their copies while they are sorted.
+_BYTES_PER_PAIR = 64
+_BLOCK_QUERIES = 32
+_FIRST_PAIRS = 4096
+
+
+def pair_sums(metric: Metric, a: Array, a_ids: Array, b: Array, b_ids: Array) -> Array:
+    """The sum of each pair (a[a_ids[i]], b[b_ids[i]])."""
+
+    def compute(block: slice) -> Array:
+        left, right = take_rows(a, a_ids[block]), take_rows(b, b_ids[block])
+        return metric.sums(widened(left), widened(right))
+
+    size = block_rows(place_of(a), _BYTES_PER_VALUE * a.shape[1] + metric.pair_bytes(a.shape[1]))
+    return fill_blocks(compute, spans(a_ids.shape[0], size), blas=False)
+
+
+def tile_sums(metric: Metric, a: Array, b: Array) -> Array:
+    """The sum of every row of `a` with every row of `b`: (len(a), len(b))."""
+    place, (n_a, n_columns), n_b = place_of(a), a.shape, b.shape[0]
+    n_pairs = block_rows(place, metric.pair_bytes(n_columns))
+    longest = block_rows(place, 16 * n_columns)
+    height = min(n_a, longest, max(math.isqrt(n_pairs), n_pairs // max(1, n_b)))
+    width = min(longest, n_pairs // max(1, height))
+    if n_a <= height and n_b <= width:
+        return metric.table(a, b)
+    sums = place.empty((n_a, n_b), place.xp.float64)
+    for rows in spans(n_a, height):
+        for columns in spans(n_b, width):
+            raise_if_stopped()
+            sums[rows, columns] = metric.table(a[rows, :], b[columns, :])
+    return sums
+
+
+@dataclass(frozen=True)
+class DirectPiece:
+    """Computes every sum. It serves tiny jobs, and metrics that have no screen."""
+
+    rows: Array
+    metric: Metric
+    threads: int
+
+    def nearest(
+        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+    ) -> Matches:
+        place, n_rows, n_queries = place_of(batch.ceilings), self.rows.shape[0], batch.rows.shape[0]
+        n_pairs = block_rows(place, _BYTES_PER_PAIR, self.threads)
+        height = min(n_queries, _BLOCK_QUERIES, n_pairs // (min(n_rows, 4 * k) + k) + 1)
+        width = max(4 * k, n_pairs // height)
+        height = max(height, n_pairs // (n_rows + k))
+        # The first rows are all sorted. They set the ceilings that few of the later ones meet.
+        first = min(n_rows, max(4 * k, _FIRST_PAIRS // height), width)
+
+        def search(block: slice) -> Matches:
+            queries = batch.select(block) if height < n_queries else batch
+            best = self._improved(None, queries, slice(0, first), groups, k)
+            done = first
+            while done < n_rows:
+                span = slice(done, min(n_rows, done + min(4 * done, width)))
+                best, done = self._improved(best, queries, span, groups, k), span.stop
+            advance(block.stop - block.start)
+            return best
+
+        return Matches(*fill_blocks(search, spans(n_queries, height), self.threads))
+
+    def _sums(self, queries: Array, span: slice) -> Array:
+        return tile_sums(self.metric, queries, self.rows[span, :])
+
+    def _improved(
+        self, best: Matches | None, queries: Batch, span: slice, groups: Array | None, k: int
+    ) -> Matches:
+        """The best k rows up to the end of `span`, given the `best` before it."""
+        place = place_of(queries.ceilings)
+        xp, sums = place.xp, self._sums(queries.rows, span)
+        wanted = sums <= queries.ceilings[:, None]
+        if groups is not None and queries.groups is not None:
+            wanted &= groups[span] != queries.groups[:, None]
+        if best is None:
+            best = no_matches(place, sums.shape[0], k)
+        else:
+            wanted &= sums < best.sums[:, -1:]
+            hits, width = ops.flatnonzero(wanted), sums.shape[1]
+            if 8 * hits.shape[0] < math.prod(sums.shape):
+                found = ops.take(xp.reshape(sums, (-1,)), hits)
+                return merge_pairs(best, hits // width, found, hits % width + span.start)
+        rows = xp.where(wanted, place.arange(span.start, span.stop), NO_ROW)
+        return merge(best, Matches(xp.where(wanted, sums, xp.inf), rows), k)

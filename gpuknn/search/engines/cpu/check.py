@@ -1,0 +1,104 @@
+"""What each library must answer as the portable engine does, before any search uses it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ....backend.place import HOST, Array
+from ....metrics import (
+    Boolean,
+    Correlation,
+    Cosine,
+    Hamming,
+    Metric,
+    Minkowski,
+    Mixed,
+    NanEuclidean,
+)
+from ...matches import Matches
+from ..base import Piece
+from ..brute import DirectPiece, tile_sums
+from ..self_check import METRICS, Case, awkward_case, check_engine, require_same
+from .engine import CpuEngine
+from .scans import ratios
+from .scans.mixed import MixedPiece, mixed_tile_sums
+
+# A long list is sorted and merged, where a short one is ranked or takes insertions.
+_LONG_LIST = 70
+
+
+def _check_dense() -> None:
+    cases = [
+        awkward_case(),
+        awkward_case(3, np.float64),
+        awkward_case(7, k=20),
+        awkward_case(301, np.uint8, k=_LONG_LIST),  # several stages, and sums of bytes
+    ]
+    check_engine(CpuEngine(), HOST, cases, (*METRICS, Correlation()))
+
+
+def _check_scan(piece: Piece, case: Case, metric: Metric) -> None:
+    expected = case.ask(DirectPiece(case.rows, metric, 1))
+    require_same(case.ask(piece), expected, f"{type(metric).__name__} on {case.rows.dtype} rows")
+
+
+def _changed(case: Case, change: Callable[[Array], Array]) -> Case:
+    batch = case.batch._replace(rows=change(case.batch.rows))
+    return case._replace(rows=change(case.rows), batch=batch)
+
+
+def _with_gaps(rows: Array) -> Array:
+    return np.where(rows.round() % 9 == 0, np.nan, rows)
+
+
+def _with_codes(rows: Array) -> Array:
+    return _with_gaps(np.concat([rows[:, :2].round() % 5 + 1, rows[:, 2:]], axis=1))
+
+
+def _check_mixed() -> None:
+    table = _changed(awkward_case(19, np.float64), _with_codes)
+    categories: Any = (*[tuple("abcdef")] * 2, *[None] * 17)
+    classes = table.groups % 3
+    pairs: list[tuple[Case, Any]] = [
+        (table, Mixed(name, categories).learn(table.rows, classes))
+        for name in ("heom", "hvdm", "gower")
+    ]
+    for case, metric in [*pairs, (awkward_case(dtype=np.uint8, k=_LONG_LIST), Hamming())]:
+        _check_scan(MixedPiece(case.rows, metric, 1), case, metric)
+        tables = (sums(metric, case.batch.rows, case.rows) for sums in (mixed_tile_sums, tile_sums))
+        rows = np.indices((len(case.batch.rows), len(case.rows)))[1]
+        found, expected = (Matches(sums, rows) for sums in tables)
+        require_same(found, expected, f"The table of {type(metric).__name__}")
+
+
+def _check_sparse() -> None:
+    from scipy.sparse import csr_array
+
+    from .scans.sparse import SparsePiece
+
+    def thinned(rows: Array) -> Array:
+        # The first columns are frequent enough to be kept dense.
+        return np.where(rows.round() % np.arange(1, rows.shape[1] + 1) == 0, rows - 990, 0)
+
+    for k in (7, _LONG_LIST):
+        case = _changed(awkward_case(dtype=np.float64, k=k), thinned)
+        for metric in (Minkowski(2.0), Minkowski(1.0), Cosine(), Boolean("jaccard")):
+            _check_scan(SparsePiece(csr_array(case.rows), metric, 1), case, metric)
+
+
+def _check_ratios() -> None:
+    for case in awkward_case(), awkward_case(3, np.float64), awkward_case(19, np.uint8, _LONG_LIST):
+        for kind in ratios.KINDS:
+            has_gaps = kind is NanEuclidean and case.rows.dtype != np.uint8
+            asked = _changed(case, _with_gaps) if has_gaps else case
+            _check_scan(ratios.RatioPiece(asked.rows, kind(), 1), asked, kind())
+
+
+#: Each raises `Disagreement` if its library answers wrongly.
+CHECKS = {
+    "dense": _check_dense,
+    "mixed": _check_mixed,
+    "sparse": _check_sparse,
+    "ratios": _check_ratios,
+}

@@ -1,0 +1,54 @@
+"""Whether a job runs on the CPU's kernels. That changes its time, and never its answer."""
+
+from ....backend.blocks import thread_count
+from ....backend.place import HOST, Place
+from ..self_check import warn_once
+from .native.library import Library
+
+#: Loading a library takes about this long. Jobs that should finish sooner do not ask for it.
+WORTH_LOADING_NS = 20e6
+
+
+def repays_kernels(library: Library, job_ns: float, earlier_ns: float, is_forecast: bool) -> bool:
+    """Whether `engine="auto"` should get `library`. Nothing else depends on what ran before.
+
+    The times are the portable engine's on one core: for this job, and for earlier ones on the same
+    rows. Compiling waits until the time spent without it, by all processes, would have paid for it.
+    """
+    if library.is_tried:
+        return True
+    if job_ns + earlier_ns <= WORTH_LOADING_NS:
+        return False
+    if library.problem(may_compile=False) is not None:
+        return True
+    seconds = job_ns / 1e9 / thread_count(HOST, None)
+    if seconds <= library.compile_seconds and not is_forecast:
+        seconds = library.add_time_without(seconds)
+    return seconds > library.compile_seconds
+
+
+def uses_kernels(
+    library: Library,
+    place: Place,
+    wish: str,
+    job_ns: float,
+    earlier_ns: float = 0.0,
+    *,
+    is_forecast: bool = False,
+) -> bool:
+    """Whether a job runs on `library`, given the `engine` setting.
+
+    If so, the library is now loaded; but a mere forecast under "auto" compiles nothing.
+    """
+    if not place.is_numpy or wish == "portable":
+        return False
+    if wish == "tuned":
+        library.require()
+    elif not repays_kernels(library, job_ns, earlier_ns, is_forecast):
+        return False
+    if problem := library.problem(may_compile=not is_forecast):
+        warn_once(
+            f"gpuknn's {library.name} CPU kernels cannot be used: {problem}. The portable engine "
+            "gives the same answers, more slowly. `gpuknn compile` tries again."
+        )
+    return not problem

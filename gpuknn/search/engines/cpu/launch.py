@@ -1,0 +1,181 @@
+"""Running the kernel on a batch of queries, in blocks, on threads."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ....backend.blocks import block_rows, fill_blocks, run_tasks, scratch_bytes, spans, stop_flag
+from ....backend.place import HOST, Array
+from ....metrics import LANES
+from ...matches import Matches
+from ..base import Batch
+from . import records
+from .native.arguments import address
+from .native.library import DENSE
+from .packing.prepare import PackedRows
+from .recipes import as_bytes, byte_power
+from .records import FAN_BYTES, FAN_LEVELS, FEW, MAX_LEAF_ROWS, TILE_QUERIES, room_for
+
+_BLOCK_QUERIES = 76 * TILE_QUERIES
+_SECTION_QUERIES = 4096
+_REFINED_AT_ONCE = 512
+# Below this much work in a call, waking another thread costs more than it saves.
+_MIN_THREAD_NS = 200_000
+# A block that should take this long may, if it refines most rows, take a second.
+_LONG_NS = 30e6
+# Under a tree, a task that could take this long mostly takes a small part of it.
+_PRUNED_TASK_NS = 1e9
+
+
+class _Shape(NamedTuple):
+    """The sizes that a block's scratch space depends on."""
+
+    n_columns: int
+    state_bytes: int
+    space_bytes: int  # for a query's best rows and waiting hits
+    depth: int
+    most_at_once: int  # of a query's hits, to be refined and sorted
+
+
+@lru_cache(64)
+def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
+    """A `records.SCRATCH` of offsets for `count` queries, and the bytes that it spans."""
+    list_bytes, n_fans = 8 * (count + TILE_QUERIES), math.ceil(shape.depth / FAN_LEVELS)
+    sizes = {
+        "idle": shape.state_bytes,
+        "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
+        "scores": TILE_QUERIES * MAX_LEAF_ROWS * 4,
+        "states": count * shape.state_bytes,
+        "query": 8 * (shape.n_columns + LANES),
+        "stack": records.STEP_BYTES * n_fans,
+        "roll": list_bytes,
+        "lists": list_bytes * (n_fans + 1),
+        "gaps": FAN_BYTES * (count + TILE_QUERIES) * n_fans,
+        "spaces": count * shape.space_bytes,
+        "runs": room_for(shape.most_at_once),
+        "spare": room_for(shape.most_at_once),
+    }
+    *starts, end = np.cumsum([records.SCRATCH_BYTES, *sizes.values()]).tolist()
+    fields = dict(zip(sizes, starts, strict=True))
+    strides = {"state_bytes": shape.state_bytes, "space_bytes": shape.space_bytes}
+    return records.filled(
+        records.SCRATCH, **fields, **strides, list_bytes=list_bytes, stop=0
+    ), end + 64
+
+
+def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
+    """The queries' margins, words and residuals and, if there is a tree, their leads and homes."""
+    frame, coding = packed.plan.frame, packed.coding
+    if not packed.depth and (coded := coding.straight_from(queries, are_queries=True)):
+        return np.zeros(len(queries)), *coded
+    centred = frame.centred(queries)
+    described = frame.margins(centred), *coding.of_points(frame.points(centred), are_queries=True)
+    if not packed.depth:
+        return described
+    leads, homes = frame.leads(centred), np.empty(len(queries), np.int32)
+    DENSE.call("locate", packed.address, address(leads), len(queries), address(homes))
+    return *described, leads, homes
+
+
+def _by_home(homes: Array, depth: int, threads: int) -> Array:
+    """An order for the queries: sections of them, each sorted by home.
+
+    A section is long enough for its queries to share their visits, and no longer, so that their
+    rows and answers stay in cache.
+    """
+    size = min(max(_SECTION_QUERIES, 32 << depth), math.ceil(len(homes) / math.ceil(threads / 8)))
+    sections = spans(len(homes), size)
+    return fill_blocks(lambda s: np.argsort(homes[s]) + s.start, sections, threads, blas=False)
+
+
+def _is_faithful(packed: PackedRows) -> bool:
+    """Whether scores order the rows as their sums do, but for rounding."""
+    frame, root = packed.plan.frame, 0.5 if packed.box_kind == records.SQUARES else 1
+    return frame.axes is None and frame.bound.root == root
+
+
+def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
+    """The fields of a `records.CALL` that say how many hits wait, and the space that this takes."""
+    n_rows, n_columns = packed.rows.shape
+    if guesses := _is_faithful(packed):
+        gather = 4 * k + 96 if k <= FEW else k * (2 if packed.depth else 3)
+        capacity = 2 * gather + 2 * k
+    else:
+        # Refining long rows, or ranking many, costs more than gathering more hits to choose from.
+        # Under a tree, a stale limit costs visits too.
+        patience = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
+        gather = min(int(k * max(patience, 1 if k <= 16 else 3)) + 4, n_rows + k)
+        capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
+    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words)
+    space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
+    most = max(k + k // 8, _REFINED_AT_ONCE)
+    return (
+        {"guesses": guesses, "gather": gather, "capacity": capacity, "most_at_once": most},
+        _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth, most),
+    )
+
+
+def launch(
+    packed: PackedRows,
+    batch: Batch,
+    k: int,
+    groups: Array | None,
+    max_refined: int,
+    threads: int,
+    advance: Callable[[int], None],
+) -> Matches:
+    """`Piece.nearest`, except that a query gives up once it has refined `max_refined` rows."""
+    queries, (n_rows, n_columns) = batch.rows, packed.rows.shape
+    n_queries, plan = len(queries), packed.plan
+    query_ns = 100 * k + n_rows * plan.frame.width * plan.encoding.column_ns
+    threads = min(threads, n_queries, 1 + int(n_queries * query_ns / _MIN_THREAD_NS))
+    blocks = spans(n_queries, block_rows(HOST, 8 * n_columns + 64, threads))
+    margins, words, residuals, *in_tree = fill_blocks(
+        lambda b: _describe(packed, queries[b]), blocks, threads
+    )
+    leads, homes = in_tree or (None, None)
+    power, narrow, are_bytes = byte_power(plan.frame.metric, packed.rows), None, None
+    if power:
+        narrow, are_bytes = fill_blocks(lambda b: as_bytes(queries[b]), blocks, threads, blas=False)
+    sequence = None if homes is None or n_queries == 1 else _by_home(homes, packed.depth, threads)
+    ceilings, query_groups = np.ascontiguousarray(batch.ceilings, np.float64), None
+    if groups is not None:
+        groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
+    found = Matches(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
+    waiting, shape = _sizes(packed, k)
+    call = records.filled(
+        records.CALL,
+        queries=address(queries), query_type=queries.itemsize,
+        words=address(words), residuals=address(residuals),
+        byte_power=power, byte_queries=address(narrow), are_bytes=address(are_bytes),
+        leads=address(leads), margins=address(margins), homes=address(homes),
+        sequence=address(sequence), ceilings=address(ceilings),
+        groups=address(groups), query_groups=address(query_groups),
+        k=k, sums=address(found.sums), indices=address(found.indices),
+        max_refined=max_refined, **waiting,
+    )  # fmt: skip
+
+    def search(task: slice) -> None:
+        layout, n_bytes = _scratch_layout(shape, size)
+        space, stop = np.empty(n_bytes, np.uint8), stop_flag()
+        pointers = packed.address, address(call), address(layout), address(space), address(stop)
+        DENSE.call("search", *pointers, task.start, task.stop, size)
+        advance(task.stop - task.start)
+
+    query_bytes = shape.state_bytes + shape.space_bytes + 16 * packed.depth + 64
+    affordable = scratch_bytes() // (2 * threads * query_bytes)
+    most = min(_BLOCK_QUERIES, max(1, affordable - 4))
+    if packed.depth:  # With many hits each, few queries' lists stay in cache.
+        most = min(most, max(4 * TILE_QUERIES, 2**15 // k))
+    # Equal blocks, as many as keep every thread busy to the end.
+    size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
+    size = min(most, size + -size % TILE_QUERIES)
+    # Python's share of a task holds the GIL, so quick blocks go several to a task.
+    most_ns = _PRUNED_TASK_NS if packed.depth else _LONG_NS
+    length = size * max(1, int(min(most_ns / query_ns, n_queries / (8 * threads)) / size))
+    tasks = spans(n_queries, length)
+    run_tasks(search, tasks, threads, blas=False, long=length * query_ns > _LONG_NS)
+    return found

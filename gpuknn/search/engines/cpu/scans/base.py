@@ -1,0 +1,106 @@
+"""What the kernels for rows with no embedding share: their lists of the best, and their launch.
+
+Each of them meets every pair, and refines it at once unless a bound of its own rules it out.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .....backend.blocks import run_tasks, spans
+from .....backend.place import HOST, Array
+from ....matches import Matches, no_matches
+from ...base import Batch
+from ..native.arguments import Float64s, Float64Table, Int64s, Int64Table, Int64Tiles, UInt8Table
+from ..native.library import Library
+from ..records import room_for
+
+# Up to this k, each row goes straight to its place in the list.
+_LONGEST_INSERTION = 64
+_BLOCK_QUERIES = 128
+# Ctrl-C is noticed between blocks, so a block is held to this many steps of a screen.
+_BLOCK_STEPS = 5e8
+
+
+class Shortlists(NamedTuple):
+    """Each query's best rows so far. New ones gather behind them, and are merged in together."""
+
+    pairs: Int64Tiles  # (queries, k + 1 + batch, 2): the bits of a sum, and a row
+    counts: Int64Table  # (queries, 2): the pairs in order, and those gathered
+    k: int
+    batch: int
+    work: UInt8Table  # (2, bytes)
+    sort_into: int  # an address
+
+
+class Limits(NamedTuple):
+    """Empty groups leave no row out."""
+
+    ceilings: Float64s
+    query_groups: Int64s
+    groups: Int64s
+
+
+class WriteOut(NamedTuple):
+    """The arguments of the kernel `write_out`."""
+
+    lists: Shortlists
+    sums: Float64Table
+    indices: Int64Table
+
+
+@contextmanager
+def shortlists(library: Library, found: Matches) -> Iterator[Shortlists]:
+    """Empty lists, which end up in `found`. That starts as padding."""
+    n_queries, k = found.sums.shape
+    batch = 0 if k <= _LONGEST_INSERTION else k // 4
+    pairs, counts = (
+        np.empty((n_queries, k + 1 + batch, 2), np.int64),
+        np.zeros((n_queries, 2), np.int64),
+    )
+    lists = Shortlists(
+        pairs, counts, k, batch, np.empty((2, room_for(k)), np.uint8), library.address("sort_into")
+    )
+    yield lists
+    library.call_with("write_out", WriteOut(lists, *found))
+
+
+class ScanPiece:
+    """Runs `_scan` on blocks of queries, in threads."""
+
+    library: ClassVar[Library]
+    threads: int
+    steps_per_query: int
+
+    def __init__(self, rows: Array, metric: Any, threads: int) -> None:
+        raise NotImplementedError
+
+    def _scan(self, queries: Array, limits: Limits, found: Matches) -> None:
+        """Fill `found`."""
+        raise NotImplementedError
+
+    def nearest(
+        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+    ) -> Matches:
+        n_queries = batch.rows.shape[0]
+        found = no_matches(HOST, n_queries, k)
+        query_groups, row_groups = (
+            np.ascontiguousarray([] if each is None else each, np.int64)
+            for each in (batch.groups, groups)
+        )
+
+        def search(block: slice) -> None:
+            limits = Limits(
+                np.array(batch.ceilings[block], np.float64), query_groups[block], row_groups
+            )
+            self._scan(batch.rows[block, :], limits, Matches(*(part[block] for part in found)))
+            advance(block.stop - block.start)
+
+        size = min(
+            _BLOCK_QUERIES, math.ceil(n_queries / self.threads), _BLOCK_STEPS / self.steps_per_query
+        )
+        run_tasks(search, spans(n_queries, int(size)), self.threads, blas=False)
+        return found

@@ -1,0 +1,245 @@
+"""The planner: the plan with the least expected time, judged from a sample of the rows.
+
+Times are nanoseconds on one core. They need only be right to within a factor of about two.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ...backend.place import Array, namespace, place_of
+from ...metrics import Metric
+from ..engines.base import Encoding, Engine, Plan
+from ..screening.bound import product_error
+from ..screening.transform import Frame, fit_frame
+from .estimates import Forecast, effective_rank, probe_squares
+from .pca import contracting, evened_out, principal_axes
+from .quantize import ROOMY_LEVELS, equal_stages, fit_integers, roomy_steps
+
+# Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
+_NARROW = 12
+_WIDTHS = (16, 32, 64, 96, 128, 192, 256, 384, 512)
+_MIN_ROWS = 128
+_MIN_SAMPLE, _MAX_SAMPLE = 64, 2048
+_INTEGERS_SAMPLE = 512
+# Principal axes are screened in short stages, since the first few rule out most rows.
+_AXES_IN_A_STAGE = 32
+# The pairs that go through a stage together, less those that are too alike to count twice.
+_PAIRS_IN_A_TILE = 40
+
+_PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
+_PACK_NS = 1.2  # a column of a point
+_CENTRE_NS = 0.8  # a column of a row that is about to be projected
+_SPLIT_NS = 10.0  # a row at one level of the tree
+_CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
+# The share of the time of a search without pruning that may go to planning, on one thread.
+_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.045
+# More planning gains ever less, so beyond this time it grows only as the square root.
+_LONG_SEARCH_NS = 0.2e9
+# If the smallest sample would take this share of the screen's time, it seldom gains what it costs.
+_MOST_PLANNING = 0.28
+
+
+@dataclass(frozen=True)
+class Job:
+    sample: Callable[[int], Array]  # up to so many training rows, of which any prefix is fair
+    n_rows: int
+    n_columns: int
+    n_queries: int
+    k: int
+    prune: bool | None
+    threads: int  # how many cores the search is worth
+    planning_threads: int = 1
+
+
+class _Screen(NamedTuple):
+    """One way to screen, and the rows that it should leave a query to refine."""
+
+    encoding: Encoding
+    width: int
+    axes: Array | None
+    candidates: float
+    steps: float = 1.0
+    stage_width: int = 0
+    doublings: tuple[int, ...] = ()
+    passing: Sequence[float] = ()  # the share of pairs that each later stage is needed for
+
+
+def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
+    few_rows = job.sample(32)
+    frame = fit_frame(few_rows, metric)
+    encodings = engine.encodings(metric)
+    plain = _plan(frame, encodings[-1])
+    pair_ns = job.n_columns * encodings[0].column_ns + engine.pair_ns
+    least_ns = job.n_rows * (job.n_queries * pair_ns + job.n_columns * _PACK_NS)
+    if job.n_columns <= _NARROW:
+        leaf_rows = engine.leaf_rows(job.n_columns)
+        scan_ns = (
+            job.n_rows * job.n_queries * (job.n_columns * plain.encoding.column_ns + engine.pair_ns)
+        )
+        pays = leaf_rows and (
+            scan_ns > _tree_ns(job, engine, leaf_rows) if job.prune is None else job.prune
+        )
+        return replace(plain, leaf_rows=leaf_rows if pays else 0)
+    if job.n_rows < _MIN_ROWS or (least_ns < 2e6 and not job.prune):
+        return plain
+    planning_ns = _MIN_SAMPLE * (12 * job.n_columns + 10_000)
+    roomy = [encoding for encoding in encodings if encoding.levels >= ROOMY_LEVELS]
+    screen_ns = job.n_rows * job.n_queries * pair_ns / job.threads
+    if roomy and planning_ns > _MOST_PLANNING * screen_ns and not job.prune:
+        # Integers this wide suit nearly any rows.
+        stage_width = equal_stages(frame.width, roomy[0].stage_width)
+        steps = roomy_steps(roomy[0], frame.centred(few_rows), stage_width)
+        return Plan(frame, roomy[0], steps, stage_width=stage_width)
+    return _Planner(job, frame, engine, least_ns / job.threads).best()
+
+
+def _plan(frame: Frame, encoding: Encoding) -> Plan:
+    return Plan(replace(frame, precise=encoding.name == "float64"), encoding)
+
+
+def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
+    # In array calls, the other threads wait while the rows are split.
+    waiting = job.threads if engine.name == "portable" else 0
+    return job.n_rows * _SPLIT_NS * (waiting + math.log2(1 + job.n_rows / leaf_rows))
+
+
+class _Planner:
+    def __init__(self, job: Job, frame: Frame, engine: Engine, least_ns: float) -> None:
+        self.job, self.frame, self.engine = job, frame, engine
+        self.budget_ns = _AXES_SHARE * min(least_ns, math.sqrt(least_ns * _LONG_SEARCH_NS))
+        forecast_ns = min(_FORECAST_SHARE * least_ns, self.budget_ns)
+        affordable = int(forecast_ns / (40 * job.n_columns + 1000))
+        rows = job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE))
+        self.sample = frame.centred(rows)
+        # Rows of bytes are a quarter as much to fetch.
+        self.refine_ns = engine.refine_ns / (3 if rows.dtype == namespace(rows).uint8 else 1)
+        self.xp, self.forecast = namespace(self.sample), Forecast(self.sample, job.n_rows, job.k)
+
+    def best(self) -> Plan:
+        job, norm = self.job, self.frame.metric.screen_norm
+        screens = list(self._screens(self.sample, self.forecast.squares, None))
+        axes = self._axes() if norm == 2 else None
+        if axes is not None:
+            screens += self._projected_screens(axes)
+        options = [(self._time(screen), screen, None) for screen in screens]
+        leaf_rows = self.engine.leaf_rows(job.n_columns) if job.prune is not False else 0
+        # A few columns hold too little of a long Manhattan sum to rule any leaf out.
+        columns_prune = norm == math.inf or (norm == 1 and (job.n_columns <= 64 or job.prune))
+        if leaf_rows and (axes is not None or columns_prune):
+            n_leads = 8 if job.n_columns <= 32 else 16
+            leads = (
+                self._widest_columns(n_leads)
+                if axes is None
+                else axes[:, : min(n_leads, axes.shape[1])]
+            )
+            visited = self.forecast.visited(probe_squares(self.sample @ leads), leaf_rows)
+            pruned = [(self._time(screen, visited, leaf_rows), screen, leads) for screen in screens]
+            options = pruned if job.prune else options + pruned
+        _, screen, lead_axes = min(options, key=lambda option: option[0])
+        axes = None if screen.axes is None else evened_out(screen.axes, screen.stage_width)
+        frame = replace(
+            self.frame,
+            axes=None if axes is None else contracting(axes),
+            lead_axes=None if lead_axes is None else contracting(lead_axes),
+        )
+        return replace(
+            _plan(frame, screen.encoding),
+            steps=screen.steps,
+            leaf_rows=0 if lead_axes is None else leaf_rows,
+            stage_width=screen.stage_width,
+            doublings=screen.doublings,
+        )
+
+    def _axes(self) -> Array | None:
+        """As many principal axes as can help and be paid for; None if no direction stands out."""
+        job, n_columns = self.job, self.job.n_columns
+        screening_ns = job.n_queries * self.engine.encodings(self.frame.metric)[0].column_ns
+
+        def n_sampled(count: int) -> int:
+            return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
+
+        def is_worth_finding(count: int) -> bool:
+            products = 4 * count * _PRODUCT_NS / job.planning_threads
+            cost = n_columns * (n_sampled(count) * (products + 2) + count**2 / 4)
+            can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
+            can_pay = _CENTRE_NS + count * _PRODUCT_NS < screening_ns
+            return can_help and can_pay and cost < self.budget_ns
+
+        count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
+        if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):
+            return None
+        # Other rows than the forecast's, which would flatter axes that were fitted to them.
+        rows = job.sample(n_sampled(count) + self.sample.shape[0])[-n_sampled(count) :, :]
+        axes = principal_axes(self.frame.centred(rows), min(count, n_columns), job.planning_threads)
+        return self.xp.astype(axes, self.sample.dtype)
+
+    def _widest_columns(self, count: int) -> Array:
+        """Axes that pick columns: rotations would lengthen vectors in other norms."""
+        xp = self.xp
+        widest = xp.argsort(-xp.var(self.sample, axis=0))[:count]
+        columns = place_of(widest).arange(self.job.n_columns)
+        return xp.astype(columns[:, None] == widest, xp.float32)
+
+    def _projected_screens(self, axes: Array) -> Iterator[_Screen]:
+        """Screens on ever fewer of the leading axes, until they have grown too loose."""
+        rotated, best_ns = self.sample @ axes, math.inf
+        for width in reversed(_WIDTHS):
+            if width <= axes.shape[1]:
+                points = rotated[:, :width]
+                screens = list(self._screens(points, probe_squares(points), axes[:, :width]))
+                if (time := min(map(self._time, screens))) > best_ns:
+                    return
+                best_ns = time
+                yield from screens
+
+    def _screens(self, points: Array, squares: Array, axes: Array | None) -> Iterator[_Screen]:
+        """A screen in each encoding, up to the first that is nearly as tight as any can be."""
+        forecast, width = self.forecast, points.shape[1]
+        tightest = forecast.candidates(squares, 0.0, 0.0)
+        for encoding in self.engine.encodings(self.frame.metric):
+            screen = _Screen(encoding, width, axes, tightest)
+            if encoding.levels:
+                screen = self._in_integers(screen, points, squares)
+            elif encoding.roundoff:
+                error = product_error(0.0, forecast.length, width, encoding.roundoff)
+                screen = screen._replace(candidates=forecast.candidates(squares, 0.0, error))
+            yield screen
+            if screen.candidates < 1.2 * tightest:
+                return
+
+    def _in_integers(self, screen: _Screen, points: Array, squares: Array) -> _Screen:
+        """`screen` cut into stages, each in the finest steps that its integers can cover."""
+        forecast, encoding, width = self.forecast, screen.encoding, screen.width
+        most = min(encoding.stage_width, width if screen.axes is None else _AXES_IN_A_STAGE)
+        stage_width = equal_stages(width, most)
+        points = points[: min(_INTEGERS_SAMPLE, points.shape[0]), :]
+        if screen.axes is not None:
+            points = evened_out(points, stage_width)
+        fit = fit_integers(encoding, points, stage_width)
+        unclipped = forecast.candidates(squares, fit.slack, 0.0)
+        return screen._replace(
+            candidates=unclipped + fit.clipped * forecast.n_rows / 8,
+            steps=fit.steps,
+            stage_width=stage_width,
+            doublings=fit.doublings,
+            passing=forecast.passing(fit.stage_squares, fit.slack),
+        )
+
+    def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
+        job, engine = self.job, self.engine
+        projected = (0 if screen.axes is None else screen.width) + (16 if leaf_rows else 0)
+        projecting = job.n_columns * (_CENTRE_NS + projected * _PRODUCT_NS) if projected else 0
+        each_point = screen.width * _PACK_NS + projecting
+        stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
+        n_stages = 1 + sum(min(1.0, _PAIRS_IN_A_TILE * share / visited) for share in screen.passing)
+        pair = n_stages * stage + (engine.pair_ns / 2 if leaf_rows else 0)
+        # Rows refined while the limit is still falling: few if the search starts near home.
+        early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
+        refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
+        return (
+            (_tree_ns(job, engine, leaf_rows) if leaf_rows else 0)
+            + (job.n_rows + job.n_queries) * each_point
+            + job.n_queries * (job.n_rows * visited * pair + refining)
+        )

@@ -1,0 +1,1 @@
+"""The questions other than the k nearest, each built on `Index`."""

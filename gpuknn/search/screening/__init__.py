@@ -1,0 +1,1 @@
+"""The mathematics that rules rows out, which every engine shares."""
