@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .backend.place import Array, to_numpy
-from .estimators.common.base import check_count
-from .estimators.common.labels import check_labels
-from .estimators.selection.chains import nearest_neighbor_chains
-from .estimators.selection.shrinking.trials import ALL_ROWS
-from .inputs.matrices import as_matrix
+from .backend import Array, to_numpy
+from .estimators import ALL_ROWS, check_count, check_labels, nearest_neighbor_chains
+from .inputs import as_matrix
 
 try:
     from matplotlib import colormaps, pyplot, ticker

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.backend import progress
+from gpuknn.backend import progress_bars
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_context_nests_ends_and_stays_in_its_thread():
 
 @pytest.mark.parametrize("shown", [False, True])
 def test_progress_goes_to_standard_error_only_when_asked_for(engine, capsys, monkeypatch, shown):
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress_bars, "DELAY_SECONDS", 0)
     with gpuknn.config_context(progress=shown):
         gpuknn.knn(np.arange(700)[:, None])
     out, err = capsys.readouterr()

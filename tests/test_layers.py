@@ -1,6 +1,7 @@
 """Imports point down the layers, and every public name loads."""
 
 import ast
+from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -9,13 +10,16 @@ import pytest
 import gpuknn
 
 LAYERS = [
+    {"_lazy"},
     {"backend"},
     {"inputs"},
     {"metrics"},
     {"search"},
     {"voting", "reduction"},
     {"estimators"},
-    {"cli", "tables", "storage", "plot", "distributed", "__main__"},
+    {"tables"},
+    {"storage", "plot", "distributed"},
+    {"cli", "__main__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 ROOT = Path(gpuknn.__file__).parent
@@ -31,6 +35,13 @@ def imported_modules(path):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
+def offered(package):
+    """The names of a front door, which a lazy one lists in its stub."""
+    if (stub := ROOT / package / "__init__.pyi").exists():
+        return [module.rpartition(".")[2] for module in imported_modules(stub)]
+    return import_module(f"gpuknn.{package}").__all__
+
+
 def test_imports_point_down():
     upward = []
     for path in set(ROOT.rglob("*.py")) - {ROOT / "__init__.py"}:
@@ -38,18 +49,26 @@ def test_imports_point_down():
         for module in imported_modules(path):
             top, part, *_ = [*module.split("."), ""]
             # A name taken from the package itself is a public one, which may live in any layer.
-            if top == "gpuknn" and LEVEL.get(part, len(LAYERS) - 1) > level:
+            if top == "gpuknn" and LEVEL.get(part, LEVEL["tables"]) > level:
                 upward.append(f"{path.relative_to(ROOT)} imports {module}")
     assert not upward
+
+
+def test_packages_are_entered_by_their_front_doors():
+    trespasses = []
+    for path in [*ROOT.rglob("*.py"), *ROOT.rglob("*.pyi")]:
+        for module in imported_modules(path):
+            top, *parts = module.split(".")
+            if top != "gpuknn" or len(parts) < 2 or parts[0] == path.relative_to(ROOT).parts[0]:
+                continue
+            if (ROOT / parts[0]).is_dir() and not (
+                len(parts) == 2 and parts[1] in offered(parts[0])
+            ):
+                trespasses.append(f"{path.relative_to(ROOT)} imports {module}")
+    assert not trespasses
 
 
 @pytest.mark.parametrize("name", gpuknn.__all__)
 def test_every_public_name_is_documented(name):
     assert getattr(gpuknn, name).__doc__
     assert f"`{name}" in (ROOT.parent / "docs" / "api.md").read_text(encoding="utf-8")
-
-
-def test_the_stub_shows_editors_every_public_name():
-    stubbed = {name.removeprefix("gpuknn.") for name in imported_modules(ROOT / "__init__.pyi")}
-    loaded = {f"{module}.{name}" for name, module in gpuknn._HOMES.items()}
-    assert stubbed == loaded | set(gpuknn._SUBMODULES)

@@ -16,6 +16,8 @@ from .info import info
 from .predict import predict
 from .shrink import shrink
 
+__all__ = ["main"]
+
 
 @click.group(
     cls=Commands,

@@ -10,8 +10,8 @@ from .inputs import Training, note_encoding, training
 from .outputs import OUTPUT, table_separator, text_output
 
 if TYPE_CHECKING:
-    from ..estimators.selection.audit import LabelAudit
-    from ..tables.dataset import Dataset
+    from ..estimators import LabelAudit
+    from ..tables import Dataset
 
 _NEIGHBORS_SHOWN = 5
 _COPIES_SHOWN = 10
@@ -27,8 +27,8 @@ _COPIES_SHOWN = 10
 def audit(train: Training, top: int, output: str | None) -> None:
     """List the rows whose labels are likely wrong, worst first."""
     separator = table_separator(output or "-", train.path, train.labels)
-    from ..estimators.selection.audit import audit_labels
-    from ..tables.tuning import learn_encoder
+    from ..estimators import audit_labels
+    from ..tables import learn_encoder
 
     data = train.read()
     if len(data) < 2:
@@ -94,8 +94,8 @@ def _write_all(
 ) -> None:
     import numpy as np
 
-    from ..backend.blocks import spans
-    from ..tables.output import write_columns, write_header
+    from ..backend import spans
+    from ..tables import write_columns, write_header
 
     groups = np.full(len(data), "", object)
     for number, rows in enumerate(conflicts, 1):

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ..backend.config import ENGINES, config_context
+from ..backend import ENGINES, config_context
 
 
 class Commands(click.Group):

@@ -12,9 +12,8 @@ def compile_kernels() -> None:
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from ..backend.blocks import thread_count
-    from ..backend.place import HOST
-    from ..search.engines.cpu.native.library import LIBRARIES, Library
+    from ..backend import HOST, thread_count
+    from ..search import LIBRARIES, Library
 
     with ThreadPoolExecutor(thread_count(HOST, None)) as pool:
         outcomes = list(pool.map(Library.compile_ahead, LIBRARIES.values()))

@@ -14,7 +14,7 @@ def demo() -> None:
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
-    from ..estimators.neighbors.classifier import KNeighborsClassifier
+    from ..estimators import KNeighborsClassifier
 
     images, digits = load_digits(return_X_y=True)
     X, queries, y, truth = train_test_split(images, digits, stratify=digits, random_state=0)

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from ..tables.methods import METHODS
+from ..tables import METHODS
 from .common import computing, note
 from .inputs import DATA, Training, method_option, neighbors_option, note_encoding, training
 from .outputs import OUTPUT, check_plot, plot_output
@@ -32,13 +32,13 @@ def evaluate(
         raise click.UsageError("--test-labels goes with --test.")
     if plot:
         check_plot(plot, train.path, train.labels, test, test_labels)
-    from ..tables import evaluation
+    from ..tables import evaluate_methods
     from . import report
 
     data = train.read()
     unseen = None if test is None else train.read_test(test, test_labels, data)
     methods = list(METHODS) if method == "all" else [method]
-    result = evaluation.evaluate(data, unseen, methods, train.wishes)
+    result = evaluate_methods(data, unseen, methods, train.wishes)
     first, *others = (choice.encoder for choice in result.choices)
     note_encoding(first, data, *others)
     note(report.describe_choices(result, train.wishes))

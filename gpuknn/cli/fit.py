@@ -2,7 +2,7 @@
 
 import click
 
-from ..tables.methods import Vote, make_classifier
+from ..tables import Vote, make_classifier
 from .common import computing, note
 from .inputs import Training, method_option, neighbors_option, note_encoding, training
 from .outputs import OUTPUT, check_model_output, save_model
@@ -17,8 +17,7 @@ from .outputs import OUTPUT, check_model_output, save_model
 def fit(train: Training, output: str, method: str) -> None:
     """Fit a classifier to a labelled file, and save it."""
     check_model_output(output, train.path, train.labels)
-    from ..tables.model import TableClassifier
-    from ..tables.tuning import tune
+    from ..tables import TableClassifier, tune
 
     data = train.read()
     encoder, points, k, weights = tune(data, train.wishes)

@@ -3,7 +3,7 @@
 import click
 
 from .. import __version__
-from ..backend.config import get_config
+from ..backend import get_config
 
 _PACKAGES = ("numpy", "scikit-learn", "numba", "pandas", "duckdb", "triton", "dask", "matplotlib")
 
@@ -13,10 +13,8 @@ def info() -> None:
     """Show the versions, devices, engines and settings in use."""
     import platform
 
-    from ..backend.blocks import thread_count
-    from ..backend.gpus import cuda_status
-    from ..backend.place import HOST
-    from ..search.engines.choose import describe_engines
+    from ..backend import HOST, cuda_status, thread_count
+    from ..search import describe_engines
 
     n_gpus, problem = cuda_status()
     lines = {

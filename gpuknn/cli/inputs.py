@@ -10,14 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..tables.methods import METHODS
+from ..tables import METHODS
 from .common import note
 
 if TYPE_CHECKING:
-    from ..tables.dataset import Choices, Dataset
-    from ..tables.encoder import Encoder
-    from ..tables.source import Dialect
-    from ..tables.tuning import Wishes
+    from ..tables import Choices, Dataset, Dialect, Encoder, Wishes
 
 Command = Callable[..., None]
 DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
@@ -68,8 +65,7 @@ def reading(command: Command) -> Command:
         gap: tuple[str, ...],
         **rest: Any,
     ) -> None:
-        from ..tables.source import Dialect
-        from ..tables.words import fold
+        from ..tables import Dialect, fold
 
         gaps = frozenset(["", *map(fold, gap)]) if gap else None
         day_first = None if dates is None else dates == "day-first"
@@ -102,10 +98,7 @@ class Training:
         return test
 
     def _read(self, path: str, labels: str | None, like: "Dataset | None") -> "Dataset":
-        from ..tables.arrays import read_arrays
-        from ..tables.files import data_file
-        from ..tables.source import listing
-        from ..tables.training import read_like, read_training
+        from ..tables import data_file, listing, read_arrays, read_like, read_training
 
         choices = self.choices
         with ExitStack() as files:
@@ -139,7 +132,7 @@ class Training:
 
 
 def _note_columns(data: "Dataset") -> None:
-    from ..tables.source import listing
+    from ..tables import listing
 
     if data.schema is None:
         note(f"Numbers: {data.rows.numbers.shape[1]:,} columns.")
@@ -151,8 +144,7 @@ def _note_columns(data: "Dataset") -> None:
 
 def note_encoding(encoder: "Encoder", data: "Dataset", *of_other_folds: "Encoder") -> None:
     """Say what becomes of the columns."""
-    from ..tables.encoder import MOST_CATEGORIES
-    from ..tables.source import listing
+    from ..tables import MOST_CATEGORIES, listing
 
     names = data.schema.names if data.schema else range(len(encoder.means))
     if len(encoder.means):
@@ -190,8 +182,7 @@ def training(command: Command) -> Command:
     @reading
     @wraps(command)
     def run(path: str, labels: str | None, dialect: "Dialect", **rest: Any) -> None:
-        from ..tables.dataset import Choices
-        from ..tables.tuning import Wishes
+        from ..tables import Choices, Wishes
 
         names = ("label", "ignore", "categorical", "numeric", "match_case")
         choices = Choices(*map(rest.pop, names))

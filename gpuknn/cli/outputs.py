@@ -48,7 +48,7 @@ def table_separator(path: str, *inputs: str | None) -> str:
 @contextmanager
 def text_output(path: str) -> Iterator[TextIO]:
     """UTF-8, whatever the locale."""
-    from ..storage.atomic import replacing
+    from ..storage import replacing
 
     with nullcontext(sys.stdout.buffer) if path == "-" else replacing(path) as binary:
         stream = io.TextIOWrapper(binary, "utf-8", newline="")
@@ -80,7 +80,7 @@ def plot_output(path: str, size: tuple[float, float] = (6.4, 4.8)) -> Iterator[A
     """Axes to draw on, which are then saved."""
     from matplotlib.figure import Figure
 
-    from ..storage.atomic import replacing
+    from ..storage import replacing
 
     figure = Figure(size, dpi=150, layout="constrained")
     yield figure.add_subplot()

@@ -11,7 +11,7 @@ from .inputs import DATA, reading
 from .outputs import OUTPUT, table_separator, text_output
 
 if TYPE_CHECKING:
-    from ..tables.source import Dialect
+    from ..tables import Dialect
 
 
 @click.command()
@@ -34,12 +34,9 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a file, as CSV."""
     separator = table_separator(output, model_path, path)
-    from ..backend.progress import progress
+    from ..backend import progress
     from ..storage import load
-    from ..tables.answers import Answers
-    from ..tables.files import data_file
-    from ..tables.output import write_columns, write_header
-    from ..tables.queries import QueryReader
+    from ..tables import Answers, QueryReader, data_file, write_columns, write_header
 
     model = load(model_path)
     answers = Answers(model, proba=proba, explain=explain)

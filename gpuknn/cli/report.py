@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tables.evaluation import Evaluation, Outcome
-from ..tables.tuning import Wishes
+from ..tables import Evaluation, Outcome, Wishes
 from .common import aligned, printable
 
 Summary = dict[str, Any]

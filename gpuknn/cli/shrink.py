@@ -50,9 +50,8 @@ def shrink(
     check_model_output(output, train.path, train.labels)
     if plot:
         check_plot(plot, train.path, train.labels)
-    from ..estimators.selection import shrinking
-    from ..tables.model import TableClassifier
-    from ..tables.tuning import learn_encoder
+    from ..estimators import shrinking
+    from ..tables import TableClassifier, learn_encoder
 
     data = train.read()
     encoder = learn_encoder(data, train.wishes)

@@ -6,15 +6,11 @@ from typing import Any, ClassVar
 import dask.array as da
 import numpy as np
 
-from ..backend.blocks import thread_count
-from ..backend.config import check_device, setting
-from ..backend.place import HOST
-from ..estimators.common.features import Features
-from ..estimators.common.state import FittedAttribute, State, StatefulEstimator
-from ..estimators.neighbors.nearest import NearestNeighbors
-from ..inputs.sparse import is_sparse
+from ..backend import HOST, check_device, setting, thread_count
+from ..estimators import Features, FittedAttribute, NearestNeighbors, State, StatefulEstimator
+from ..inputs import is_sparse
 from ..metrics import Precomputed, make_metric
-from ..search.index import Index
+from ..search import Index
 from .partitions import is_lazy
 from .shard import Shard
 from .shards import Shards

@@ -8,18 +8,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from ..backend.place import HOST, Array, Place, place_of, to_numpy
-from ..estimators.common.base import check_count, is_correct
-from ..estimators.common.deciding import probabilities_in
-from ..estimators.common.indexed import GivenRows
-from ..estimators.common.indexing import Neighbors
-from ..estimators.common.state import FittedAttribute
-from ..estimators.neighbors import classifier as local
-from ..search.building import checked_queries
-from ..search.index import Index, check_k
-from ..search.matches import no_matches
-from ..voting.rule import VoteRule
-from ..voting.weights import Weighting
+from .. import estimators as local
+from ..backend import HOST, Array, Place, place_of, to_numpy
+from ..estimators import (
+    FittedAttribute,
+    GivenRows,
+    Neighbors,
+    check_count,
+    is_correct,
+    probabilities_in,
+)
+from ..search import Index, check_k, checked_queries, no_matches
+from ..voting import VoteRule, Weighting
 from . import labels
 from .base import ShardedEstimator, ShardedState, blank_row
 from .partitions import Partitions, hold, is_lazy

@@ -8,17 +8,13 @@ from typing import Any, Self
 import dask
 import numpy as np
 
-from ..backend.place import HOST, Array, to_numpy
-from ..estimators.common.base import check_count
-from ..estimators.common.labels import encode_labels
-from ..estimators.common.state import FittedAttribute
-from ..estimators.selection import editing as local
-from ..estimators.selection.reducer import classes_of, take_rows
-from ..inputs.matrices import as_matrix
-from ..reduction.classes import kept_rows
-from ..reduction.editing import is_upheld
-from ..search.index import Index, check_k
-from ..voting.rule import VoteRule
+from .. import estimators as local
+from ..backend import HOST, Array, to_numpy
+from ..estimators import FittedAttribute, check_count, classes_of, encode_labels, take_rows
+from ..inputs import as_matrix
+from ..reduction import is_upheld, kept_rows
+from ..search import Index, check_k
+from ..voting import VoteRule
 from .base import ShardedEstimator
 from .partitions import Partitions, is_lazy, task
 from .shard import Found, Queries, Shard

@@ -6,14 +6,8 @@ from typing import Any
 import dask
 import numpy as np
 
-from ..backend.place import HOST, Array, to_numpy
-from ..estimators.common.labels import (
-    Labels,
-    check_labels,
-    check_sample_weight,
-    class_weights,
-    encode_labels,
-)
+from ..backend import HOST, Array, to_numpy
+from ..estimators import Labels, check_labels, check_sample_weight, class_weights, encode_labels
 from .partitions import Partitions
 
 

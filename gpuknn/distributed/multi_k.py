@@ -6,10 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..backend.place import Array
-from ..estimators.adaptive import multi_k as local
-from ..estimators.common.base import check_count
-from ..estimators.common.state import FittedAttribute
+from .. import estimators as local
+from ..backend import Array
+from ..estimators import FittedAttribute, check_count
 from . import labels
 from .base import ShardedState
 from .classifier import ShardedClassifier

@@ -14,10 +14,8 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from ..backend.blocks import spans
-from ..backend.config import config_context, get_config
-from ..backend.place import HOST, Array, to_numpy
-from ..estimators.common.labels import as_vector
+from ..backend import HOST, Array, config_context, get_config, spans, to_numpy
+from ..estimators import as_vector
 
 _VALUES_PER_MESSAGE = 2**18
 

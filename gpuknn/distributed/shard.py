@@ -7,11 +7,9 @@ from functools import reduce
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from ..backend import ops
-from ..backend.place import HOST, Array, to_numpy
-from ..inputs.mapped import is_read_only_map
-from ..search.index import Index
-from ..search.matches import Matches, merge, renumber
+from ..backend import HOST, Array, ops, to_numpy
+from ..inputs import is_read_only_map
+from ..search import Index, Matches, merge, renumber
 
 
 class Queries(NamedTuple):

@@ -9,8 +9,7 @@ from typing import Any
 import dask
 import numpy as np
 
-from ..backend.blocks import spans
-from ..backend.place import Array
+from ..backend import Array, spans
 from .partitions import Graph, Partitions, task
 from .placement import lanes, shard_key, task_slots
 from .shard import Found, Queries, Shard, merge_found

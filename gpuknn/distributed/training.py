@@ -6,11 +6,9 @@ from typing import Any
 
 import dask
 
-from ..backend.config import config_context, setting
-from ..backend.place import Array
-from ..estimators.common.base import IndexedEstimator
-from ..search.engines.cuda.choice import as_part_of
-from ..search.index import Index
+from ..backend import Array, config_context, setting
+from ..estimators import IndexedEstimator
+from ..search import Index, as_part_of
 from . import labels
 from .partitions import Partitions, hold, in_partition, task
 from .placement import current_client, persist_evenly, shard_key

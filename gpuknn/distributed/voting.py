@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..backend.place import Array
-from ..estimators.common.deciding import require_voters
-from ..voting.rule import Voters, VoteRule
+from ..backend import Array
+from ..estimators import require_voters
+from ..voting import Voters, VoteRule
 from .shard import Found, Queries
 
 

@@ -1,1 +1,57 @@
 """Checking what users pass as rows: matrices, data frames, sparse rows and mapped files."""
+
+from .columns import (
+    UNSEEN,
+    Categories,
+    as_table,
+    blank_categories,
+    check_column_names,
+    column_names,
+    encode,
+    is_frame,
+    is_numeric,
+    read_columns,
+)
+from .mapped import MappedRows, Span, is_read_only_map
+from .matrices import (
+    as_matrix,
+    check_has_rows,
+    check_shape,
+    check_sparse_values,
+    check_values,
+    check_width,
+    checked_copy,
+    row_length,
+    stored,
+    take_rows,
+)
+from .sparse import DenseOnDemand, as_csr, is_sparse
+
+__all__ = [
+    "UNSEEN",
+    "Categories",
+    "DenseOnDemand",
+    "MappedRows",
+    "Span",
+    "as_csr",
+    "as_matrix",
+    "as_table",
+    "blank_categories",
+    "check_column_names",
+    "check_has_rows",
+    "check_shape",
+    "check_sparse_values",
+    "check_values",
+    "check_width",
+    "checked_copy",
+    "column_names",
+    "encode",
+    "is_frame",
+    "is_numeric",
+    "is_read_only_map",
+    "is_sparse",
+    "read_columns",
+    "row_length",
+    "stored",
+    "take_rows",
+]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..backend.place import Array, is_foreign_array, to_numpy
+from ..backend import Array, is_foreign_array, to_numpy
 from .sparse import is_sparse
 
 #: For each column, its categories in the order of their codes, or None if it holds numbers.

@@ -10,8 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..backend.growth import appended
-from ..backend.place import Array
+from ..backend import Array, appended
 
 # File times come from a clock that ticks at least this often.
 _CLOCK_TICK_SECONDS = 0.02

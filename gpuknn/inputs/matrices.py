@@ -6,9 +6,19 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import block_rows, run_tasks, spans
-from ..backend.place import HOST, Array, Place, computable, is_foreign_array, namespace, place_of
+from ..backend import (
+    HOST,
+    Array,
+    Place,
+    block_rows,
+    computable,
+    is_foreign_array,
+    namespace,
+    ops,
+    place_of,
+    run_tasks,
+    spans,
+)
 from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .mapped import MappedRows
 from .sparse import DenseOnDemand, is_sparse

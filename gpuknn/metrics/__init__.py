@@ -7,6 +7,7 @@ from .given import Function, Precomputed
 from .minkowski import Minkowski
 from .mixed import Mixed
 from .names import METRICS, MIXED_METRICS, make_metric
+from .profiles import Profiles, class_marks, classes_as_met
 from .ratios import BrayCurtis, Canberra, NanEuclidean
 from .scaled import Mahalanobis, Weighted
 
@@ -30,8 +31,11 @@ __all__ = [
     "Mixed",
     "NanEuclidean",
     "Precomputed",
+    "Profiles",
     "Reach",
     "Weighted",
+    "class_marks",
+    "classes_as_met",
     "make_metric",
     "ordered_sum",
     "widened",

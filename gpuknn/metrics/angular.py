@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of
+from ..backend import Array, namespace, ops, place_of
 from .base import SMALLEST_SUM, Metric, Reach, ordered_sum, widened
 
 

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..backend import ops
-from ..backend.place import Array, namespace
+from ..backend import Array, namespace, ops
 
 LANES = 16
 LARGEST_SUM = 1e300

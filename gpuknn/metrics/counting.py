@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..backend import ops
-from ..backend.place import Array, namespace
+from ..backend import Array, namespace, ops
 from .base import Metric, widened
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.place import Array
+from ..backend import Array
 from .base import Metric
 
 

@@ -3,8 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..backend import ops
-from ..backend.place import Array, namespace
+from ..backend import Array, namespace, ops
 from .base import LARGEST_SUM, SMALLEST_SUM, Metric, Reach, ordered_sum
 
 

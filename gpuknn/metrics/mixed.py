@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of, to_numpy
-from ..inputs.columns import Categories
+from ..backend import Array, namespace, ops, place_of, to_numpy
+from ..inputs import Categories
 from .base import Metric, ordered_sum, widened
 from .counting import ratio
 from .profiles import Profiles, classes_as_met

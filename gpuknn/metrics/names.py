@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.place import Array, to_numpy
+from ..backend import Array, to_numpy
 from .angular import Correlation, Cosine, Haversine
 from .base import Metric
 from .counting import FORMULAS, Boolean, Hamming

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of
-from ..inputs.columns import UNSEEN
+from ..backend import Array, namespace, ops, place_of
+from ..inputs import UNSEEN
 from .base import ordered_sum, widened
 from .counting import ratio
 

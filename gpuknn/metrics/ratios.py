@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..backend.place import Array, namespace
+from ..backend import Array, namespace
 from .base import LARGEST_SUM, Metric, ordered_sum, widened
 from .counting import ratio
 from .minkowski import Minkowski

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.blocks import spans
-from ..backend.place import Array, place_of, to_numpy
+from ..backend import Array, place_of, spans, to_numpy
 from .base import SMALLEST_SUM, Metric, Reach, widened
 from .minkowski import Minkowski
 

@@ -3,3 +3,48 @@
 A method takes an `Index` and the `Classes` of its rows, and gives a mask of the rows to keep.
 `classes.kept_rows` then sees that no class is lost.
 """
+
+from .among import nearest_among, nearest_in
+from .auto_alpha import choose_alpha
+from .chains import Chains, Linker, follow
+from .classes import Classes, kept_rows, mask_of
+from .condensing import fast_condense, hart
+from .editing import holdout, is_upheld, repeated_wilson, wilson, wilson_among, without_tomek_links
+from .groups import least_of_groups
+from .multiedit import multiedit_rows
+from .prototypes import Clusters, Prototypes, k_means
+from .quantization import N_NEAREST, move_prototypes
+from .sampling import draw_from_classes, sample, share_out
+from .templates import MULTICLASS, chain_ratios
+
+__all__ = [
+    "MULTICLASS",
+    "N_NEAREST",
+    "Chains",
+    "Classes",
+    "Clusters",
+    "Linker",
+    "Prototypes",
+    "chain_ratios",
+    "choose_alpha",
+    "draw_from_classes",
+    "fast_condense",
+    "follow",
+    "hart",
+    "holdout",
+    "is_upheld",
+    "k_means",
+    "kept_rows",
+    "least_of_groups",
+    "mask_of",
+    "move_prototypes",
+    "multiedit_rows",
+    "nearest_among",
+    "nearest_in",
+    "repeated_wilson",
+    "sample",
+    "share_out",
+    "wilson",
+    "wilson_among",
+    "without_tomek_links",
+]

@@ -2,12 +2,8 @@
 
 from collections.abc import Callable
 
-from ..backend import ops
-from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
-from ..backend.place import Array
-from ..search.index import Index
-from ..search.matches import Matches
-from ..search.queries.subsets import nearest_in_rows, rows_in_copy
+from ..backend import Array, fill_blocks, memory_share, ops, scratch_bytes, spans
+from ..search import Index, Matches, nearest_in_rows, rows_in_copy
 
 # For fewer queries than this, masking rows that are already prepared beats preparing a subset.
 _FEW_QUERIES = 256

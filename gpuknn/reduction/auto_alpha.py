@@ -4,13 +4,9 @@ import math
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
-from ..backend.place import Array
-from ..search.building import blind_to_others
-from ..search.index import Index
-from ..voting.rule import Voters, VoteRule
-from ..voting.weights import Weighting
+from ..backend import Array, fill_blocks, memory_share, ops, scratch_bytes, spans
+from ..search import Index, blind_to_others
+from ..voting import Voters, VoteRule, Weighting
 from .among import nearest_among
 from .classes import Classes, mask_of
 from .sampling import sample

@@ -8,12 +8,18 @@ of x_2, so a table of every row's first two steps holds all the chains.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of
-from ..search.index import MAX_RESULTS, Index
-from ..search.matches import NO_ROW, Matches, no_matches
-from ..search.queries.by_class import Requests, Roster, nearest_of_each
-from ..search.queries.subsets import nearest_in_rows
+from ..backend import Array, namespace, ops, place_of
+from ..search import (
+    MAX_RESULTS,
+    NO_ROW,
+    Index,
+    Matches,
+    Requests,
+    Roster,
+    nearest_in_rows,
+    nearest_of_each,
+    no_matches,
+)
 from .classes import Classes
 
 

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from ..backend import ops
-from ..backend.place import Array
-from ..search.index import Index
+from ..backend import Array, ops
+from ..search import Index
 from .groups import central_rows
 
 

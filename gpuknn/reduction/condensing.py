@@ -4,15 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
-from ..backend.place import Array, namespace
-from ..backend.progress import progress
+from ..backend import Array, block_rows, fill_blocks, namespace, ops, progress, scratch_bytes, spans
 from ..metrics import widened
-from ..search.index import Index
-from ..search.matches import NO_ROW
-from ..search.queries.duplicates import kinds_of_rows
-from ..search.queries.subsets import nearest_in_rows
+from ..search import NO_ROW, Index, kinds_of_rows, nearest_in_rows
 from .classes import Classes
 from .groups import central_rows, least_of_groups, ranks_in_groups
 

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import fill_blocks
-from ..backend.place import Array
-from ..backend.progress import progress
-from ..search.index import Index
-from ..search.matches import Matches, without_rows
-from ..search.queries.subsets import nearest_in_rows
-from ..voting.rule import NO_CLASS, Voters, VoteRule
+from ..backend import Array, fill_blocks, ops, progress
+from ..search import Index, Matches, nearest_in_rows, without_rows
+from ..voting import NO_CLASS, Voters, VoteRule
 from .among import nearest_among
 from .classes import Classes
 from .shortlists import Shortlists

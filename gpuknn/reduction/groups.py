@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
-from ..backend.place import Array, place_of, to_numpy
-from ..inputs.sparse import is_sparse
-from ..search.engines.brute import pair_sums
-from ..search.index import Index
-from ..search.queries.by_class import Roster
+from ..backend import Array, block_rows, fill_blocks, ops, place_of, scratch_bytes, spans, to_numpy
+from ..inputs import is_sparse
+from ..search import Index, Roster, pair_sums
 
 # Trying every row of a group as its medoid would take time quadratic in its size.
 _MEDOID_TRIES = 16

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import Array, to_numpy
-from ..backend.progress import progress
-from ..search.engines.brute import pair_sums
-from ..search.index import Index
-from ..search.matches import NO_ROW
+from ..backend import Array, block_rows, fill_blocks, ops, progress, spans, to_numpy
+from ..search import NO_ROW, Index, pair_sums
 from .among import nearest_among
 from .classes import Classes
 from .shortlists import Shortlists
@@ -19,7 +14,7 @@ _MAX_ENTRIES = 64
 _NO_BLOCK = -1
 
 
-def multiedit(
+def multiedit_rows(
     index: Index, classes: Classes, n_splits: int, patience: int, rng: np.random.Generator
 ) -> Array:
     """Keep the rows that last until `patience` passes in a row drop none, or blocks run empty."""

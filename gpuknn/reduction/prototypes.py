@@ -4,13 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.place import Array, to_numpy
-from ..backend.progress import progress
+from ..backend import Array, ops, progress, to_numpy
 from ..metrics import widened
-from ..search.index import Index
-from ..search.matches import Matches
-from ..search.queries.by_class import Requests, Roster, nearest_of_each
+from ..search import Index, Matches, Requests, Roster, nearest_of_each
 from .classes import Classes
 from .groups import central_rows, group_means, ranks_in_groups
 

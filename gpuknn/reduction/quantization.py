@@ -11,10 +11,9 @@ import sys
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of, to_numpy
+from ..backend import Array, namespace, ops, place_of, to_numpy
 from ..metrics import widened
-from ..search.index import Index
+from ..search import Index
 from .among import nearest_in
 from .classes import Classes
 from .groups import group_sums, group_totals

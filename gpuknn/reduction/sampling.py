@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend.place import Array, place_of, to_numpy
+from ..backend import Array, place_of, to_numpy
 from .classes import Classes
 
 

@@ -1,10 +1,7 @@
 """One wide search that serves every pass of an editing method."""
 
-from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, scratch_bytes, spans
-from ..backend.place import Array
-from ..search.index import Index
-from ..search.matches import NO_ROW, without_rows
+from ..backend import Array, block_rows, fill_blocks, ops, scratch_bytes, spans
+from ..search import NO_ROW, Index, without_rows
 from .among import nearest_among
 
 

@@ -6,11 +6,8 @@ each x_j starts a chain of its own.
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
-from ..backend.place import Array
-from ..backend.progress import progress
-from ..search.index import Index
+from ..backend import Array, fill_blocks, memory_share, ops, progress, scratch_bytes, spans
+from ..search import Index
 from .chains import Linker, Links
 from .classes import Classes
 

@@ -12,3 +12,64 @@ serves to compute few sums:
 `Index` is the way in. It cuts the training rows into pieces, has an engine (`engines`) prepare and
 search each, and merges the answers.
 """
+
+from .building import blind_to_others, build_index, checked_queries, extended, knows_classes, learnt
+from .engines.brute import pair_sums
+from .engines.choose import describe_engines
+from .engines.cpu.native.library import LIBRARIES, Library
+from .engines.cuda.choice import as_part_of
+from .engines.deduplicated import Repeats, repeated_queries, runs_of_copies
+from .engines.self_check import SlowEngineWarning
+from .index import MAX_RESULTS, Index, Options, check_k
+from .matches import NO_ROW, Matches, merge, no_matches, renumber, without_rows
+from .queries.by_class import Requests, Roster, nearest_among, nearest_of_each
+from .queries.counts import Survey, survey
+from .queries.duplicates import kinds_of_rows
+from .queries.pairwise import all_distances
+from .queries.radius import Members, map_within, visit_within, within
+from .queries.subsets import nearest_in_rows, rows_in_copy
+from .variants import PrecomputedIndex, checked_sparse
+
+__all__ = [
+    "LIBRARIES",
+    "MAX_RESULTS",
+    "NO_ROW",
+    "Index",
+    "Library",
+    "Matches",
+    "Members",
+    "Options",
+    "PrecomputedIndex",
+    "Repeats",
+    "Requests",
+    "Roster",
+    "SlowEngineWarning",
+    "Survey",
+    "all_distances",
+    "as_part_of",
+    "blind_to_others",
+    "build_index",
+    "check_k",
+    "checked_queries",
+    "checked_sparse",
+    "describe_engines",
+    "extended",
+    "kinds_of_rows",
+    "knows_classes",
+    "learnt",
+    "map_within",
+    "merge",
+    "nearest_among",
+    "nearest_in_rows",
+    "nearest_of_each",
+    "no_matches",
+    "pair_sums",
+    "renumber",
+    "repeated_queries",
+    "rows_in_copy",
+    "runs_of_copies",
+    "survey",
+    "visit_within",
+    "within",
+    "without_rows",
+]

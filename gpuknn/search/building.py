@@ -5,14 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.config import check_device, setting
-from ..backend.growth import appended
-from ..backend.place import HOST, Array, is_foreign_array, place_of, to_numpy
-from ..inputs.columns import as_table, blank_categories, encode, is_numeric, read_columns
-from ..inputs.mapped import MappedRows
-from ..inputs.matrices import as_matrix, check_has_rows, check_shape, check_width, stored
-from ..inputs.sparse import DenseOnDemand, as_csr, is_sparse
+from ..backend import (
+    HOST,
+    Array,
+    appended,
+    check_device,
+    is_foreign_array,
+    ops,
+    place_of,
+    setting,
+    to_numpy,
+)
+from ..inputs import (
+    DenseOnDemand,
+    MappedRows,
+    as_csr,
+    as_matrix,
+    as_table,
+    blank_categories,
+    check_has_rows,
+    check_shape,
+    check_width,
+    encode,
+    is_numeric,
+    is_sparse,
+    read_columns,
+    stored,
+)
 from ..metrics import (
     Boolean,
     BrayCurtis,
@@ -25,8 +44,9 @@ from ..metrics import (
     Mixed,
     NanEuclidean,
     Precomputed,
+    class_marks,
+    classes_as_met,
 )
-from ..metrics.profiles import class_marks, classes_as_met
 from .index import Index, Options
 from .variants import (
     ColumnIndex,

@@ -5,18 +5,30 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
-from ..backend.blocks import fill_blocks, memory_share, scratch_bytes, spans, thread_count
-from ..backend.config import setting
-from ..backend.devices import choose_place, has_room_for
-from ..backend.place import HOST, Array, Place, place_of
-from ..backend.progress import progress
-from ..inputs.mapped import MappedRows, Span, is_read_only_map
-from ..inputs.matrices import (
+from ..backend import (
+    HOST,
+    Array,
+    Place,
+    choose_place,
+    fill_blocks,
+    has_room_for,
+    memory_share,
+    place_of,
+    progress,
+    scratch_bytes,
+    setting,
+    spans,
+    thread_count,
+)
+from ..inputs import (
+    MappedRows,
+    Span,
     as_matrix,
     check_has_rows,
     check_values,
     check_width,
     checked_copy,
+    is_read_only_map,
     stored,
     take_rows,
 )

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from ..backend import ops
-from ..backend.place import Array, Place, namespace, place_of
+from ..backend import Array, Place, namespace, ops, place_of
 
 NO_ROW = -1
 

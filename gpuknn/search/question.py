@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..backend.blocks import memory_share, scratch_bytes, spans
-from ..backend.place import Array, Place
-from ..inputs.matrices import row_length, stored
+from ..backend import Array, Place, memory_share, scratch_bytes, spans
+from ..inputs import row_length, stored
 from .engines.base import Batch, Piece
 from .matches import Matches, merge, no_matches, renumber, without_rows
 from .planning.segments import Layout

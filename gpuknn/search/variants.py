@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import HOST, Array
-from ..inputs.columns import as_table, encode, is_numeric, read_columns
-from ..inputs.matrices import check_shape, check_sparse_values, check_width, row_length
-from ..inputs.sparse import as_csr, is_sparse
+from ..backend import HOST, Array, block_rows, fill_blocks, spans
+from ..inputs import (
+    as_csr,
+    as_table,
+    check_shape,
+    check_sparse_values,
+    check_width,
+    encode,
+    is_numeric,
+    is_sparse,
+    read_columns,
+    row_length,
+)
 from ..metrics import Function, Hamming, Metric, Mixed, Precomputed
 from .engines.base import Batch, Piece
 from .engines.brute import DirectPiece

@@ -10,11 +10,14 @@ import io
 import os
 from typing import Any
 
-from ..backend.config import check_device
+from ..backend import check_device
 from .archive import FormatError, open_archive, write_archive
+from .atomic import replacing
 from .files import PathOrFile, name_of
 from .models import dump_model, restore_model
 from .nodes import Loading, Node
+
+__all__ = ["load", "replacing", "save"]
 
 
 def save(model: Any, path: PathOrFile) -> None:

@@ -17,9 +17,8 @@ from typing import IO, Any
 import numpy as np
 
 from .. import __version__
-from ..backend.blocks import block_rows, spans
-from ..backend.place import HOST, Array, is_foreign_array, to_numpy
-from ..inputs.mapped import MappedRows
+from ..backend import HOST, Array, block_rows, is_foreign_array, spans, to_numpy
+from ..inputs import MappedRows
 from .files import PathOrFile, is_on_disk, reading, writing
 
 FORMAT, VERSION = "gpuknn", 3

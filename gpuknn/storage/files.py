@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeAlias
 
-from ..backend.blocks import scratch_bytes
+from ..backend import scratch_bytes
 from .atomic import replacing
 
 PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]

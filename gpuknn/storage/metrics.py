@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.place import Array, namespace
+from ..backend import Array, namespace
 from ..metrics import (
     METRICS,
     MIXED_METRICS,
@@ -13,12 +13,11 @@ from ..metrics import (
     Metric,
     Minkowski,
     Mixed,
+    Profiles,
     Weighted,
     make_metric,
 )
-from ..metrics.profiles import Profiles
-from ..search.building import knows_classes, learnt
-from ..search.index import Index
+from ..search import Index, knows_classes, learnt
 from .nodes import Node, dump_value
 
 

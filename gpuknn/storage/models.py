@@ -1,13 +1,13 @@
 """The kinds of model that a file can hold. A new estimator is a line in `MODELS`."""
 
 from dataclasses import replace
-from importlib import import_module
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..estimators.common.state import State
+from .. import estimators, tables
+from ..estimators import State
 from . import parts
 from .archive import too_new
 from .nodes import Node, dump_value
@@ -17,11 +17,6 @@ _TABLE = "TableClassifier"
 #: These describe the machine, not the model.
 _NOT_SAVED = ("device", "n_jobs")
 _MODEL_PARAMETERS = ("reducers", "classifier")
-
-
-class Kind(NamedTuple):
-    module: str  # where the class lives today
-    parts: tuple[Part, ...]
 
 
 def _dump_stages(state: State) -> dict[str, Any]:
@@ -54,48 +49,35 @@ _STAGES = (
     parts.SAMPLE_INDICES,
 )
 
-MODELS = {
-    "NearestNeighbors": Kind("estimators.neighbors.nearest", _SEARCHER),
-    "KNeighborsTransformer": Kind("estimators.neighbors.transformer", _SEARCHER),
-    "KNeighborsClassifier": Kind(
-        "estimators.neighbors.classifier", (*_SEARCHER, parts.OUTPUTS, parts.GIVEN)
-    ),
-    "KNeighborsRegressor": Kind("estimators.neighbors.regressor", _REGRESSOR),
-    "RadiusNeighborsClassifier": Kind(
-        "estimators.neighbors.radius", (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL)
-    ),
-    "RadiusNeighborsRegressor": Kind("estimators.neighbors.radius", _REGRESSOR),
-    "AKNNClassifier": Kind("estimators.adaptive.multi_k", _CLASSIFIER),
-    "KNeighborsClassifierCV": Kind(
-        "estimators.adaptive.multi_k", (*_CLASSIFIER, parts.N_NEIGHBORS, parts.CV_SCORES)
-    ),
-    "NeighborhoodClassifier": Kind(
-        "estimators.adaptive.neighborhood", (*_CLASSIFIER, parts.SCALING)
-    ),
-    "FK3NClassifier": Kind(
-        "estimators.adaptive.neighborhood", (*_CLASSIFIER, parts.SCALING, parts.PROFILES)
-    ),
-    "TWKNNClassifier": Kind("estimators.selection.chains", (*_SUBSET, parts.ALPHA)),
-    "SampledKNNClassifier": Kind("estimators.selection.sampling", _SUBSET),
-    "MinimumDistanceClassifier": Kind("estimators.selection.prototypes", _SUBSET),
-    "ShrunkClassifier": Kind(
-        "estimators.selection.shrinking", (*_SUBSET, parts.N_NEIGHBORS, parts.SHRINKING)
-    ),
-    "ReducedClassifier": Kind("estimators.selection.reduced", _STAGES),
-    "TemplateReduction": Kind("estimators.selection.chains", _REDUCER),
-    "RandomSampling": Kind("estimators.selection.sampling", _REDUCER),
-    "EditedNearestNeighbors": Kind("estimators.selection.editing", _REDUCER),
-    "HoldoutEditing": Kind("estimators.selection.editing", _REDUCER),
-    "Multiedit": Kind("estimators.selection.editing", _REDUCER),
-    "TomekLinks": Kind("estimators.selection.editing", _REDUCER),
-    "CondensedNearestNeighbor": Kind("estimators.selection.condensing", _REDUCER),
-    "FastCondensedNearestNeighbor": Kind("estimators.selection.condensing", _REDUCER),
+MODELS: dict[str, tuple[Part, ...]] = {
+    "NearestNeighbors": _SEARCHER,
+    "KNeighborsTransformer": _SEARCHER,
+    "KNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.GIVEN),
+    "KNeighborsRegressor": _REGRESSOR,
+    "RadiusNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL),
+    "RadiusNeighborsRegressor": _REGRESSOR,
+    "AKNNClassifier": _CLASSIFIER,
+    "KNeighborsClassifierCV": (*_CLASSIFIER, parts.N_NEIGHBORS, parts.CV_SCORES),
+    "NeighborhoodClassifier": (*_CLASSIFIER, parts.SCALING),
+    "FK3NClassifier": (*_CLASSIFIER, parts.SCALING, parts.PROFILES),
+    "TWKNNClassifier": (*_SUBSET, parts.ALPHA),
+    "SampledKNNClassifier": _SUBSET,
+    "MinimumDistanceClassifier": _SUBSET,
+    "ShrunkClassifier": (*_SUBSET, parts.N_NEIGHBORS, parts.SHRINKING),
+    "ReducedClassifier": _STAGES,
+    "TemplateReduction": _REDUCER,
+    "RandomSampling": _REDUCER,
+    "EditedNearestNeighbors": _REDUCER,
+    "HoldoutEditing": _REDUCER,
+    "Multiedit": _REDUCER,
+    "TomekLinks": _REDUCER,
+    "CondensedNearestNeighbor": _REDUCER,
+    "FastCondensedNearestNeighbor": _REDUCER,
 }
 
 
 def model_class(name: str) -> Any:
-    module = "tables.model" if name == _TABLE else MODELS[name].module
-    return getattr(import_module(f"gpuknn.{module}"), name)
+    return getattr(tables if name == _TABLE else estimators, name)
 
 
 def dump_model(model: Any, *, with_state: bool = True) -> dict[str, Any]:
@@ -107,7 +89,7 @@ def dump_model(model: Any, *, with_state: bool = True) -> dict[str, Any]:
             "single-machine estimators only. Use pickle or joblib for others and for pipelines."
         )
     if name == _TABLE:
-        from .tables import dump_table
+        from .table_models import dump_table
 
         fitted = {"classifier": dump_model(model.classifier), "table": dump_table(model)}
         return {"type": name, "parameters": {}, "fitted": fitted}
@@ -119,7 +101,7 @@ def dump_model(model: Any, *, with_state: bool = True) -> dict[str, Any]:
     record = {"type": name, "parameters": parameters, "fitted": None}
     if with_state and model.__sklearn_is_fitted__():
         state = model._fitted()
-        record["fitted"] = {part.name: part.dump(state) for part in MODELS[name].parts}
+        record["fitted"] = {part.name: part.dump(state) for part in MODELS[name]}
     return record
 
 
@@ -152,7 +134,7 @@ def restore_model(node: Node, *, must_be_fitted: bool) -> Any:
     kind, parameters, fitted = node.fields("type", "parameters", "fitted")
     name = kind.text(*MODELS, _TABLE)
     if name == _TABLE:
-        from .tables import restore_table
+        from .table_models import restore_table
 
         classifier, table = fitted.fields("classifier", "table")
         return restore_table(table, _restore_classifier(classifier))
@@ -161,7 +143,7 @@ def restore_model(node: Node, *, must_be_fitted: bool) -> Any:
         parameters.members(),
         node.loading.archive.version,
     )
-    needed = {part.name: part for part in MODELS[name].parts if part.since <= version}
+    needed = {part.name: part for part in MODELS[name] if part.since <= version}
     if must_be_fitted and version == 2 and parts.FEATURE_NAMES.name in needed:
         # The model answered by the values that a parameter had at `fit`, whatever was set later.
         given |= fitted.fields("parameters_at_fit", *needed)[0].members()

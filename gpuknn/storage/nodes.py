@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.place import Array, is_foreign_array
+from ..backend import Array, is_foreign_array
 from .archive import Archive, FormatError, damaged, too_new
 
 Shape = tuple[int | None, ...]  # None stands for any length

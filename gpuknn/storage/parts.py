@@ -6,15 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backend import ops
-from ..backend.place import HOST, Array, to_numpy
-from ..estimators.common.features import Features
-from ..estimators.common.indexed import GivenRows, IndexedState, Targets
-from ..estimators.common.labels import Labels, SparseCodes
-from ..estimators.common.state import State
-from ..estimators.selection.reducer import ReducerState
-from ..inputs.sparse import is_sparse
-from ..voting.weights import RULES, Weighting
+from ..backend import HOST, Array, ops, to_numpy
+from ..estimators import (
+    Features,
+    GivenRows,
+    IndexedState,
+    Labels,
+    ReducerState,
+    SparseCodes,
+    State,
+    Targets,
+)
+from ..inputs import is_sparse
+from ..voting import WEIGHTINGS, Weighting
 from .metrics import with_lost_classes
 from .nodes import Node, dump_value
 from .rows import dump_rows, dump_sparse, restore_rows, restore_sparse
@@ -152,7 +156,7 @@ def _dump_scaling(state: IndexedState) -> dict[str, Any] | None:
 
 
 def _restore_scaling(state: IndexedState, node: Node) -> State:
-    from ..estimators.adaptive.scaling import RangeScaling
+    from ..estimators import RangeScaling
 
     if node.is_null:
         return with_learned(state, scaling=None)
@@ -173,7 +177,7 @@ def _dump_profiles(state: IndexedState) -> dict[str, Any]:
 
 
 def _restore_profiles(state: IndexedState, node: Node) -> State:
-    from ..voting.fusion import index_profiles
+    from ..voting import index_profiles
 
     index, n_classes = state.index, state.labels.n_classes
     classes, shares = node.fields("classes", "shares")
@@ -215,12 +219,12 @@ def _dump_shrinking(state: State) -> dict[str, Any]:
 
 
 def _restore_shrinking(state: State, node: Node) -> State:
-    from ..estimators.selection.shrinking import SizeCurve
+    from ..estimators import SizeCurve
 
     method, weights, temperature, accuracy, full_accuracy, curve = node.fields(
         "method", "weights", "temperature", "accuracy", "full_accuracy", "curve"
     )
-    vote = Weighting(weights.text(*RULES), temperature.number())
+    vote = Weighting(weights.text(*WEIGHTINGS), temperature.number())
     points = (point.items(3) for point in curve.items())
     typed = [(size.integer(), float(share.value()), name.text()) for size, share, name in points]
     return with_learned(

@@ -5,13 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.place import HOST
-from ..inputs.mapped import is_read_only_map
-from ..inputs.sparse import is_sparse
+from ..backend import HOST
+from ..inputs import is_read_only_map, is_sparse
 from ..metrics import Metric, Precomputed
-from ..search.building import build_index
-from ..search.index import Index, Options
-from ..search.variants import PrecomputedIndex, checked_sparse
+from ..search import Index, Options, PrecomputedIndex, build_index, checked_sparse
 from .metrics import dump_metric, restore_metric
 from .nodes import Node
 

@@ -7,3 +7,7 @@
 4. An `encoder`, learned from training rows, fills gaps, scales numbers and spreads categories out.
    `model` joins schema, encoder and classifier, and is what the command line saves.
 """
+
+from .._lazy import names_in_stub
+
+__getattr__, __all__ = names_in_stub(__name__)

@@ -4,11 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backend.blocks import scratch_bytes
-from ..backend.place import HOST, Array, to_numpy
-from ..estimators.common.base import Call
-from ..estimators.common.indexing import find_neighbors
-from ..estimators.common.searches import KNeighborsMixin
+from ..backend import HOST, Array, scratch_bytes, to_numpy
+from ..estimators import Call, KNeighborsMixin, find_neighbors
 from .model import TableClassifier, origins, searcher_of
 
 #: Enough queries to search at full speed.

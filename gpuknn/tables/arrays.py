@@ -8,8 +8,7 @@ from tokenize import TokenError
 
 import numpy as np
 
-from ..backend.blocks import spans
-from ..backend.place import Array
+from ..backend import Array, spans
 from .dataset import Choices, Dataset, check_classes, text_labels
 from .delimited import DelimitedSource
 from .files import DataFile

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..backend.place import Array
+from ..backend import Array
 from .dates import looks_like_date
 from .schema import without_gaps
 from .source import Block, Source, quoted

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..backend.place import Array
+from ..backend import Array
 from .numbers import NumberReader
 from .schema import Rows, Schema, without_gaps
 from .source import listing, quoted

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..backend.place import Array
+from ..backend import Array
 from .numbers import AmbiguousCellError
 from .words import GAPS, categorize, fold
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from ..backend.place import Array
+from ..backend import Array
 from .numbers import NumberReader, decimal_marks
 from .regular import read_columns, row_starts
 from .source import BLOCK_CELLS, Block, Dialect, Source

@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..backend.blocks import spans
-from ..backend.place import Array
+from ..backend import Array, spans
 from .schema import Rows
 from .source import BLOCK_CELLS
 from .words import Vocabulary

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.place import Array
-from ..backend.progress import progress
-from ..estimators.common.labels import Labels
-from ..inputs.mapped import is_read_only_map
-from ..voting import vote
-from ..voting.weights import Weighting
+from ..backend import Array, progress
+from ..estimators import Labels
+from ..inputs import is_read_only_map
+from ..voting import Weighting, vote
 from .dataset import Dataset, codes_among
 from .encoder import Encoder
 from .methods import Vote, make_classifier
@@ -78,7 +76,7 @@ def _in_terms_of(train: Dataset, test: Dataset) -> Dataset:
     return replace(test, classes=classes, codes=codes[test.codes])
 
 
-def evaluate(
+def evaluate_methods(
     data: Dataset, test: Dataset | None, methods: Sequence[str], wishes: Wishes
 ) -> Evaluation:
     if test is not None:

@@ -5,10 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..backend.place import Array, to_numpy
-from ..estimators.common.base import accuracy
-from ..inputs.columns import is_frame
-from ..inputs.matrices import as_matrix, check_width
+from ..backend import Array, to_numpy
+from ..estimators import accuracy
+from ..inputs import as_matrix, check_width, is_frame
 from .dataset import Dataset, codes_among
 from .encoder import Encoder
 from .schema import Rows, Schema

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..backend.place import Array
+from ..backend import Array
 from .words import GAPS, categorize, fold, plain
 
 #: Beyond this, the squares that scaling needs would overflow.

@@ -8,7 +8,7 @@ from typing import TextIO
 
 import numpy as np
 
-from ..backend.place import Array
+from ..backend import Array
 from .words import categorize
 
 _NUMBER = re.compile(r"[+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]")

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..backend.blocks import spans
-from ..backend.place import Array
+from ..backend import Array, spans
 from .arrays import read_matrix, refuse_infinity
 from .delimited import DelimitedSource
 from .files import DataFile

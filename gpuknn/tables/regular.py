@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..backend.place import Array
+from ..backend import Array
 from .numbers import LARGEST, NumberReader
 
 _QUOTE, _CR, _LF = b'"\r\n'

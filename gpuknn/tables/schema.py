@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from ..backend.place import Array
+from ..backend import Array
 from .source import Block, Source
 from .words import GAPS, as_texts, categorize, fold, recode
 

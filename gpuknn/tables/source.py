@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..backend.place import Array
+from ..backend import Array
 from .dates import DateReader
 from .numbers import AmbiguousCellError, NumberReader
 from .words import Vocabulary, as_texts, fold

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
-from ..backend.place import Array
+from ..backend import Array
 from .columns import Column, as_categories, type_text, why_useless
 from .dataset import Choices, Dataset, check_classes, text_labels
 from .numbers import AmbiguousCellError

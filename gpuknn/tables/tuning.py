@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend.place import Array, to_numpy
-from ..estimators.neighbors.functions import knn
-from ..inputs.mapped import is_read_only_map
-from ..search.matches import Matches, without_rows
-from ..voting import vote
-from ..voting.weights import Weighting
+from ..backend import Array, to_numpy
+from ..estimators import knn
+from ..inputs import is_read_only_map
+from ..search import Matches, without_rows
+from ..voting import Weighting, vote
 from .dataset import Dataset
 from .encoder import Encoder
 

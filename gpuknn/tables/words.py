@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from ..backend.place import Array
+from ..backend import Array
 
 #: Folded texts that mean "no value" in any column, unless the user lists others.
 GAPS = frozenset(["", "?", "na", "n/a", "nan", "null", "#n/a", "<na>", "\\n"])

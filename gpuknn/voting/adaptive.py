@@ -6,8 +6,7 @@ Each rule turns the (queries, K) neighbours into weights for the common vote.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of
+from ..backend import Array, namespace, ops, place_of
 from .leaders import LARGEST_K, leading_ranks
 from .rule import Voters, VoteRule
 
@@ -30,7 +29,7 @@ def summed_winners(voters: Voters, is_counted: Array) -> Array:
 
 
 #: Each rule, and the first k that its paper uses.
-RULES: dict[str, tuple[Callable[[Voters, Array], Array], int]] = {
+AKNN_RULES: dict[str, tuple[Callable[[Voters, Array], Array], int]] = {
     "counts": (summed_counts, 2),
     "winners": (summed_winners, 1),
 }
@@ -38,13 +37,13 @@ RULES: dict[str, tuple[Callable[[Voters, Array], Array], int]] = {
 
 @dataclass(frozen=True)
 class AdaptiveRule(VoteRule):
-    """One of `RULES`. Both ends of the range of k are capped at the neighbours that vote."""
+    """One of `AKNN_RULES`. Both ends of the range of k are capped at the neighbours that vote."""
 
     name: str = "counts"
     first_k: int | None = None
 
     def weights(self, voters: Voters) -> Array:
-        place, (merge_votes, usual_first_k) = place_of(voters.codes), RULES[self.name]
+        place, (merge_votes, usual_first_k) = place_of(voters.codes), AKNN_RULES[self.name]
         xp, ks = place.xp, place.arange(1, voters.codes.shape[1] + 1)[None, :]
         last_k = ks[:, -1:]
         if self.may_lack_voters:

@@ -6,15 +6,18 @@ A row's profile is each class's share of its neighbourhood. Thousands of rows ca
 
 from dataclasses import dataclass
 
-from ..backend import ops
-from ..backend.blocks import memory_share, scratch_bytes, spans
-from ..backend.place import Array, namespace, place_of
+from ..backend import Array, memory_share, namespace, ops, place_of, scratch_bytes, spans
 from ..metrics import Minkowski
-from ..search.engines.deduplicated import runs_of_copies
-from ..search.index import Index
-from ..search.matches import Matches, no_matches
-from ..search.queries.by_class import Requests, Roster, nearest_among
-from ..search.queries.radius import within
+from ..search import (
+    Index,
+    Matches,
+    Requests,
+    Roster,
+    nearest_among,
+    no_matches,
+    runs_of_copies,
+    within,
+)
 from .neighborhoods import Neighborhoods
 
 # Profile distances are compared as whole numbers of this unit: to 12 decimals.

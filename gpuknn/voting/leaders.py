@@ -1,6 +1,6 @@
 """The winner of the unweighted vote at every k, from two sorts and with no step for each k."""
 
-from ..backend.place import Array, namespace, place_of
+from ..backend import Array, namespace, place_of
 
 # Three ranks must fit in an int64.
 LARGEST_K = 2**21 - 1

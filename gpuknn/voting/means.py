@@ -1,9 +1,7 @@
 """The regressors' vote: a weighted mean of the neighbours' targets."""
 
-from ..backend import ops
-from ..backend.blocks import block_rows, fill_blocks, spans
-from ..backend.place import Array, place_of, to_numpy
-from ..inputs.sparse import is_sparse
+from ..backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
+from ..inputs import is_sparse
 from ..metrics import ordered_sum
 
 

@@ -4,14 +4,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import NamedTuple
 
-from ..backend import ops
-from ..backend.place import Array
-from ..inputs.matrices import stored
-from ..search.engines.brute import pair_sums
-from ..search.index import Index
-from ..search.matches import Matches
-from ..search.queries.by_class import Requests, Roster, nearest_among
-from ..search.queries.counts import Survey, survey
+from ..backend import Array, ops
+from ..inputs import stored
+from ..search import Index, Matches, Requests, Roster, Survey, nearest_among, pair_sums, survey
 
 RADII = ("relative", "absolute")
 # An absolute radius often holds only a few rows, which one short search lists.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..backend.place import Array, namespace, place_of
+from ..backend import Array, namespace, place_of
 from ..metrics import Metric
 from . import vote
 from .weights import Weighting

@@ -4,8 +4,7 @@ A class scores the sum of its neighbours' `weights` (None for all ones), added i
 A tie goes to the tied class met first or, with `tie_break="label"`, to the lowest code.
 """
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of
+from ..backend import Array, namespace, ops, place_of
 from .leaders import LARGEST_K, leading_ranks
 
 TIE_BREAKS = ("nearest", "label")

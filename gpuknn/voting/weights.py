@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 
-from ..backend import ops
-from ..backend.place import Array, namespace, place_of, to_numpy
+from ..backend import Array, namespace, ops, place_of, to_numpy
 
 # Below this, a sum of reciprocals could overflow; such a distance counts as an exact match.
 _EXACT_MATCH = 1e-290
@@ -34,7 +33,7 @@ def _softmax(distances: Array, temperature: float | None) -> Array:
     return xp.exp(gaps / xp.where(scales > 0, scales, 1.0) / _SOFTNESS)
 
 
-RULES: dict[str, Callable[[Array, float | None], Array] | None] = {
+WEIGHTINGS: dict[str, Callable[[Array, float | None], Array] | None] = {
     "uniform": None,
     "distance": _inverse_distance,
     "dudani": _dudani,
@@ -44,16 +43,16 @@ RULES: dict[str, Callable[[Array, float | None], Array] | None] = {
 
 @dataclass(frozen=True)
 class Weighting:
-    """A rule from `RULES`, or a user's function of the distances."""
+    """A rule from `WEIGHTINGS`, or a user's function of the distances."""
 
     rule: str | Callable[[Array], Array] | None = "uniform"
     temperature: float | None = None  # None follows each query's last distance
 
     def __post_init__(self) -> None:
-        is_named = isinstance(self.rule, str) and self.rule in RULES
+        is_named = isinstance(self.rule, str) and self.rule in WEIGHTINGS
         if not (is_named or self.rule is None or callable(self.rule)):
             raise ValueError(
-                f"weights must be one of {list(RULES)} or a callable; got {self.rule!r}."
+                f"weights must be one of {list(WEIGHTINGS)} or a callable; got {self.rule!r}."
             )
         temperature = self.temperature
         if temperature is not None and not (isinstance(temperature, Real) and temperature > 0):
@@ -73,7 +72,7 @@ class Weighting:
         """The float64 weights, or None if they are all 1."""
         if callable(self.rule):
             return _checked(self.rule(distances), distances)
-        rule = RULES[self.rule or "uniform"]
+        rule = WEIGHTINGS[self.rule or "uniform"]
         return (
             None if rule is None else rule(distances, self.temperature and float(self.temperature))
         )

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
-from gpuknn.backend import progress
+from gpuknn.backend import progress_bars
 from tests.methods import literal
 from tests.reduction.literal import make_data
 from tests.test_estimator_checks import expected_failures
@@ -142,7 +142,7 @@ def test_very_many_equal_rows(model):
 
 
 def test_progress_shows_only_when_asked_for(model, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress_bars, "DELAY_SECONDS", 0)
     model.fit(X, y).predict(QUERIES)
     assert capsys.readouterr() == ("", "")
     with gpuknn.config_context(progress=True):

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
-from gpuknn.backend import progress
+from gpuknn.backend import progress_bars
 from tests.reduction.literal import central_row, make_data, make_table
 from tests.test_estimator_checks import expected_failures
 
@@ -161,7 +161,7 @@ def test_is_a_step_of_an_imbalanced_learn_pipeline(reducer):
 
 
 def test_progress_shows_only_when_asked_for(reducer, monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    monkeypatch.setattr(progress_bars, "DELAY_SECONDS", 0)
     reducer.fit(X, y)
     assert capsys.readouterr() == ("", "")
     with gpuknn.config_context(progress=True):

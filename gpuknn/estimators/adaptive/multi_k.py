@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Self
 
-from ...backend import ops
-from ...backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
-from ...backend.place import Array
-from ...backend.progress import progress
-from ...search.building import blind_to_others, knows_classes
-from ...search.index import Index
-from ...search.matches import Matches
-from ...voting.adaptive import RULES, AdaptiveRule
-from ...voting.rule import VoteRule
-from ...voting.vote import check_tie_break
-from ...voting.weights import Weighting
+from ...backend import (
+    Array,
+    block_rows,
+    memory_share,
+    ops,
+    progress,
+    run_tasks,
+    scratch_bytes,
+    spans,
+)
+from ...search import Index, Matches, blind_to_others, knows_classes
+from ...voting import AKNN_RULES, AdaptiveRule, VoteRule, Weighting, check_tie_break
 from ..common.base import check_count
 from ..common.indexed import IndexedState
 from ..common.labels import check_labels, encode_labels
@@ -81,8 +82,8 @@ class AKNNClassifier(NeighborVoter):
     def _last_k(self) -> int:
         """All parameters of the vote are checked here, as they may follow `fit`."""
         last = check_count(self.max_neighbors, "max_neighbors")
-        if not isinstance(self.rule, str) or self.rule not in RULES:
-            raise ValueError(f"rule must be one of {list(RULES)}; got {self.rule!r}.")
+        if not isinstance(self.rule, str) or self.rule not in AKNN_RULES:
+            raise ValueError(f"rule must be one of {list(AKNN_RULES)}; got {self.rule!r}.")
         first = self.min_neighbors
         if first is not None and check_count(first, "min_neighbors") > last:
             raise ValueError(

@@ -5,13 +5,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from ...backend.blocks import memory_share, scratch_bytes, spans
-from ...backend.place import HOST, Array
+from ...backend import HOST, Array, memory_share, scratch_bytes, spans
 from ...metrics import make_metric
-from ...search.index import MAX_RESULTS, Index
-from ...voting import vote
-from ...voting.fusion import class_order, fused_ballots, index_profiles, training_profiles
-from ...voting.neighborhoods import Neighborhoods, Radius, find_neighborhoods, majorities
+from ...search import MAX_RESULTS, Index
+from ...voting import (
+    Neighborhoods,
+    Radius,
+    class_order,
+    find_neighborhoods,
+    fused_ballots,
+    index_profiles,
+    majorities,
+    training_profiles,
+    vote,
+)
 from ..common.base import Call, IndexedClassifier, check_count
 from ..common.deciding import probabilities_in, require_voters
 from ..common.indexed import IndexedState

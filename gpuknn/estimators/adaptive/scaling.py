@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.blocks import block_rows, fill_blocks, spans
-from ...backend.place import Array
-from ...inputs.matrices import stored
-from ...search.index import Index
+from ...backend import Array, block_rows, fill_blocks, ops, spans
+from ...inputs import stored
+from ...search import Index
 
 
 @dataclass(frozen=True)

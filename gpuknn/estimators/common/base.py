@@ -9,11 +9,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from ...backend.place import Array, Place, place_of, to_numpy
-from ...inputs.sparse import is_sparse
+from ...backend import Array, Place, place_of, to_numpy
+from ...inputs import is_sparse
 from ...metrics import MIXED_METRICS
-from ...search.building import checked_queries, extended
-from ...search.index import Index
+from ...search import Index, checked_queries, extended
 from .features import Features
 from .indexed import IndexedState
 from .indexing import index_of

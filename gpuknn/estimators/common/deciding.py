@@ -6,12 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.blocks import block_rows, fill_blocks, memory_share, scratch_bytes, spans
-from ...backend.place import Array, Place, namespace, place_of, to_numpy
-from ...search.engines.deduplicated import Repeats, repeated_queries
-from ...search.index import Index
-from ...search.matches import Matches
+from ...backend import (
+    Array,
+    Place,
+    block_rows,
+    fill_blocks,
+    memory_share,
+    namespace,
+    ops,
+    place_of,
+    scratch_bytes,
+    spans,
+    to_numpy,
+)
+from ...search import Index, Matches, Repeats, repeated_queries
 from ...voting import vote
 
 # A neighbour's code, weight, slot and score, and a few cells of the score table.

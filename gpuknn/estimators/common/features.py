@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from ...inputs.columns import check_column_names, column_names, is_frame
+from ...inputs import check_column_names, column_names, is_frame
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 
-from ...backend import ops
-from ...backend.place import HOST, Array, Place, place_of, to_numpy
-from ...search.index import MAX_RESULTS, Index
-from ...search.matches import NO_ROW
-from ...search.queries.radius import Members, visit_within
+from ...backend import HOST, Array, Place, ops, place_of, to_numpy
+from ...search import MAX_RESULTS, NO_ROW, Index, Members, visit_within
 
 # After this many queries, their mean count can speak for the rest.
 _FAIR_SAMPLE = 64

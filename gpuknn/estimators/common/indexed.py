@@ -6,13 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.growth import appended
-from ...backend.place import Array, Place
-from ...search.index import Index
-from ...search.matches import Matches
-from ...voting.rule import Voters, VoteRule
-from ...voting.weights import Weighting
+from ...backend import Array, Place, appended, ops
+from ...search import Index, Matches
+from ...voting import Voters, VoteRule, Weighting
 from .features import Features
 from .labels import Labels, check_sample_weight
 from .state import State

@@ -2,11 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from ...backend.blocks import block_rows, spans
-from ...backend.place import HOST, Array, Place
+from ...backend import HOST, Array, Place, block_rows, spans
 from ...metrics import Mixed, make_metric
-from ...search.building import build_index, learnt
-from ...search.index import Index
+from ...search import Index, build_index, learnt
 from .labels import check_labels, encode_labels
 
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.growth import appended
-from ...backend.place import (
+from ...backend import (
     Array,
     Place,
+    appended,
     computable,
     is_foreign_array,
     namespace,
+    ops,
     place_of,
     to_numpy,
 )
-from ...inputs.sparse import is_sparse
+from ...inputs import is_sparse
 
 _COUNTED_RANGE = 2**16
 

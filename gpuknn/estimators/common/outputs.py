@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.place import HOST, Place, to_numpy
-from ...inputs.sparse import is_sparse
-from ...search.index import Index
+from ...backend import HOST, Place, to_numpy
+from ...inputs import is_sparse
+from ...search import Index
 from .base import IndexedClassifier, is_correct, weighted_share
 from .indexed import IndexedState
 from .labels import Labels, SparseCodes, as_array, check_labels, encode_labels, joined_labels

@@ -5,9 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.place import HOST, Array, Place, to_numpy
-from ...search.index import Index
+from ...backend import HOST, Array, Place, ops, to_numpy
+from ...search import Index
 from .base import Call, IndexedEstimator, check_count
 from .graphs import check_mode, find_within, graph_of_neighbors, graph_within
 from .indexed import IndexedState

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...backend.place import Array
-from ...search.matches import Matches
-from ...voting.rule import Voters, VoteRule
+from ...backend import Array
+from ...search import Matches
+from ...voting import Voters, VoteRule
 from .base import Call, IndexedClassifier
 from .deciding import decide_by_nearest, probabilities_in, require_voters, side_by_side
 from .indexed import IndexedState

@@ -7,11 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...backend.place import Array, is_foreign_array, to_numpy
-from ...search.building import learnt
-from ...voting import vote
-from ...voting.rule import VoteRule
-from ...voting.weights import Weighting
+from ...backend import Array, is_foreign_array, to_numpy
+from ...search import learnt
+from ...voting import VoteRule, Weighting, vote
 from ..common.base import check_count
 from ..common.indexed import GivenRows, IndexedState
 from ..common.labels import check_sample_weight, row_weights

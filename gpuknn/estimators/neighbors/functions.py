@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ...backend.place import place_of
-from ...inputs.columns import check_column_names, column_names
-from ...search.building import checked_queries
+from ...backend import place_of
+from ...inputs import check_column_names, column_names
+from ...search import checked_queries
 from ..common.indexing import Neighbors, find_neighbors, index_of
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from ...search.building import learnt
+from ...search import learnt
 from ..common.base import IndexedEstimator, check_count
 from ..common.searches import KNeighborsMixin, RadiusNeighborsMixin, check_radius
 

@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from ...backend.place import Array, place_of
-from ...inputs.columns import check_column_names, column_names
+from ...backend import Array, place_of
+from ...inputs import check_column_names, column_names
 from ...metrics import Precomputed
-from ...search.building import checked_queries
-from ...search.index import MAX_RESULTS
-from ...search.queries.pairwise import all_distances
+from ...search import MAX_RESULTS, all_distances, checked_queries
 from ..common.indexing import index_of
 
 

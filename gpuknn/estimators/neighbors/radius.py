@@ -8,15 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.place import Array, is_foreign_array, to_numpy
-from ...search.building import learnt
-from ...search.matches import Matches
-from ...search.queries.radius import Members, map_within
-from ...voting import vote
-from ...voting.means import weighted_means
-from ...voting.rule import Voters, VoteRule
-from ...voting.weights import Weighting
+from ...backend import Array, is_foreign_array, ops, to_numpy
+from ...search import Matches, Members, learnt, map_within
+from ...voting import Voters, VoteRule, Weighting, vote, weighted_means
 from ..common.base import Call
 from ..common.deciding import probabilities_in, side_by_side, warn_of_missing_means
 from ..common.indexed import IndexedState

@@ -7,14 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import RegressorMixin
 
-from ...backend.growth import appended
-from ...backend.place import Array, Place, to_numpy
-from ...inputs.sparse import as_csr, is_sparse
-from ...search.building import learnt
-from ...search.matches import Matches
-from ...voting.means import weighted_means
-from ...voting.rule import VoteRule
-from ...voting.weights import Weighting
+from ...backend import Array, Place, appended, to_numpy
+from ...inputs import as_csr, is_sparse
+from ...search import Matches, learnt
+from ...voting import VoteRule, Weighting, weighted_means
 from ..common.base import IndexedEstimator, check_count
 from ..common.deciding import decide_by_nearest, warn_of_missing_means
 from ..common.indexed import Targets

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ...backend.place import HOST
+from ...backend import HOST
 from ..common.base import check_count
 from ..common.graphs import check_mode, graph_of_neighbors
 from ..common.indexing import find_neighbors

@@ -11,9 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.blocks import block_rows, fill_blocks, spans
-from ...backend.place import Array, place_of, to_numpy
+from ...backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
 from ...voting import vote
 from ..common.base import check_count
 from ..common.indexing import find_neighbors, index_of

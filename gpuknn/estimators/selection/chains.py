@@ -4,14 +4,19 @@ import math
 from numbers import Real
 from typing import Any, Self
 
-from ...backend.place import Array, is_foreign_array, place_of, to_numpy
-from ...reduction.auto_alpha import choose_alpha
-from ...reduction.chains import Chains, Linker, follow
-from ...reduction.classes import Classes, kept_rows
-from ...reduction.templates import MULTICLASS, chain_ratios
-from ...search.index import Index
-from ...voting.rule import VoteRule
-from ...voting.weights import Weighting
+from ...backend import Array, is_foreign_array, place_of, to_numpy
+from ...reduction import (
+    MULTICLASS,
+    Chains,
+    Classes,
+    Linker,
+    chain_ratios,
+    choose_alpha,
+    follow,
+    kept_rows,
+)
+from ...search import Index
+from ...voting import VoteRule, Weighting
 from ..common.indexed import IndexedState
 from ..common.indexing import index_of
 from ..common.labels import Labels, check_labels, encode_labels

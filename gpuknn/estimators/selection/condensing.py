@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from ...backend.place import Array
-from ...reduction.classes import Classes, mask_of
-from ...reduction.condensing import fast_condense, hart
-from ...search.index import Index
+from ...backend import Array
+from ...reduction import Classes, fast_condense, hart, mask_of
+from ...search import Index
 from ..common.parameters import make_rng
 from .reducer import Reducer
 

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from ...backend.place import Array
-from ...reduction import editing
-from ...reduction.classes import Classes
-from ...reduction.multiedit import multiedit
-from ...search.index import Index
+from ...backend import Array
+from ...reduction import (
+    Classes,
+    holdout,
+    multiedit_rows,
+    repeated_wilson,
+    wilson,
+    without_tomek_links,
+)
+from ...search import Index
 from ..common.base import check_count
 from ..common.parameters import check_share, make_rng
 from .reducer import Reducer
@@ -56,7 +61,7 @@ class EditedNearestNeighbors(Reducer):
     def _keep(self, index: Index, classes: Classes) -> Array:
         if index.n_rows == 1:
             return classes.codes == 0
-        edit = editing.repeated_wilson if self.repeat else editing.wilson
+        edit = repeated_wilson if self.repeat else wilson
         return edit(index, classes, index.check_k(self.n_neighbors, leave_self_out=True))
 
 
@@ -92,7 +97,7 @@ class TomekLinks(Reducer):
         self.device = device
 
     def _keep(self, index: Index, classes: Classes) -> Array:
-        return editing.without_tomek_links(index, classes)
+        return without_tomek_links(index, classes)
 
 
 class HoldoutEditing(Reducer):
@@ -137,7 +142,7 @@ class HoldoutEditing(Reducer):
         check_share(self.test_size, "test_size", allow_all=False)
 
     def _keep(self, index: Index, classes: Classes) -> Array:
-        return editing.holdout(index, classes, self.test_size, make_rng(self.random_state))
+        return holdout(index, classes, self.test_size, make_rng(self.random_state))
 
 
 class Multiedit(Reducer):
@@ -187,4 +192,4 @@ class Multiedit(Reducer):
 
     def _keep(self, index: Index, classes: Classes) -> Array:
         rng = make_rng(self.random_state)
-        return multiedit(index, classes, int(self.n_splits), self.patience, rng)
+        return multiedit_rows(index, classes, int(self.n_splits), self.patience, rng)

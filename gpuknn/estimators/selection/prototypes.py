@@ -4,11 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.place import Array, place_of
-from ...reduction.groups import least_of_groups
-from ...reduction.prototypes import Prototypes, k_means
-from ...search.index import Index
+from ...backend import Array, ops, place_of
+from ...reduction import Prototypes, k_means, least_of_groups
+from ...search import Index
 from ..common.base import check_count
 from ..common.indexed import IndexedState
 from ..common.labels import Labels

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from ...backend.place import Array
+from ...backend import Array
 from ..common.base import accuracy
 from ..common.state import FittedAttribute, State, StatefulEstimator
 from .reducer import take_rows

@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.place import Array, is_foreign_array, place_of, to_numpy
-from ...inputs.sparse import is_sparse
-from ...reduction.classes import Classes, kept_rows
-from ...search.index import Index
+from ...backend import Array, is_foreign_array, ops, place_of, to_numpy
+from ...inputs import is_sparse
+from ...reduction import Classes, kept_rows
+from ...search import Index
 from ..common.base import SearchingEstimator, check_count
 from ..common.features import Features
 from ..common.indexed import IndexedState

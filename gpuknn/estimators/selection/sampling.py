@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from ...backend.place import Array
-from ...reduction.classes import Classes
-from ...reduction.sampling import sample
-from ...search.index import Index
+from ...backend import Array
+from ...reduction import Classes, sample
+from ...search import Index
 from ..common.parameters import check_share, make_rng
 from .reducer import Reducer, ReducingClassifier, RowChooser
 

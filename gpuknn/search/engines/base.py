@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from ...backend import ops
-from ...backend.place import Array
+from ...backend import Array, ops
 from ...metrics import Metric
 from ..matches import Matches
 from ..screening.transform import Frame

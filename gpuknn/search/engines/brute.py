@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...backend import ops
-from ...backend.blocks import block_rows, fill_blocks, raise_if_stopped, spans
-from ...backend.place import Array, place_of
-from ...inputs.matrices import take_rows
+from ...backend import Array, block_rows, fill_blocks, ops, place_of, raise_if_stopped, spans
+from ...inputs import take_rows
 from ...metrics import Metric, widened
 from ..matches import NO_ROW, Matches, merge, merge_pairs, no_matches
 from .base import Batch

@@ -1,6 +1,6 @@
 """Which engine serves a job."""
 
-from ...backend.place import Place
+from ...backend import Place
 from ...metrics import Metric
 from . import cuda
 from .base import Engine

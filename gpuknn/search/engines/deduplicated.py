@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ...backend import ops
-from ...backend.blocks import block_rows, fill_blocks, run_tasks, spans
-from ...backend.place import Array, namespace, place_of
+from ...backend import Array, block_rows, fill_blocks, namespace, ops, place_of, run_tasks, spans
 from ..matches import Matches, renumber
 from .base import Batch, Piece
 

@@ -7,17 +7,20 @@ fixed, so a tile costs one product and one comparison; between rounds the few hi
 import math
 from collections.abc import Callable, Iterator
 
-from ...backend import ops
-from ...backend.blocks import (
+from ...backend import (
+    Array,
+    Place,
     block_rows,
     fill_blocks,
     memory_share,
+    namespace,
+    ops,
+    place_of,
     raise_if_stopped,
     run_tasks,
     scratch_bytes,
     spans,
 )
-from ...backend.place import Array, Place, namespace, place_of
 from ...metrics import Metric
 from ..matches import Matches, merge_pairs, no_matches
 from ..screening import tree

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...backend.place import HOST, Array, Place, to_numpy
+from ...backend import HOST, Array, Place, to_numpy
 from ...metrics import Cosine, Metric, Minkowski
 from ..matches import Matches
 from ..planning.planner import Job, choose_plan

@@ -3,8 +3,7 @@
 import math
 from statistics import NormalDist
 
-from ...backend import ops
-from ...backend.place import Array, namespace
+from ...backend import Array, namespace, ops
 
 _PROBES = 32
 # The ratio of the two ranks between which the growth of neighbours' distances is measured.

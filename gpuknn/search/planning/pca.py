@@ -6,9 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.blocks import run_tasks, spans
-from ...backend.place import Array, namespace, place_of
+from ...backend import Array, namespace, ops, place_of, run_tasks, spans
 
 # The multiplications that pay for waking a thread.
 _THREAD_PRODUCTS = 10**7

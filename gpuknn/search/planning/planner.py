@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ...backend.place import Array, namespace, place_of
+from ...backend import Array, namespace, place_of
 from ...metrics import Metric
 from ..engines.base import Encoding, Engine, Plan
 from ..screening.bound import product_error

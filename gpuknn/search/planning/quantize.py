@@ -3,8 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ...backend import ops
-from ...backend.place import Array, namespace, place_of, to_numpy
+from ...backend import Array, namespace, ops, place_of, to_numpy
 from ..engines.base import Encoding
 from ..screening.bound import LONGEST_DISTANCE, usable_levels
 from .estimates import probe_squares, quantiles

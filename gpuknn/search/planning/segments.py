@@ -6,12 +6,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import ClassVar
 
-from ...backend import ops
-from ...backend.blocks import memory_share, single_threaded_blas, spans
-from ...backend.config import setting
-from ...backend.devices import PADDING_BYTES
-from ...backend.place import HOST, Array, Place, place_of
-from ...inputs.matrices import stored
+from ...backend import (
+    HOST,
+    PADDING_BYTES,
+    Array,
+    Place,
+    memory_share,
+    ops,
+    place_of,
+    setting,
+    single_threaded_blas,
+    spans,
+)
+from ...inputs import stored
 from ...metrics import Metric
 from ..engines.base import Engine, Piece, Plan
 from ..engines.brute import DirectPiece

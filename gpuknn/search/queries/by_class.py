@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...backend import ops
-from ...backend.blocks import block_rows, fill_blocks, spans
-from ...backend.place import Array, place_of, to_numpy
+from ...backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
 from ...metrics import widened
 from ..index import Index
 from ..matches import NO_ROW, Matches, no_matches

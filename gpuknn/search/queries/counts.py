@@ -8,11 +8,17 @@ from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from ...backend import ops
-from ...backend.blocks import fill_blocks, memory_share, scratch_bytes, spans
-from ...backend.place import Array, place_of
-from ...backend.progress import progress
-from ...inputs.matrices import stored
+from ...backend import (
+    Array,
+    fill_blocks,
+    memory_share,
+    ops,
+    place_of,
+    progress,
+    scratch_bytes,
+    spans,
+)
+from ...inputs import stored
 from ...metrics import Hamming, Mixed
 from ..engines.base import Plan
 from ..engines.brute import tile_sums

@@ -1,8 +1,7 @@
 """Which training rows are copies of each other."""
 
-from ...backend import ops
-from ...backend.place import Array, place_of
-from ...inputs.sparse import is_sparse
+from ...backend import Array, ops, place_of
+from ...inputs import is_sparse
 from ..engines.deduplicated import runs_of_copies, typical_copies
 from ..index import Index
 

@@ -1,9 +1,7 @@
 """All distances between two sets of rows: from matrix products, and directly where those cancel."""
 
-from ...backend import ops
-from ...backend.blocks import memory_share, run_tasks, scratch_bytes, spans
-from ...backend.place import Array, namespace
-from ...inputs.matrices import row_length, stored
+from ...backend import Array, memory_share, namespace, ops, run_tasks, scratch_bytes, spans
+from ...inputs import row_length, stored
 from ...metrics import SMALLEST_SUM, Cosine, Metric, Minkowski, widened
 from ..engines.brute import pair_sums, tile_sums
 from ..index import Index

@@ -12,11 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.blocks import block_rows, memory_share, run_tasks, scratch_bytes, spans
-from ...backend.place import Array
-from ...backend.progress import progress
-from ...inputs.matrices import row_length
+from ...backend import (
+    Array,
+    block_rows,
+    memory_share,
+    ops,
+    progress,
+    run_tasks,
+    scratch_bytes,
+    spans,
+)
+from ...inputs import row_length
 from ..index import Index
 from ..matches import NO_ROW, Matches, no_matches, without_rows
 from .subsets import gather

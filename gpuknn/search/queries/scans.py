@@ -21,9 +21,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...backend import ops
-from ...backend.blocks import block_rows, memory_share, raise_if_stopped, scratch_bytes, spans
-from ...backend.place import Array, place_of
+from ...backend import (
+    Array,
+    block_rows,
+    memory_share,
+    ops,
+    place_of,
+    raise_if_stopped,
+    scratch_bytes,
+    spans,
+)
 from ...metrics import Metric
 from ..engines.base import Batch
 from ..engines.brute import pair_sums

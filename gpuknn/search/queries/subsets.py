@@ -1,9 +1,7 @@
 """Searching some of an index's rows, without ever holding a copy of them all."""
 
-from ...backend import ops
-from ...backend.blocks import memory_share, scratch_bytes, spans
-from ...backend.place import Array, place_of
-from ...inputs.matrices import row_length, stored, take_rows
+from ...backend import Array, memory_share, ops, place_of, scratch_bytes, spans
+from ...inputs import row_length, stored, take_rows
 from ..index import Index
 from ..matches import Matches, merge, no_matches, renumber
 

@@ -20,7 +20,7 @@ Let row x have a computed sum of at most s with query q.
 import math
 from typing import NamedTuple
 
-from ...backend.place import Array
+from ...backend import Array
 
 # More than float32 underflow can move a point, and far less than the points' spread of about 1.
 UNDERFLOW_MARGIN = 2.0**-60

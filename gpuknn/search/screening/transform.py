@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ...backend import ops
-from ...backend.place import Array, Place, namespace
+from ...backend import Array, Place, namespace, ops
 from ...metrics import Metric
 from .bound import Bound, accumulated, query_margins
 

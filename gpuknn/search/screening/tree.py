@@ -8,8 +8,7 @@ empty.
 import math
 from dataclasses import dataclass
 
-from ...backend import ops
-from ...backend.place import Array, namespace, place_of
+from ...backend import Array, namespace, ops, place_of
 
 SPREAD_SAMPLE = 32
 

@@ -7,17 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from ....backend import ops
-from ....backend.place import Array, to_numpy
-from ....reduction.classes import Classes, kept_rows
-from ....reduction.condensing import hart
-from ....reduction.editing import wilson_among
-from ....reduction.groups import least_of_groups
-from ....reduction.prototypes import Clusters, Prototypes, k_means
-from ....reduction.quantization import move_prototypes
-from ....reduction.sampling import draw_from_classes, share_out
-from ....reduction.templates import chain_ratios
-from ....search.index import Index
+from ....backend import Array, ops, to_numpy
+from ....reduction import (
+    Classes,
+    Clusters,
+    Prototypes,
+    chain_ratios,
+    draw_from_classes,
+    hart,
+    k_means,
+    kept_rows,
+    least_of_groups,
+    move_prototypes,
+    share_out,
+    wilson_among,
+)
+from ....search import Index
 
 # k-means gains little from more rows for each centre, or from more rounds.
 _ROWS_PER_CENTER, _LEAST_CLUSTERED, _ROUNDS = 16, 4000, 4

@@ -7,10 +7,9 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any, Self
 
-from ....backend.progress import progress
-from ....reduction.prototypes import Prototypes
-from ....voting.rule import VoteRule
-from ....voting.weights import Weighting
+from ....backend import progress
+from ....reduction import Prototypes
+from ....voting import VoteRule, Weighting
 from ...common.indexed import IndexedState
 from ...common.parameters import make_rng
 from ...common.state import FittedAttribute

@@ -6,16 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....backend import ops
-from ....backend.place import Array, to_numpy
-from ....reduction.among import nearest_among, nearest_in
-from ....reduction.classes import Classes
-from ....reduction.quantization import N_NEAREST
-from ....search.building import blind_to_others
-from ....search.index import Index
-from ....search.matches import Matches
-from ....voting.rule import Voters, VoteRule
-from ....voting.weights import Weighting
+from ....backend import Array, ops, to_numpy
+from ....reduction import N_NEAREST, Classes, nearest_among, nearest_in
+from ....search import Index, Matches, blind_to_others
+from ....voting import Voters, VoteRule, Weighting
 from .candidates import Source
 
 ALL_ROWS = "all rows"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....backend.place import HOST, Array
+from ....backend import HOST, Array
 from ....metrics import (
     Boolean,
     Correlation,

@@ -1,7 +1,6 @@
 """Whether a job runs on the CPU's kernels. That changes its time, and never its answer."""
 
-from ....backend.blocks import thread_count
-from ....backend.place import HOST, Place
+from ....backend import HOST, Place, thread_count
 from ..self_check import warn_once
 from .native.library import Library
 

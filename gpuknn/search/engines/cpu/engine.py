@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ....backend.place import Array
+from ....backend import Array
 from ....metrics import Metric
 from ...matches import Matches
 from ..base import Batch, Encoding, Plan

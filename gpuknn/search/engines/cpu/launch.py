@@ -7,8 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....backend.blocks import block_rows, fill_blocks, run_tasks, scratch_bytes, spans, stop_flag
-from ....backend.place import HOST, Array
+from ....backend import (
+    HOST,
+    Array,
+    block_rows,
+    fill_blocks,
+    run_tasks,
+    scratch_bytes,
+    spans,
+    stop_flag,
+)
 from ....metrics import LANES
 from ...matches import Matches
 from ..base import Batch

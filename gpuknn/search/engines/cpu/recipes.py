@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....backend.place import Array
+from ....backend import Array
 from ....metrics import (
     LANES,
     Correlation,

@@ -8,7 +8,7 @@ and `choice` whether a GPU is worth using. Only these last two can be imported w
 
 from typing import NamedTuple
 
-from ....backend.place import Array
+from ....backend import Array
 from ....metrics import Correlation, Cosine, Mahalanobis, Metric, Minkowski, Weighted
 
 #: The kernels number the values in a block of points, or in a square map, in 32 bits.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.place import HOST, Array, Place, place_of
+from ....backend import HOST, Array, Place, place_of
 from ....metrics import Mahalanobis, Metric, Minkowski, Weighted
 from ...matches import Matches
 from ...screening.transform import fit_frame

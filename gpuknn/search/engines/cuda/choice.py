@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from ....backend import gpus, ops
-from ....backend.blocks import thread_count
-from ....backend.config import setting
-from ....backend.place import HOST, Place
+from ....backend import HOST, Place, gpus, ops, setting, thread_count
 from ....metrics import Metric
 from ..self_check import warn_once
 from . import MOST_COLUMNS, has_kernels

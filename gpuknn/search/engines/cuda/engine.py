@@ -10,9 +10,16 @@ from typing import NamedTuple
 
 from triton import cdiv
 
-from ....backend import ops
-from ....backend.blocks import block_rows, memory_share, raise_if_stopped, scratch_bytes, spans
-from ....backend.place import Array, place_of
+from ....backend import (
+    Array,
+    block_rows,
+    memory_share,
+    ops,
+    place_of,
+    raise_if_stopped,
+    scratch_bytes,
+    spans,
+)
 from ....metrics import Metric
 from ...matches import NO_ROW, Matches, no_matches
 from ..base import Batch, Encoding, Piece, Plan

@@ -5,8 +5,7 @@ import sys
 from importlib import import_module
 from importlib.util import find_spec
 
-from ....backend.gpus import cuda_place, cuda_status, gist, hardware
-from ....backend.place import Namespace, Place
+from ....backend import Namespace, Place, cuda_place, cuda_status, gist, hardware
 from ..self_check import Disagreement, warn_once
 from . import KernelError
 

@@ -16,9 +16,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.cache import get_cache_manager
 
-from ....backend import driver
-from ....backend.gpus import hardware
-from ....backend.place import Place
+from ....backend import Place, driver, hardware
 from . import KernelError
 
 _Integer = int | np.integer

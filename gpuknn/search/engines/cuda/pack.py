@@ -3,14 +3,14 @@
 import triton
 import triton.language as tl
 
-from ....metrics import base
+from ....metrics import SMALLEST_SUM
 from .screen import Block, Pointer
 
 #: A program's rows, and the columns in each of its steps. Points are padded to whole steps.
 PACKED_ROWS, PACKED_COLUMNS = tl.constexpr(32), tl.constexpr(32)
 HALF_SMALLEST = tl.constexpr(2.0**-14)
 
-_SMALLEST_SUM = tl.constexpr(base.SMALLEST_SUM)
+_SMALLEST_SUM = tl.constexpr(SMALLEST_SUM)
 
 
 @triton.jit

@@ -21,9 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from triton import cdiv, next_power_of_2
 
-from ....backend import ops
-from ....backend.blocks import block_rows, spans
-from ....backend.place import Array, Place, place_of
+from ....backend import Array, Place, block_rows, ops, place_of, spans
 from ....metrics import Cosine, Minkowski
 from ...screening.bound import product_error
 from ..base import Encoding, Plan

@@ -6,11 +6,11 @@
 import triton
 import triton.language as tl
 
-from ....metrics import base
+from ....metrics import LANES, SMALLEST_SUM
 from .screen import Block, Pointer
 
-_TOTALS = tl.constexpr(base.LANES)
-_SMALLEST_SUM = tl.constexpr(base.SMALLEST_SUM)
+_TOTALS = tl.constexpr(LANES)
+_SMALLEST_SUM = tl.constexpr(SMALLEST_SUM)
 # Steps of a loop that are written out, to keep several loads in flight.
 _UNROLLED = tl.constexpr(4)
 

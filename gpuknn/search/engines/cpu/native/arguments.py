@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 import numpy as np
 
-from .....backend.place import Array
+from .....backend import Array
 
 
 class ArrayType(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....backend.place import Array
+from .....backend import Array
 from ....screening.bound import residual_margin, usable_levels
 from ....screening.transform import LARGEST_COORDINATE
 from ...base import Plan

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .....backend import ops
-from .....backend.blocks import block_rows, fill_blocks, run_tasks, spans
-from .....backend.place import HOST, Array
+from .....backend import HOST, Array, block_rows, fill_blocks, ops, run_tasks, spans
 from ....screening.tree import tree_depth
 from ...base import Encoding, Plan
 from .. import records

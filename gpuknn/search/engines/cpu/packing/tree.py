@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....backend import ops
-from .....backend.blocks import run_tasks
-from .....backend.place import HOST, Array
+from .....backend import HOST, Array, ops, run_tasks
 from ....screening.tree import SPREAD_SAMPLE, tree_depth
 from ..native.arguments import address
 from ..native.library import DENSE

@@ -10,8 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .....backend.blocks import run_tasks, spans
-from .....backend.place import HOST, Array
+from .....backend import HOST, Array, run_tasks, spans
 from ....matches import Matches, no_matches
 from ...base import Batch
 from ..native.arguments import Float64s, Float64Table, Int64s, Int64Table, Int64Tiles, UInt8Table

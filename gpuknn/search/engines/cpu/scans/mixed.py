@@ -9,11 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .....backend import ops
-from .....backend.blocks import block_rows, run_tasks, spans
-from .....backend.place import HOST, Array
-from .....metrics import LANES, Hamming, Mixed, widened
-from .....metrics.profiles import Profiles
+from .....backend import HOST, Array, block_rows, ops, run_tasks, spans
+from .....metrics import LANES, Hamming, Mixed, Profiles, widened
 from ....matches import Matches
 from ....screening.bound import UNDERFLOW_MARGIN, accumulated
 from ....screening.transform import LARGEST_COORDINATE

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....backend.place import Array
+from .....backend import Array
 from .....metrics import LANES, BrayCurtis, Canberra, Metric, NanEuclidean
 from ....matches import Matches
 from ..native.arguments import Float64Table, address

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from .....backend.place import HOST, Array
+from .....backend import HOST, Array
 from .....metrics import LANES, SMALLEST_SUM, Boolean, Cosine, Metric, Minkowski
 from ....matches import Matches, no_matches
 from ....screening.bound import accumulated

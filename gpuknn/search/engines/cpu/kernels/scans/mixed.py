@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ......backend.place import Array
+from ......backend import Array
 from ...imported import LANES, SMALLEST_SUM
 from ...scans.mixed import PANEL_ROWS, FillTable, Screen, Search, Sums
 from ..exact.refine import widen

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ......backend.place import Array
+from ......backend import Array
 from ...imported import LANES
 from ...scans.base import Shortlists, WriteOut
 from ..llvm.jit import helper, kernel

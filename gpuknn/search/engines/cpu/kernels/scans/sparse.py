@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ......backend.place import Array
+from ......backend import Array
 from ...imported import LANES, SMALLEST_SUM
 from ...scans.sparse import COSINE, JACCARD, SQUARES, TILE_ROWS, Inverted, Rows, Search, Terms
 from ..llvm.jit import helper, kernel

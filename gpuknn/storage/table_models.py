@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tables.encoder import SCALINGS, Encoder
-from ..tables.model import TableClassifier
-from ..tables.schema import Schema
+from ..tables import SCALINGS, Encoder, Schema, TableClassifier
 from .nodes import Node
 from .parts import LABEL_KINDS
 

@@ -1,0 +1,47 @@
+"""The front door. Each name loads on first use."""
+
+from . import driver as driver, gpus as gpus, ops as ops
+from .blocks import (
+    block_rows as block_rows,
+    fill_blocks as fill_blocks,
+    memory_share as memory_share,
+    raise_if_stopped as raise_if_stopped,
+    run_tasks as run_tasks,
+    scratch_bytes as scratch_bytes,
+    single_threaded_blas as single_threaded_blas,
+    spans as spans,
+    stop_flag as stop_flag,
+    thread_count as thread_count,
+)
+from .config import (
+    ENGINES as ENGINES,
+    check_device as check_device,
+    config_context as config_context,
+    get_config as get_config,
+    set_config as set_config,
+    setting as setting,
+)
+from .devices import (
+    PADDING_BYTES as PADDING_BYTES,
+    choose_place as choose_place,
+    has_room_for as has_room_for,
+)
+from .gpus import (
+    cuda_place as cuda_place,
+    cuda_status as cuda_status,
+    gist as gist,
+    hardware as hardware,
+)
+from .growth import appended as appended
+from .place import (
+    HOST as HOST,
+    Array as Array,
+    Namespace as Namespace,
+    Place as Place,
+    computable as computable,
+    is_foreign_array as is_foreign_array,
+    namespace as namespace,
+    place_of as place_of,
+    to_numpy as to_numpy,
+)
+from .progress_bars import progress as progress

@@ -1,0 +1,82 @@
+"""The front door. Each name loads on first use."""
+
+from .adaptive.multi_k import (
+    AKNNClassifier as AKNNClassifier,
+    KNeighborsClassifierCV as KNeighborsClassifierCV,
+    last_k_to_try as last_k_to_try,
+)
+from .adaptive.neighborhood import (
+    FK3NClassifier as FK3NClassifier,
+    NeighborhoodClassifier as NeighborhoodClassifier,
+)
+from .adaptive.scaling import RangeScaling as RangeScaling
+from .common.base import (
+    Call as Call,
+    IndexedEstimator as IndexedEstimator,
+    accuracy as accuracy,
+    check_count as check_count,
+    is_correct as is_correct,
+)
+from .common.deciding import probabilities_in as probabilities_in, require_voters as require_voters
+from .common.features import Features as Features
+from .common.indexed import GivenRows as GivenRows, IndexedState as IndexedState, Targets as Targets
+from .common.indexing import Neighbors as Neighbors, find_neighbors as find_neighbors
+from .common.labels import (
+    Labels as Labels,
+    SparseCodes as SparseCodes,
+    as_vector as as_vector,
+    check_labels as check_labels,
+    check_sample_weight as check_sample_weight,
+    class_weights as class_weights,
+    encode_labels as encode_labels,
+)
+from .common.searches import KNeighborsMixin as KNeighborsMixin
+from .common.state import (
+    FittedAttribute as FittedAttribute,
+    State as State,
+    StatefulEstimator as StatefulEstimator,
+)
+from .neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier, check_ks as check_ks
+from .neighbors.functions import knn as knn
+from .neighbors.nearest import NearestNeighbors as NearestNeighbors
+from .neighbors.pairwise import pairwise_distances as pairwise_distances
+from .neighbors.radius import (
+    RadiusNeighborsClassifier as RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor as RadiusNeighborsRegressor,
+)
+from .neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor
+from .neighbors.transformer import KNeighborsTransformer as KNeighborsTransformer
+from .selection import shrinking as shrinking
+from .selection.audit import LabelAudit as LabelAudit, audit_labels as audit_labels
+from .selection.chains import (
+    TemplateReduction as TemplateReduction,
+    TWKNNClassifier as TWKNNClassifier,
+    nearest_neighbor_chains as nearest_neighbor_chains,
+)
+from .selection.condensing import (
+    CondensedNearestNeighbor as CondensedNearestNeighbor,
+    FastCondensedNearestNeighbor as FastCondensedNearestNeighbor,
+)
+from .selection.editing import (
+    EditedNearestNeighbors as EditedNearestNeighbors,
+    HoldoutEditing as HoldoutEditing,
+    Multiedit as Multiedit,
+    TomekLinks as TomekLinks,
+)
+from .selection.prototypes import MinimumDistanceClassifier as MinimumDistanceClassifier
+from .selection.reduced import ReducedClassifier as ReducedClassifier
+from .selection.reducer import (
+    ReducerState as ReducerState,
+    classes_of as classes_of,
+    take_rows as take_rows,
+)
+from .selection.sampling import (
+    RandomSampling as RandomSampling,
+    SampledKNNClassifier as SampledKNNClassifier,
+)
+from .selection.shrinking import (
+    ShrunkClassifier as ShrunkClassifier,
+    SizeCurve as SizeCurve,
+    shrink as shrink,
+)
+from .selection.shrinking.trials import ALL_ROWS as ALL_ROWS

@@ -1,0 +1,21 @@
+"""The front door. Each name loads on first use."""
+
+from .answers import Answers as Answers
+from .arrays import read_arrays as read_arrays
+from .dataset import Choices as Choices, Dataset as Dataset
+from .encoder import MOST_CATEGORIES as MOST_CATEGORIES, SCALINGS as SCALINGS, Encoder as Encoder
+from .evaluation import (
+    Evaluation as Evaluation,
+    Outcome as Outcome,
+    evaluate_methods as evaluate_methods,
+)
+from .files import data_file as data_file
+from .methods import METHODS as METHODS, Vote as Vote, make_classifier as make_classifier
+from .model import TableClassifier as TableClassifier
+from .output import write_columns as write_columns, write_header as write_header
+from .queries import QueryReader as QueryReader
+from .schema import Schema as Schema
+from .source import Dialect as Dialect, listing as listing
+from .training import read_like as read_like, read_training as read_training
+from .tuning import Wishes as Wishes, learn_encoder as learn_encoder, tune as tune
+from .words import fold as fold
