@@ -60,7 +60,7 @@ class Measure:
     def learn(self, X, y):
         return replace(self, X=np.ascontiguousarray(X, np.float64), y=y)
 
-    def sums(self, X, queries):
+    def rdist(self, X, queries):
         """Distances before any root: (queries, rows). If `queries is X`, they are training rows."""
         own_labels = self.y if queries is X else None
         X, queries = np.asarray(X, np.float64), np.asarray(queries, np.float64)
@@ -71,7 +71,7 @@ class Measure:
             if name == "correlation":
                 X, queries = (rows - rows[:, :1] for rows in (X, queries))
                 X, queries = (rows - add_up(rows)[:, None] / X.shape[1] for rows in (X, queries))
-            return reference.sums(X, queries, "cosine")
+            return reference.rdist(X, queries, "cosine")
         if name in FLAGS:
             pairs = [(True, True), (True, False), (False, True), (False, False)]
             return FLAGS[name](*((((a != 0) == i) & ((b != 0) == j)).sum(-1) for i, j in pairs))
@@ -144,19 +144,19 @@ class Measure:
             scale = 4 * np.sqrt(np.nansum((self.X - mean) ** 2, axis=0)[j] / len(present))
         return (np.abs(a - b) / scale) ** (1 if self.name == "gower" else 2)
 
-    def root(self, sums):
+    def root(self, rdist):
         if self.name == "haversine":
-            return 2 * np.arcsin(np.sqrt(sums))
+            return 2 * np.arcsin(np.sqrt(rdist))
         if self.name == "minkowski" and self.p != np.inf:
-            return reference.root(sums, "minkowski", self.p)
-        return np.sqrt(sums) if self.name in _ROOTED else sums
+            return reference.root(rdist, "minkowski", self.p)
+        return np.sqrt(rdist) if self.name in _ROOTED else rdist
 
     def distances(self, X, queries):
-        return self.root(self.sums(X, queries))
+        return self.root(self.rdist(X, queries))
 
     def knn(self, X, queries, k):
         """(distances, indices); with `queries=None`, a row is left out of its own neighbours."""
-        table = self.sums(X, X if queries is None else queries)
+        table = self.rdist(X, X if queries is None else queries)
         if queries is None:
             np.fill_diagonal(table, np.inf)
         indices = np.argsort(table, axis=1, kind="stable")[:, :k]

@@ -13,7 +13,7 @@ def add_up(terms):
     return totals[..., 0]
 
 
-def sums(X, queries, metric="euclidean", p=2):
+def rdist(X, queries, metric="euclidean", p=2):
     """Distances before any root: (queries, rows)."""
     X, queries = np.asarray(X, np.float64), np.asarray(queries, np.float64)
 
@@ -38,7 +38,7 @@ def root(values, metric="euclidean", p=2):
 
 def knn(X, queries, k, metric="euclidean", p=2):
     """(distances, indices); with `queries=None`, each row is left out of its own neighbours."""
-    table = sums(X, X if queries is None else queries, metric, p)
+    table = rdist(X, X if queries is None else queries, metric, p)
     if queries is None:
         np.fill_diagonal(table, np.inf)
     indices = np.argsort(table, axis=1, kind="stable")[:, :k]

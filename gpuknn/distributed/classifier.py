@@ -89,7 +89,7 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
         answers = shards.map_nearest(queries, k, reduce)
         # Dask needs the answers' dtypes and widths in advance; no queries at all reveal them.
         nothing, home = no_matches(HOST, 0, k), HOST if X is None else place_of(X._meta)
-        examples = reduce(Found(*nothing, nothing.indices, None), Queries(nothing.sums))
+        examples = reduce(Found(*nothing, nothing.indices, None), Queries(nothing.rdist))
         picks = [partial(_deliver, home, step, position) for position in range(len(examples))]
         return [answers.map(pick).to_array(pick(examples)) for pick in picks]
 

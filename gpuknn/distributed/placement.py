@@ -95,17 +95,17 @@ def persist_evenly(
         return client.persist(list(shards))
     rows_per_thread = sum(lengths) / sum(threads.values())
     room = {worker: count * rows_per_thread for worker, count in threads.items()}
-    dealt = defaultdict(list)
+    assigned = defaultdict(list)
     for number in sorted(range(len(shards)), key=lambda number: -lengths[number]):
         near = (
             w for w in holders.get(sources[number].key, ()) if room.get(w, 0) >= lengths[number]
         )
         worker = next(near, None) or max(room, key=room.__getitem__)
         room[worker] -= lengths[number]
-        dealt[worker].append(shards[number])
+        assigned[worker].append(shards[number])
     started = {
         shard.key: shard
-        for worker, own in dealt.items()
+        for worker, own in assigned.items()
         for shard in client.persist(own, workers=[worker], allow_other_workers=True)
     }
     return [started[shard.key] for shard in shards]

@@ -23,7 +23,7 @@ class Queries(NamedTuple):
 class Found(NamedTuple):
     """`Matches` numbered across all shards, with what the vote needs to know of each row."""
 
-    sums: Array  # all (queries, k), on the host
+    rdist: Array  # all (queries, k), on the host
     indices: Array
     codes: Array
     weights: Array | None
@@ -35,10 +35,10 @@ def merge_found(k: int, *answers: Found) -> Found:
     def merge_two(earlier: Found, later: Found) -> Found:
         # Merging column numbers in place of rows gives an order that every field can follow.
         columns = [
-            HOST.xp.broadcast_to(first + HOST.arange(found.sums.shape[1]), found.sums.shape)
-            for first, found in ((0, earlier), (earlier.sums.shape[1], later))
+            HOST.xp.broadcast_to(first + HOST.arange(found.rdist.shape[1]), found.rdist.shape)
+            for first, found in ((0, earlier), (earlier.rdist.shape[1], later))
         ]
-        _, order = merge(Matches(earlier.sums, columns[0]), Matches(later.sums, columns[1]), k)
+        _, order = merge(Matches(earlier.rdist, columns[0]), Matches(later.rdist, columns[1]), k)
         return Found._make(
             None if a is None else ops.take_in_rows(HOST.xp.concat([a, b], axis=1), order)
             for a, b in zip(earlier, later, strict=True)
@@ -117,8 +117,8 @@ class Shard:
         Training rows leave out their groups or, being this shard's rows `own`, themselves.
         """
         index, limits = self.index, {}
-        if known is not None and known.sums.shape[1] == k:
-            limits["ceilings"] = known.sums[:, -1]
+        if known is not None and known.rdist.shape[1] == k:
+            limits["upper_bounds"] = known.rdist[:, -1]
         if queries.groups is not None:
             limits |= {"groups": self.groups, "query_groups": queries.groups}
         asked = own if own is not None and queries.groups is None else queries.rows

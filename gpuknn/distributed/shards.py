@@ -33,7 +33,7 @@ def _query_block(number: int, count: int, matrix: Array) -> Queries:
     return Queries(matrix[_share(matrix.shape[0], number, count), :])
 
 
-def _thinned(n_queries: int, k: int | None, shard: Shard, keep: Array) -> Shard:
+def _subset(n_queries: int, k: int | None, shard: Shard, keep: Array) -> Shard:
     return shard.subset(keep) if k is None else shard.subset(keep).prepared(n_queries, k)
 
 
@@ -84,10 +84,10 @@ class Shards:
         """The rows in the masks `keep`, prepared for a search of k neighbours if k is given."""
         keep = keep.persist()
         lengths = keep.count_nonzero()
-        thin = dask.delayed(task(_thinned, sum(lengths), k))
+        choose = dask.delayed(task(_subset, sum(lengths), k))
         pairs = zip(self.shards.parts, keep.parts, strict=True)
-        thinned = [thin(shard, mask, dask_key_name=shard_key()) for shard, mask in pairs]
-        return Shards(Partitions(thinned, lengths).without_empty().persist(), self.n_columns)
+        subsets = [choose(shard, mask, dask_key_name=shard_key()) for shard, mask in pairs]
+        return Shards(Partitions(subsets, lengths).without_empty().persist(), self.n_columns)
 
     def map_nearest(
         self, queries: Partitions | None, k: int, reduce: Reduce, *, by_group: bool = False

@@ -16,14 +16,14 @@ class Election:
     classes: Array
 
     def voters(self, found: Found) -> Voters:
-        return Voters(found.sums, found.codes, len(self.classes), found.weights)
+        return Voters(found.rdist, found.codes, len(self.classes), found.weights)
 
     def _required_voters(self, found: Found) -> Voters:
-        require_voters(self.rule.has_vote(found.sums[:, 0]))
+        require_voters(self.rule.has_vote(found.rdist[:, 0]))
         return self.voters(found)
 
     def neighbors(self, found: Found, _queries: Queries) -> tuple[Array, Array]:
-        return self.rule.metric.to_distances(found.sums), found.indices
+        return self.rule.metric.to_distances(found.rdist), found.indices
 
     def predictions(self, found: Found, _queries: Queries) -> tuple[Array]:
         return (self.classes[self.rule.winners(self._required_voters(found))],)

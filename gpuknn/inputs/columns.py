@@ -115,7 +115,7 @@ def as_table(data: Any) -> Any:
 
 
 def _numbers(column: Column) -> Array:
-    """The float64 values, with NaN for gaps. Times count in seconds."""
+    """The float64 values, with NaN for missing values. Times count in seconds."""
     import pandas as pd
 
     values = column.values.infer_objects()
@@ -202,5 +202,5 @@ def _codes(
     if extend:
         known = tuple(dict.fromkeys([*known, *values]))
     codes = {value: code for code, value in enumerate(known)}
-    # pandas gives gaps the position -1.
+    # pandas gives missing values the position -1.
     return np.array([*(codes.get(value, UNSEEN) for value in values), np.nan])[positions], known

@@ -33,7 +33,7 @@ class ValueRules(Protocol):
     """What the checks ask of a metric."""
 
     @property
-    def allows_gaps(self) -> bool: ...
+    def allows_missing(self) -> bool: ...
 
     @property
     def has_row_checks(self) -> bool: ...
@@ -171,7 +171,7 @@ def _check_values(values: Array, limit: float, name: str, locate: Callable[[int]
 
 def _check_block(rows: Array, metric: ValueRules, name: str, first_row: int) -> None:
     xp, width = namespace(rows), rows.shape[1]
-    values = xp.where(xp.isnan(rows), xp.zeros_like(rows), rows) if metric.allows_gaps else rows
+    values = xp.where(xp.isnan(rows), xp.zeros_like(rows), rows) if metric.allows_missing else rows
     limit = metric.largest_value(width)
     _check_values(values, limit, name, lambda at: divmod(first_row * width + at, width))
     metric.check_rows(rows, name, first_row)

@@ -1,27 +1,28 @@
 """The metrics. A new one is a subclass of `Metric`, and a line in the table of `names`."""
 
 from .angular import Correlation, Cosine, Haversine
-from .base import LANES, LARGEST_SUM, SMALLEST_SUM, Metric, Reach, ordered_sum, widened
+from .base import LANES, LARGEST_RDIST, SMALLEST_RDIST, Distortion, Metric, ordered_sum, widened
 from .counting import Boolean, Hamming
 from .given import Function, Precomputed
 from .minkowski import Minkowski
 from .mixed import Mixed
 from .names import METRICS, MIXED_METRICS, make_metric
-from .profiles import Profiles, class_marks, classes_as_met
+from .profiles import ValueProfiles, class_marks, classes_as_met
 from .ratios import BrayCurtis, Canberra, NanEuclidean
 from .scaled import Mahalanobis, Weighted
 
 __all__ = [
     "LANES",
-    "LARGEST_SUM",
+    "LARGEST_RDIST",
     "METRICS",
     "MIXED_METRICS",
-    "SMALLEST_SUM",
+    "SMALLEST_RDIST",
     "Boolean",
     "BrayCurtis",
     "Canberra",
     "Correlation",
     "Cosine",
+    "Distortion",
     "Function",
     "Hamming",
     "Haversine",
@@ -31,8 +32,7 @@ __all__ = [
     "Mixed",
     "NanEuclidean",
     "Precomputed",
-    "Profiles",
-    "Reach",
+    "ValueProfiles",
     "Weighted",
     "class_marks",
     "classes_as_met",

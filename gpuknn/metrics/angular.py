@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backend import Array, namespace, ops, place_of
-from .base import SMALLEST_SUM, Metric, Reach, ordered_sum, widened
+from .base import SMALLEST_RDIST, Distortion, Metric, ordered_sum, widened
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class Cosine(Metric):
     _EXTREME = 1e70
     _FLOAT32_COLUMNS = 2**16
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         lengths = ops.sqrt(ordered_sum(a * a) * ordered_sum(b * b))
-        cosines = ordered_sum(a * b) / ops.at_least(lengths, SMALLEST_SUM)
+        cosines = ordered_sum(a * b) / ops.at_least(lengths, SMALLEST_RDIST)
         return ops.at_most(ops.at_least(1.0 - cosines, 0.0), 2.0)
 
     def largest_value(self, n_columns: int) -> float:
@@ -58,11 +58,11 @@ class Cosine(Metric):
             if (factors := self.factors(rows)) is not None:
                 return rows * factors[:, None]
         units = xp.astype(ops.unflushed(rows), xp.float64)
-        units *= 1.0 / xp.sqrt(ops.at_least(xp.vecdot(units, units), SMALLEST_SUM))[:, None]
+        units *= 1.0 / xp.sqrt(ops.at_least(xp.vecdot(units, units), SMALLEST_RDIST))[:, None]
         return units
 
     def _rounding(self, n_columns: int) -> tuple[float, float]:
-        """How far from sqrt(2 * sum) two embeddings can lie: a factor, and a floor on the sum.
+        """How far from sqrt(2 * rdist) two embeddings can lie: a factor, and a floor on the rdist.
 
         Lengths that are off by a and b give |u - v|^2 (1 + a) (1 + b) + (a - b)^2. Rounding the
         coordinates adds t = 2^-22 at most, and (r + t)^2 <= r^2 (1 + 2^-10) + t^2 (1 + 2^10).
@@ -70,13 +70,13 @@ class Cosine(Metric):
         length = (min(n_columns, self._FLOAT32_COLUMNS) + 16) * 2.0**-24
         return 1 + 2 * length + 2.0**-10, 2 * length**2 + 2.0**-34 + (n_columns + 8) * 2.0**-49
 
-    def reach(self, n_columns: int) -> Reach:
+    def max_distortion(self, n_columns: int) -> Distortion:
         factor, floor = self._rounding(n_columns)
-        return Reach(math.sqrt(2) * factor, floor, 0.5)
+        return Distortion(math.sqrt(2) * factor, floor, 0.5)
 
-    def grasp(self, n_columns: int) -> Reach:
+    def min_distortion(self, n_columns: int) -> Distortion:
         factor, floor = self._rounding(n_columns)
-        return Reach(math.sqrt(2) / factor, floor, 0.5)
+        return Distortion(math.sqrt(2) / factor, floor, 0.5)
 
 
 def _centred(rows: Array) -> Array:
@@ -89,8 +89,8 @@ def _centred(rows: Array) -> Array:
 class Correlation(Cosine):
     """The cosine distance of rows less their means, and 1 if either row is constant."""
 
-    def sums(self, a: Array, b: Array) -> Array:
-        return super().sums(_centred(a), _centred(b))
+    def rdist(self, a: Array, b: Array) -> Array:
+        return super().rdist(_centred(a), _centred(b))
 
     def check_rows(self, rows: Array, name: str, first_row: int) -> None:
         super().check_rows(rows - rows[:, :1], name, first_row)
@@ -111,18 +111,18 @@ class Haversine(Metric):
     # A pole in float32 lies just past pi / 2.
     _LIMITS = (math.pi / 2 + 1e-6, 4 * math.pi)
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         xp = namespace(a)
         halves = xp.sin((a - b) / 2)
         halves *= halves
-        sums = halves[..., 0] + xp.cos(a[..., 0]) * xp.cos(b[..., 0]) * halves[..., 1]
-        return ops.at_most(ops.at_least(sums, 0.0), 1.0)
+        rdist = halves[..., 0] + xp.cos(a[..., 0]) * xp.cos(b[..., 0]) * halves[..., 1]
+        return ops.at_most(ops.at_least(rdist, 0.0), 1.0)
 
-    def to_distances(self, sums: Array) -> Array:
-        xp = namespace(sums)
-        return xp.where(sums > 1, sums, 2 * xp.asin(ops.sqrt(ops.at_most(sums, 1.0))))
+    def to_distances(self, rdist: Array) -> Array:
+        xp = namespace(rdist)
+        return xp.where(rdist > 1, rdist, 2 * xp.asin(ops.sqrt(ops.at_most(rdist, 1.0))))
 
-    def to_sums(self, distances: Array) -> Array:
+    def to_rdist(self, distances: Array) -> Array:
         return namespace(distances).sin(ops.at_most(distances, math.pi) / 2) ** 2
 
     def check_rows(self, rows: Array, name: str, first_row: int) -> None:
@@ -145,9 +145,9 @@ class Haversine(Metric):
         ring = cosines[:, 0]
         return xp.stack([ring * cosines[:, 1], ring * sines[:, 1], sines[:, 0]], axis=1)
 
-    def reach(self, n_columns: int) -> Reach:
-        # The chord between two points of the unit sphere is 2 * sqrt(sum).
-        return Reach(2.0, SMALLEST_SUM, 0.5).loosened(2.0**-44, 1.0)
+    def max_distortion(self, n_columns: int) -> Distortion:
+        # The chord between two points of the unit sphere is 2 * sqrt(reduced distance).
+        return Distortion(2.0, SMALLEST_RDIST, 0.5).loosened(2.0**-44, 1.0)
 
-    def grasp(self, n_columns: int) -> Reach:
-        return Reach(2.0, SMALLEST_SUM, 0.5).tightened(2.0**-44, 1.0)
+    def min_distortion(self, n_columns: int) -> Distortion:
+        return Distortion(2.0, SMALLEST_RDIST, 0.5).tightened(2.0**-44, 1.0)

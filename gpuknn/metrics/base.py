@@ -1,4 +1,4 @@
-"""What a metric provides: its exact sum, and how far apart that lets two screened points be."""
+"""What a metric provides: its exact rdist, and how far apart that lets two screened vectors be."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ..backend import Array, namespace, ops
 
 LANES = 16
-LARGEST_SUM = 1e300
-# What a sum can lose to underflow, with room to spare.
-SMALLEST_SUM = 1e-300
+LARGEST_RDIST = 1e300
+# What a reduced distance can lose to underflow, with room to spare.
+SMALLEST_RDIST = 1e-300
 # The part of a gain that pays for a shift of the embeddings.
 _SHARE = 2.0**-16
 
@@ -42,45 +42,45 @@ def widened(rows: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Reach:
-    """Rows with a computed sum s have embeddings at most gain * (s + floor) ** root apart."""
+class Distortion:
+    """Rows with a computed rdist s have embeddings at most gain * (s + floor) ** root apart."""
 
     gain: float
     floor: float
     root: float
 
-    def loosened(self, error: float, extent: float) -> "Reach":
+    def loosened(self, error: float, extent: float) -> "Distortion":
         """For embeddings that rounding moves by `error` times their length.
 
         One of the two rows must be at most `extent` long, which bounds the other's length too.
         """
         shift = 4 * error * extent / (_SHARE * self.gain)
         gain = self.gain * (1 + 4 * error + _SHARE)
-        return Reach(gain, self.floor + shift ** (1 / self.root), self.root)
+        return Distortion(gain, self.floor + shift ** (1 / self.root), self.root)
 
-    def tightened(self, error: float, extent: float) -> "Reach":
-        """`loosened` for a `Metric.grasp`. Above the floor, `_SHARE` covers the shift."""
+    def tightened(self, error: float, extent: float) -> "Distortion":
+        """`loosened` for a `Metric.min_distortion`. Above the floor, `_SHARE` covers the shift."""
         gain = self.gain * (1 - _SHARE) / (1 + 4 * error)
-        return Reach(gain, self.loosened(error, extent).floor, self.root)
+        return Distortion(gain, self.loosened(error, extent).floor, self.root)
 
 
 class Metric:
-    """A distance. `sums` alone makes it searchable; the rest lets engines skip most pairs."""
+    """A distance. `rdist` alone makes it searchable; the rest lets engines skip most pairs."""
 
-    #: The norm (1, 2 or inf) in which `reach` holds, or None if the metric has no screen.
+    #: The norm (1, 2 or inf) in which `max_distortion` holds, or None if the metric has no screen.
     screen_norm: float | None = None
     #: Whether the mean of some rows is a row that the metric can measure.
     has_means = True
     #: Whether NaN stands for a missing value, rather than for a fault.
-    allows_gaps = False
+    allows_missing = False
     #: Whether `learn` gives a metric that depends on the training rows.
     learns = False
     #: Whether the metric runs on NumPy only.
     needs_host = False
     #: Whether it makes sense to scale each column by its range first.
     suits_scaled_columns = True
-    #: The sum of a pair that has no distance. Such a row comes last, and has no vote.
-    undefined_sum = math.inf
+    #: The reduced distance of a pair that has no distance. Such a row comes last, and has no vote.
+    undefined_rdist = math.inf
     #: The default temperature of softmax weights, if distances have a scale of their own.
     softmax_temperature: float | None = None
 
@@ -92,28 +92,28 @@ class Metric:
         """Training rows as they would be if they came as new queries."""
         return rows
 
-    def sums(self, a: Array, b: Array) -> Array:
-        """Exact sums of float64 rows, which broadcast against each other: (..., d) -> (...)."""
+    def rdist(self, a: Array, b: Array) -> Array:
+        """Exact rdist of float64 rows, which broadcast against each other: (..., d) -> (...)."""
         raise NotImplementedError
 
     def table(self, a: Array, b: Array) -> Array:
-        """The sums of every row of `a` with every row of `b`, from rows in their stored form."""
-        return self.sums(widened(a)[:, None, :], widened(b)[None, :, :])
+        """The rdist of every row of `a` with every row of `b`, from rows in their stored form."""
+        return self.rdist(widened(a)[:, None, :], widened(b)[None, :, :])
 
     def pair_bytes(self, n_columns: int) -> float:
         """The scratch space that `table` takes for each pair."""
         return 24 * n_columns
 
-    def to_distances(self, sums: Array) -> Array:
-        return sums
+    def to_distances(self, rdist: Array) -> Array:
+        return rdist
 
-    def to_sums(self, distances: Array) -> Array:
+    def to_rdist(self, distances: Array) -> Array:
         """The inverse of `to_distances`, up to rounding."""
         return distances
 
     def largest_value(self, n_columns: int) -> float:
-        """The largest magnitude for which no sum overflows."""
-        return LARGEST_SUM / n_columns
+        """The largest magnitude for which no reduced distance overflows."""
+        return LARGEST_RDIST / n_columns
 
     @property
     def has_row_checks(self) -> bool:
@@ -123,20 +123,21 @@ class Metric:
         """Refuse finite rows that the metric cannot measure."""
 
     def embed(self, rows: Array) -> Array:
-        """The rows in the space where the screen measures. `reach` covers their rounding."""
+        """The rows in the screen's space. `max_distortion` covers their rounding."""
         return rows
 
     def factors(self, rows: Array) -> Array | None:
         """If `embed` would only multiply each of these float32 rows by a factor, those factors."""
         return None
 
-    def reach(self, n_columns: int) -> Reach:
+    def max_distortion(self, n_columns: int) -> Distortion:
         raise NotImplementedError
 
-    def grasp(self, n_columns: int) -> Reach | None:
-        """The converse of `reach`, or None if the metric has none.
+    def min_distortion(self, n_columns: int) -> Distortion | None:
+        """The converse of `max_distortion`, or None if the metric has none.
 
-        Embeddings at most gain * (s - floor) ** root apart have a computed sum of at most s. Rows
-        whose sum with themselves exceeds `floor` (zero rows under cosine) are exempt.
+        Embeddings at most gain * (s - floor) ** root apart have a computed reduced distance of at
+        most s. Rows whose reduced distance with themselves exceeds `floor` (zero rows under cosine)
+        are exempt.
         """
         return None

@@ -19,7 +19,7 @@ class Hamming(Metric):
 
     has_means = suits_scaled_columns = False
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         return ops.divide(widened(namespace(a).count_nonzero(a != b, axis=-1)), a.shape[-1])
 
 
@@ -47,7 +47,7 @@ class Boolean(Metric):
         only_a, only_b = xp.sum(a, axis=-1) - both, xp.sum(b, axis=-1) - both
         return FORMULAS[self.name](both, only_a, only_b, a.shape[-1])
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         a, b = widened(a != 0), widened(b != 0)
         return self._from_flags(a, b, namespace(a).sum(a * b, axis=-1))
 

@@ -19,11 +19,11 @@ class Function(Metric):
     function: Any
     keywords: dict[str, Any]
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         a, b = np.broadcast_arrays(a, b)
         pairs = np.ndindex(a.shape[:-1])
-        sums = [self.table(a[pair][None], b[pair][None]).item() for pair in pairs]
-        return np.array(sums, np.float64).reshape(a.shape[:-1])
+        rdist = [self.table(a[pair][None], b[pair][None]).item() for pair in pairs]
+        return np.array(rdist, np.float64).reshape(a.shape[:-1])
 
     def table(self, a: Array, b: Array) -> Array:
         # These are copies, so a function that writes to its arguments cannot harm the model.
@@ -56,7 +56,7 @@ class Precomputed(Metric):
     has_means = False
     needs_host = True
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         raise ValueError("This needs the rows themselves; metric='precomputed' cannot serve it.")
 
     def check_rows(self, rows: Array, name: str, first_row: int) -> None:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ..backend import Array, namespace, ops
-from .base import LARGEST_SUM, SMALLEST_SUM, Metric, Reach, ordered_sum
+from .base import LARGEST_RDIST, SMALLEST_RDIST, Distortion, Metric, ordered_sum
 
 
 @dataclass(frozen=True)
@@ -22,40 +22,40 @@ class Minkowski(Metric):
     def power(self) -> float:
         return 1.0 if self.p == math.inf else self.p
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         return self.total(self.terms(a - b))
 
-    def terms(self, gaps: Array) -> Array:
-        """What each column adds. It may overwrite `gaps`."""
+    def terms(self, diffs: Array) -> Array:
+        """What each column adds. It may overwrite `diffs`."""
         if self.p == 2:
-            gaps *= gaps
-            return gaps
-        gaps = namespace(gaps).abs(gaps)
-        return gaps if self.power == 1 else gaps**self.p
+            diffs *= diffs
+            return diffs
+        diffs = namespace(diffs).abs(diffs)
+        return diffs if self.power == 1 else diffs**self.p
 
     def total(self, terms: Array) -> Array:
         return namespace(terms).max(terms, axis=-1) if self.p == math.inf else ordered_sum(terms)
 
-    def to_distances(self, sums: Array) -> Array:
+    def to_distances(self, rdist: Array) -> Array:
         if self.power == 1 or not self.take_root:
-            return sums
-        return ops.sqrt(sums) if self.p == 2 else sums ** (1 / self.p)
+            return rdist
+        return ops.sqrt(rdist) if self.p == 2 else rdist ** (1 / self.p)
 
-    def to_sums(self, distances: Array) -> Array:
+    def to_rdist(self, distances: Array) -> Array:
         return distances**self.power if self.take_root else distances
 
     def largest_value(self, n_columns: int) -> float:
-        largest_term = LARGEST_SUM / n_columns ** (1 / min(self.power, 1))
+        largest_term = LARGEST_RDIST / n_columns ** (1 / min(self.power, 1))
         return largest_term ** (1 / max(self.power, 1)) / 2
 
     def _rounding(self, n_columns: int) -> float:
         return (1 + (n_columns + 1024) * 2.0**-52) ** max(1.0, 1 / self.power)
 
-    def reach(self, n_columns: int) -> Reach:
+    def max_distortion(self, n_columns: int) -> Distortion:
         # Hoelder's inequality relates the two norms.
         between_norms = n_columns ** max(0.0, 1 / self.screen_norm - 1 / self.p)
-        return Reach(between_norms * self._rounding(n_columns), SMALLEST_SUM, 1 / self.power)
+        return Distortion(between_norms * self._rounding(n_columns), SMALLEST_RDIST, 1 / self.power)
 
-    def grasp(self, n_columns: int) -> Reach:
+    def min_distortion(self, n_columns: int) -> Distortion:
         between_norms = n_columns ** min(0.0, 1 / self.screen_norm - 1 / self.p)
-        return Reach(between_norms / self._rounding(n_columns), SMALLEST_SUM, 1 / self.power)
+        return Distortion(between_norms / self._rounding(n_columns), SMALLEST_RDIST, 1 / self.power)

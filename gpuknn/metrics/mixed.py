@@ -1,6 +1,7 @@
 """HEOM, HVDM (Wilson and Martinez 1997) and Gower's distance, for tables of mixed columns.
 
-Rows are encoded column for column: a number as it is, a category as its code, a gap as NaN.
+Rows are encoded column for column: a number as it is, a category as its code, a missing value as
+NaN.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from ..backend import Array, namespace, ops, place_of, to_numpy
 from ..inputs import Categories
 from .base import Metric, ordered_sum, widened
 from .counting import ratio
-from .profiles import Profiles, classes_as_met
+from .profiles import ValueProfiles, classes_as_met
 from .scaled import host_blocks
 
 # Within these limits no squared term overflows.
@@ -27,13 +28,13 @@ class Mixed(Metric):
     """
 
     has_means = suits_scaled_columns = False
-    allows_gaps = True
+    allows_missing = True
     learns = True
 
     name: str  # "heom", "hvdm" or "gower"
     categories: Categories = ()
     scales: Array | None = None  # (columns,)
-    profiles: tuple[Profiles | None, ...] = ()  # HVDM only: for each column of categories
+    profiles: tuple[ValueProfiles | None, ...] = ()  # HVDM only: for each column of categories
 
     @property
     def categorical(self) -> list[int]:
@@ -66,7 +67,9 @@ class Mixed(Metric):
         classes, profiles = classes_as_met(to_numpy(classes)), []
         for column, values in enumerate(self.categories):
             codes = to_numpy(rows[:, column])
-            profiles.append(None if values is None else Profiles.of(codes, len(values), classes))
+            profiles.append(
+                None if values is None else ValueProfiles.of(codes, len(values), classes)
+            )
         return tuple(profiles)
 
     def as_queries(self, rows: Array) -> Array:
@@ -83,11 +86,11 @@ class Mixed(Metric):
             rows[:, column] = xp.floor(rows[:, column]) + marks
         return rows
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         xp, scales = namespace(a), place_of(a).put(self.scales)
-        gaps = xp.abs(a - b)
-        terms = xp.where(scales > 0, gaps / xp.where(scales > 0, scales, 1.0), widened(gaps > 0))
-        is_missing = xp.isnan(gaps)
+        diffs = xp.abs(a - b)
+        terms = xp.where(scales > 0, diffs / xp.where(scales > 0, scales, 1.0), widened(diffs > 0))
+        is_missing = xp.isnan(diffs)
         if self.name == "gower":
             n_present = widened(xp.count_nonzero(~is_missing, axis=-1))
             return ratio(ordered_sum(xp.where(is_missing, 0.0, terms)), n_present, 1.0)
@@ -101,10 +104,10 @@ class Mixed(Metric):
         n_classes = max((each.shares.shape[1] for each in self.profiles if each), default=0)
         return 48 * n_columns + 64 * n_classes
 
-    def to_distances(self, sums: Array) -> Array:
-        return sums if self.name == "gower" else ops.sqrt(sums)
+    def to_distances(self, rdist: Array) -> Array:
+        return rdist if self.name == "gower" else ops.sqrt(rdist)
 
-    def to_sums(self, distances: Array) -> Array:
+    def to_rdist(self, distances: Array) -> Array:
         return distances if self.name == "gower" else distances * distances
 
     def largest_value(self, n_columns: int) -> float:
@@ -112,7 +115,7 @@ class Mixed(Metric):
 
 
 def _deviations(rows: Array, lows: Array) -> Array:
-    """Each column's standard deviation, gaps aside; exactly 0 if it is constant."""
+    """Each column's standard deviation, missing values aside; exactly 0 if it is constant."""
     counts = np.maximum(1, sum((~np.isnan(block)).sum(axis=0) for block in host_blocks(rows)))
     means = lows + sum(np.nansum(block - lows, axis=0) for block in host_blocks(rows)) / counts
     squares = sum(np.nansum((block - means) ** 2, axis=0) for block in host_blocks(rows))

@@ -16,14 +16,14 @@ from .base import ordered_sum, widened
 from .counting import ratio
 
 
-class Profiles(NamedTuple):
+class ValueProfiles(NamedTuple):
     """How the values of one column fall into classes. The last row is for unseen values."""
 
     shares: Array  # (values + 1, classes); NaN for a value that no training row has
     sizes: Array  # (values + 1,) float64: the rows that have each value
 
     @classmethod
-    def of(cls, codes: Array, n_values: int, classes: Array) -> "Profiles":
+    def of(cls, codes: Array, n_values: int, classes: Array) -> "ValueProfiles":
         n_classes, is_present = classes.max() + 1, ~np.isnan(codes)
         cells = codes[is_present].astype(np.int64) * n_classes + classes[is_present]
         counts = np.bincount(cells, minlength=(n_values + 1) * n_classes).reshape(-1, n_classes)
@@ -47,11 +47,11 @@ class Profiles(NamedTuple):
 
     def terms(self, queries: Array, rows: Array) -> Array:
         """The squared distance between the profiles of two codes, which broadcast; 1 if unseen."""
-        xp, gaps = namespace(queries), self.of_queries(queries) - self.of_rows(rows)
-        sums = ordered_sum(gaps * gaps)
+        xp, diffs = namespace(queries), self.of_queries(queries) - self.of_rows(rows)
+        rdist = ordered_sum(diffs * diffs)
         # The query's class is out of the profile of its value, whichever row has that value.
         differs = widened(xp.floor(queries) != xp.floor(rows))
-        return xp.where(xp.isnan(sums), 1.0, sums * differs)
+        return xp.where(xp.isnan(rdist), 1.0, rdist * differs)
 
     def _look_up(self, table: Array, codes: Array) -> Array:
         xp, last = namespace(codes), self.sizes.shape[0] - 1.0

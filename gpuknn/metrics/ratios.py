@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..backend import Array, namespace
-from .base import LARGEST_SUM, Metric, ordered_sum, widened
+from .base import LARGEST_RDIST, Metric, ordered_sum, widened
 from .counting import ratio
 from .minkowski import Minkowski
 
@@ -12,7 +12,7 @@ from .minkowski import Minkowski
 class Canberra(Metric):
     """The sum of |a - b| / (|a| + |b|), over the columns that are not 0 in both rows."""
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         xp = namespace(a)
         return ordered_sum(ratio(xp.abs(a - b), xp.abs(a) + xp.abs(b)))
 
@@ -24,7 +24,7 @@ class Canberra(Metric):
 class BrayCurtis(Metric):
     """The sum of |a - b| over the sum of |a| + |b|, and 0 if both rows are all zeros."""
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         xp = namespace(a)
         return ratio(ordered_sum(xp.abs(a - b)), ordered_sum(xp.abs(a)) + ordered_sum(xp.abs(b)))
 
@@ -37,20 +37,20 @@ class NanEuclidean(Metric):
     """
 
     has_means = False
-    allows_gaps = True
-    undefined_sum = LARGEST_SUM
+    allows_missing = True
+    undefined_rdist = LARGEST_RDIST
 
-    def sums(self, a: Array, b: Array) -> Array:
-        xp, gaps = namespace(a), a - b
-        is_present = ~xp.isnan(gaps)
-        squares = ordered_sum(xp.where(is_present, gaps * gaps, 0.0)) * a.shape[-1]
-        return ratio(squares, widened(xp.count_nonzero(is_present, axis=-1)), LARGEST_SUM)
+    def rdist(self, a: Array, b: Array) -> Array:
+        xp, diffs = namespace(a), a - b
+        is_present = ~xp.isnan(diffs)
+        squares = ordered_sum(xp.where(is_present, diffs * diffs, 0.0)) * a.shape[-1]
+        return ratio(squares, widened(xp.count_nonzero(is_present, axis=-1)), LARGEST_RDIST)
 
-    def to_distances(self, sums: Array) -> Array:
-        return Minkowski().to_distances(sums)
+    def to_distances(self, rdist: Array) -> Array:
+        return Minkowski().to_distances(rdist)
 
-    def to_sums(self, distances: Array) -> Array:
-        return Minkowski().to_sums(distances)
+    def to_rdist(self, distances: Array) -> Array:
+        return Minkowski().to_rdist(distances)
 
     def largest_value(self, n_columns: int) -> float:
         return Minkowski().largest_value(2 * n_columns**2)

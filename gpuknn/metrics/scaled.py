@@ -1,6 +1,6 @@
 """Metrics that are Minkowski's after a linear map: weighted, standardised and Mahalanobis.
 
-The map serves the screen only. Sums start from the differences of the original values.
+The map serves the screen only. Reduced distances start from the differences of the original values.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import Array, place_of, spans, to_numpy
-from .base import SMALLEST_SUM, Metric, Reach, widened
+from .base import SMALLEST_RDIST, Distortion, Metric, widened
 from .minkowski import Minkowski
 
 # Fixed, so that what is learnt does not depend on the memory budget or the device.
@@ -22,7 +22,7 @@ _LARGEST_SCREEN_ERROR = 2.0**-20
 
 
 def host_blocks(rows: Array) -> Iterator[Array]:
-    """The rows on the host in float64, a few at a time. Their layout sets the order of a sum."""
+    """The rows on the host in float64, a few at a time. Their layout sets the order of a rdist."""
     for block in spans(rows.shape[0], _BLOCK_VALUES // rows.shape[1]):
         yield np.ascontiguousarray(to_numpy(rows[block, :]), np.float64)
 
@@ -34,7 +34,7 @@ def _column_means(rows: Array) -> Array:
 
 
 def _reciprocals(values: Array) -> Array:
-    return np.divide(1, values, out=np.zeros_like(values), where=values > SMALLEST_SUM)
+    return np.divide(1, values, out=np.zeros_like(values), where=values > SMALLEST_RDIST)
 
 
 def _check_length(array: Array, rows: Array, parameter: str) -> None:
@@ -78,24 +78,30 @@ class _Mapped(Metric):
         # Variances and covariances, given or learnt, are scales already.
         return self.parameter == "w"
 
-    def to_distances(self, sums: Array) -> Array:
-        return self.base.to_distances(sums)
+    def to_distances(self, rdist: Array) -> Array:
+        return self.base.to_distances(rdist)
 
-    def to_sums(self, distances: Array) -> Array:
-        return self.base.to_sums(distances)
+    def to_rdist(self, distances: Array) -> Array:
+        return self.base.to_rdist(distances)
 
     def largest_value(self, n_columns: int) -> float:
         return self.base.largest_value(n_columns) / max(1.0, self._gain())
 
-    def _floored(self, reach: Reach) -> Reach:
+    def _floored(self, max_distortion: Distortion) -> Distortion:
         # A term that underflows before it is weighted loses that much more.
-        return replace(reach, floor=SMALLEST_SUM * max(1.0, self._gain()) ** self.base.power)
+        return replace(
+            max_distortion, floor=SMALLEST_RDIST * max(1.0, self._gain()) ** self.base.power
+        )
 
-    def reach(self, n_columns: int) -> Reach:
-        return self._floored(self.base.reach(n_columns)).loosened(self._error(), self.extent)
+    def max_distortion(self, n_columns: int) -> Distortion:
+        return self._floored(self.base.max_distortion(n_columns)).loosened(
+            self._error(), self.extent
+        )
 
-    def grasp(self, n_columns: int) -> Reach:
-        return self._floored(self.base.grasp(n_columns)).tightened(self._error(), self.extent)
+    def min_distortion(self, n_columns: int) -> Distortion:
+        return self._floored(self.base.min_distortion(n_columns)).tightened(
+            self._error(), self.extent
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,7 +119,7 @@ class Weighted(_Mapped):
             _check_length(weights, rows, self.parameter)
         return replace(self, weights=weights)._centred_on(rows, centre)
 
-    def sums(self, a: Array, b: Array) -> Array:
+    def rdist(self, a: Array, b: Array) -> Array:
         terms = self.base.terms(a - b)
         terms *= place_of(a).put(self.weights)
         return self.base.total(terms)
@@ -153,12 +159,12 @@ class Mahalanobis(_Mapped):
             condition = float(np.linalg.norm(np.abs(np.linalg.inv(live)) @ np.abs(live)))
         return replace(self, factor=factor, condition=condition)._centred_on(rows, centre)
 
-    def sums(self, a: Array, b: Array) -> Array:
-        gaps, factor = a - b, place_of(a).put(self.factor)
+    def rdist(self, a: Array, b: Array) -> Array:
+        diffs, factor = a - b, place_of(a).put(self.factor)
         # A matrix product would add in an order of its own.
-        mapped = gaps[..., :1] * factor[0, :]
+        mapped = diffs[..., :1] * factor[0, :]
         for column in range(1, factor.shape[0]):
-            mapped += gaps[..., column : column + 1] * factor[column, :]
+            mapped += diffs[..., column : column + 1] * factor[column, :]
         return self.base.total(self.base.terms(mapped))
 
     def embed(self, rows: Array) -> Array:

@@ -57,8 +57,8 @@ def _predict(
 
     def elect(block: slice) -> Array:
         with memory_share(0.5):
-            sums, nearest = nearest_among(index, rows[block], is_voter, k)
-        voters = Voters(sums, ops.take(classes.codes, nearest), classes.n_classes)
+            rdist, nearest = nearest_among(index, rows[block], is_voter, k)
+        voters = Voters(rdist, ops.take(classes.codes, nearest), classes.n_classes)
         return VoteRule(index.metric, weighting).winners(voters)
 
     size = scratch_bytes() // (256 * k)

@@ -15,7 +15,7 @@ from ..search import (
     Index,
     Matches,
     Requests,
-    Roster,
+    RowsByClass,
     nearest_in_rows,
     nearest_of_each,
     no_matches,
@@ -44,8 +44,10 @@ class Linker:
     def __init__(self, index: Index, classes: Classes, rows: Array | None = None) -> None:
         self.index, self.classes = index, classes
         self.rows = index.place.arange(index.n_rows) if rows is None else rows
-        self.roster = Roster.of(*classes, rows)
-        self.present = ops.flatnonzero(self.roster.sizes > 0)  # A class without rows is no rival.
+        self.class_rows = RowsByClass.of(*classes, rows)
+        self.present = ops.flatnonzero(
+            self.class_rows.sizes > 0
+        )  # A class without rows is no rival.
 
     def against(self, rows: Array, rivals: Array) -> Links:
         """The links of each of `rows` against the class given for it, which is not its own."""
@@ -74,7 +76,7 @@ class Linker:
         return links
 
     def _nearest(self, rows: Array, codes: Array) -> Matches:
-        return nearest_of_each(self.index, self.roster, self.index.rows, Requests(rows, codes))
+        return nearest_of_each(self.index, self.class_rows, self.index.rows, Requests(rows, codes))
 
     def _there_and_back(self, rows: Array, out: Matches) -> Links:
         # Many chains pass through the same x_1, which then needs one search for them all.
@@ -98,27 +100,27 @@ def follow(index: Index, links: Links) -> Chains:
     indices = place.full((n_rows, longest), NO_ROW, xp.int64)
     distances = place.full((n_rows, longest - 1), xp.nan, xp.float64)
     indices[:, 0], lengths = place.arange(n_rows), place.full(n_rows, 1, xp.int64)
-    for step, (is_going, rows, sums) in enumerate(_steps(links)):
+    for step, (is_going, rows, rdist) in enumerate(_steps(links)):
         indices[:, step + 1] = xp.where(is_going, rows, NO_ROW)
-        distances[:, step] = xp.where(is_going, index.metric.to_distances(sums), xp.nan)
+        distances[:, step] = xp.where(is_going, index.metric.to_distances(rdist), xp.nan)
         lengths += xp.astype(is_going, xp.int64)
     return Chains(indices, distances, lengths)
 
 
 def _steps(links: Links) -> Iterator[tuple[Array, Array, Array]]:
-    """Advance all chains together: which go on, the row that each reaches, and the step's sum."""
-    place = place_of(links.out.sums)
-    xp, n_rows = place.xp, links.out.sums.shape[0]
+    """Advance all chains together: which go on, the row that each reaches, and the step's rdist."""
+    place = place_of(links.out.rdist)
+    xp, n_rows = place.xp, links.out.rdist.shape[0]
     here = before = place.arange(n_rows)
     is_going, last = links.out.indices[:, 0] != NO_ROW, place.full(n_rows, xp.inf, xp.float64)
     while True:
         start = here  # x_j at even j, whose links are the next two steps
         for link in links:
-            sums, rows = (ops.take(part[:, 0], start) for part in link)
+            rdist, rows = (ops.take(part[:, 0], start) for part in link)
             # Any row but the one just left ranks before it. Asking for that, rather than for
             # another row, also ends the chains of a user's metric that is not symmetric.
-            is_going = is_going & ((sums < last) | ((sums == last) & (rows < before)))
+            is_going = is_going & ((rdist < last) | ((rdist == last) & (rows < before)))
             if not xp.any(is_going):
                 return
-            yield is_going, rows, sums
-            before, here, last = here, xp.where(is_going, rows, start), sums
+            yield is_going, rows, rdist
+            before, here, last = here, xp.where(is_going, rows, start), rdist

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..backend import Array, block_rows, fill_blocks, namespace, ops, progress, scratch_bytes, spans
 from ..metrics import widened
-from ..search import NO_ROW, Index, kinds_of_rows, nearest_in_rows
+from ..search import NO_ROW, Index, duplicate_numbers, nearest_in_rows
 from .classes import Classes
 from .groups import central_rows, least_of_groups, ranks_in_groups
 
@@ -25,10 +25,10 @@ class _Store:
         self.arrivals: list[Array] = []
         self.size = 0
         self.is_stored = place.zeros(index.n_rows, xp.bool)
-        self.sums = place.full(index.n_rows, xp.inf, xp.float64)
+        self.rdist = place.full(index.n_rows, xp.inf, xp.float64)
         self.nearest = place.full(index.n_rows, NO_ROW, xp.int64)
-        self.kinds = kinds_of_rows(index)
-        if self.kinds is not None:
+        self.duplicate_of = duplicate_numbers(index)
+        if self.duplicate_of is not None:
             self.first_stored = place.full(index.n_rows, index.n_rows, xp.int64)  # of each kind
 
     def add(self, rows: Array) -> Array:
@@ -36,10 +36,12 @@ class _Store:
             return rows
         place = self.index.place
         ops.put(self.is_stored, rows, place.full(rows.shape[0], True, place.xp.bool))
-        if self.kinds is not None:
+        if self.duplicate_of is not None:
             leading = rows[self.can_lead(rows)]
-            firsts = ops.take(leading, least_of_groups(ops.take(self.kinds, leading), leading))
-            ops.put(self.first_stored, ops.take(self.kinds, firsts), firsts)
+            firsts = ops.take(
+                leading, least_of_groups(ops.take(self.duplicate_of, leading), leading)
+            )
+            ops.put(self.first_stored, ops.take(self.duplicate_of, firsts), firsts)
         self.arrivals.append(rows)
         self.size += rows.shape[0]
         self.advance(rows.shape[0])
@@ -47,29 +49,29 @@ class _Store:
 
     def can_lead(self, rows: Array) -> Array:
         """A mask of the `rows` with no earlier copy in the store, which would win every tie."""
-        if self.kinds is None:
+        if self.duplicate_of is None:
             return rows >= 0
-        return rows <= ops.take(self.first_stored, ops.take(self.kinds, rows))
+        return rows <= ops.take(self.first_stored, ops.take(self.duplicate_of, rows))
 
     def meet(self, rows: Array, newcomers: Array) -> None:
         """Let `rows` find a nearer stored row among `newcomers`."""
         newcomers = newcomers[self.can_lead(newcomers)]
         if not (rows.shape[0] and newcomers.shape[0]):
             return
-        index, known = self.index, ops.take(self.sums, rows)
+        index, known = self.index, ops.take(self.rdist, rows)
         newcomers = index.place.xp.sort(newcomers)
-        found = nearest_in_rows(index, newcomers, index.rows, rows, 1, ceilings=known)
-        sums, nearest = found.sums[:, 0], found.indices[:, 0]
-        is_nearer = _precedes(sums, nearest, known, ops.take(self.nearest, rows))
-        ops.put(self.sums, rows[is_nearer], sums[is_nearer])
+        found = nearest_in_rows(index, newcomers, index.rows, rows, 1, upper_bounds=known)
+        rdist, nearest = found.rdist[:, 0], found.indices[:, 0]
+        is_nearer = _precedes(rdist, nearest, known, ops.take(self.nearest, rows))
+        ops.put(self.rdist, rows[is_nearer], rdist[is_nearer])
         ops.put(self.nearest, rows[is_nearer], nearest[is_nearer])
 
     def gets_wrong(self, rows: Array) -> Array:
         return ops.take(self.codes, ops.take(self.nearest, rows)) != ops.take(self.codes, rows)
 
 
-def _precedes(sums: Array, rows: Array, other_sums: Array, other_rows: Array) -> Array:
-    return (sums < other_sums) | ((sums == other_sums) & (rows < other_rows))
+def _precedes(rdist: Array, rows: Array, other_rdist: Array, other_rows: Array) -> Array:
+    return (rdist < other_rdist) | ((rdist == other_rdist) & (rows < other_rows))
 
 
 def hart(index: Index, classes: Classes, order: Array, enough: float = np.inf) -> Array:
@@ -117,15 +119,15 @@ def _settle(store: _Store, rows: Array, starts_wrong: Array) -> Array | None:
     """
     index, xp = store.index, store.index.place.xp
     by_number, positions = xp.argsort(rows), index.place.arange(rows.shape[0])
-    codes, sums, nearest = (ops.take(of, rows) for of in (store.codes, store.sums, store.nearest))
+    codes, rdist, nearest = (ops.take(of, rows) for of in (store.codes, store.rdist, store.nearest))
     joins, is_suspect, can_lead = starts_wrong, xp.zeros_like(starts_wrong), store.can_lead(rows)
     while xp.any(joins & can_lead & ~is_suspect):
         is_suspect = is_suspect | (joins & can_lead)
         suspects = by_number[ops.take(is_suspect, by_number)]
         members = ops.take(rows, suspects)
-        found = nearest_in_rows(index, members, index.rows, rows, _PLACES, ceilings=sums)
+        found = nearest_in_rows(index, members, index.rows, rows, _PLACES, upper_bounds=rdist)
         rivals = ops.take(suspects, xp.searchsorted(members, found.indices))  # (rows, places)
-        is_nearer = _precedes(found.sums, ops.take(rows, rivals), sums[:, None], nearest[:, None])
+        is_nearer = _precedes(found.rdist, ops.take(rows, rivals), rdist[:, None], nearest[:, None])
         if xp.any(is_nearer[:, -1]):
             return None
         joins = _fates(
@@ -170,18 +172,18 @@ def fast_condense(index: Index, classes: Classes) -> Array:
 
 def _nominees(store: _Store, wrong: Array) -> Array:
     """The closest of the `wrong` rows in the cell of each stored row."""
-    cells, sums = ops.take(store.nearest, wrong), ops.take(store.sums, wrong)
-    ranks = ranks_in_groups(cells, sums)
+    cells, rdist = ops.take(store.nearest, wrong), ops.take(store.rdist, wrong)
+    ranks = ranks_in_groups(cells, rdist)
     # A later copy of a stored row changes no cell, so rounds that add only those run at once.
-    is_idle = (sums == 0) & (wrong > cells)
+    is_idle = (rdist == 0) & (wrong > cells)
     if (at := ops.flatnonzero(is_idle)).shape[0]:
-        ops.put(is_idle, at, _are_copies(store.index, ops.take(wrong, at), ops.take(cells, at)))
+        ops.put(is_idle, at, _are_duplicates(store.index, ops.take(wrong, at), ops.take(cells, at)))
     decisive = ranks[~is_idle]
     return wrong[ranks <= store.index.place.xp.min(decisive)] if decisive.shape[0] else wrong
 
 
-def _are_copies(index: Index, rows: Array, others: Array) -> Array:
-    """Whether each pair is equal. A sum of 0 does not say so under the cosine, or with gaps."""
+def _are_duplicates(index: Index, rows: Array, others: Array) -> Array:
+    """Whether each pair is equal. A rdist of 0 does not say so under the cosine, or with gaps."""
     xp = index.place.xp
 
     def compare(block: slice) -> Array:

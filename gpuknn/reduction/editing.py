@@ -17,7 +17,7 @@ def is_upheld(rule: VoteRule, voters: Voters, own: Array) -> Array:
 
 
 def _agree(index: Index, classes: Classes, own: Array, found: Matches) -> Array:
-    voters = Voters(found.sums, ops.take(classes.codes, found.indices), classes.n_classes)
+    voters = Voters(found.rdist, ops.take(classes.codes, found.indices), classes.n_classes)
     return is_upheld(VoteRule(index.metric), voters, own)
 
 
@@ -58,8 +58,8 @@ def _outvoted(lists: Shortlists, classes: Classes, live: Array, k: int) -> Array
     def agree(block: slice) -> Array:
         entries, is_usable = lists.usable(live[block])
         is_voter = is_usable & (xp.cumulative_sum(xp.astype(is_usable, xp.int32), axis=1) <= k)
-        sums = ops.take(lists.sums, live[block])
-        found = Matches(*(xp.reshape(part[is_voter], (-1, k)) for part in (sums, entries)))
+        rdist = ops.take(lists.rdist, live[block])
+        found = Matches(*(xp.reshape(part[is_voter], (-1, k)) for part in (rdist, entries)))
         return _agree(lists.index, classes, ops.take(classes.codes, live[block]), found)
 
     return live[~fill_blocks(agree, lists.blocks(live.shape[0]), blas=False)]
@@ -70,9 +70,9 @@ def without_tomek_links(index: Index, classes: Classes) -> Array:
     place = index.place
     if index.n_rows == 1:
         return place.full(1, True, place.xp.bool)
-    sums, nearest = (part[:, 0] for part in index.nearest(None, 1))
+    rdist, nearest = (part[:, 0] for part in index.nearest(None, 1))
     is_mutual = ops.take(nearest, nearest) == place.arange(index.n_rows)
-    is_mutual &= sums < index.metric.undefined_sum
+    is_mutual &= rdist < index.metric.undefined_rdist
     return ~is_mutual | (ops.take(classes.codes, nearest) == classes.codes)
 
 

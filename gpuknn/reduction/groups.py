@@ -4,7 +4,7 @@ import numpy as np
 
 from ..backend import Array, block_rows, fill_blocks, ops, place_of, scratch_bytes, spans, to_numpy
 from ..inputs import is_sparse
-from ..search import Index, Roster, pair_sums
+from ..search import Index, RowsByClass, pair_rdist
 
 # Trying every row of a group as its medoid would take time quadratic in its size.
 _MEDOID_TRIES = 16
@@ -43,7 +43,7 @@ def group_totals(
     """
     from scipy.sparse import csr_array
 
-    order, n_columns = Roster.of(to_numpy(groups), n_groups).order, index.n_columns
+    order, n_columns = RowsByClass.of(to_numpy(groups), n_groups).order, index.n_columns
     rows, groups = ops.take(rows, index.place.put(order)), to_numpy(groups)[order]
     factors = np.ones(len(order)) if weights is None else to_numpy(weights)[order]
     totals = np.zeros((n_groups, n_columns))
@@ -72,12 +72,12 @@ def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Arra
     return totals
 
 
-def sums_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
-    """The sum from each of `rows` to the one of `points` that is `chosen` for it."""
+def rdist_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
+    """The reduced distance from each of `rows` to the one of `points` that is `chosen` for it."""
 
     def measure(block: slice) -> Array:
         positions = index.place.arange(block.stop - block.start)
-        return pair_sums(index.metric, index.take(rows[block]), positions, points, chosen[block])
+        return pair_rdist(index.metric, index.take(rows[block]), positions, points, chosen[block])
 
     size = block_rows(index.place, 48 * index.n_columns, index.threads)
     return fill_blocks(measure, spans(rows.shape[0], size), index.threads, blas=False)
@@ -90,19 +90,19 @@ def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Arr
     """
     if not index.metric.has_means:
         return _medoids(index, rows, groups, n_groups)
-    sums = sums_to_points(index, rows, group_means(index, rows, groups, n_groups), groups)
-    return ops.take(rows, least_of_groups(groups, sums))
+    rdist = rdist_to_points(index, rows, group_means(index, rows, groups, n_groups), groups)
+    return ops.take(rows, least_of_groups(groups, rdist))
 
 
 def _medoids(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:
-    """Of a few evenly spaced rows of each group, the one with the least total sum to the group."""
+    """Of a few evenly spaced rows of each group, the one nearest to the group in total."""
     place, members = index.place, to_numpy(groups)
     sizes, by_group = np.bincount(members, minlength=n_groups), np.argsort(members, kind="stable")
     starts, n_tries = sizes.cumsum() - sizes, min(_MEDOID_TRIES, sizes.max())
     best, least = np.zeros(n_groups, np.int64), np.full(n_groups, np.inf)
     for turn in range(n_tries):
         tried = by_group.take(starts + turn * sizes // n_tries, mode="clip")
-        sums = sums_to_points(index, rows, index.take(ops.take(rows, place.put(tried))), groups)
-        totals = group_sums(members, sums, n_groups)
+        rdist = rdist_to_points(index, rows, index.take(ops.take(rows, place.put(tried))), groups)
+        totals = group_sums(members, rdist, n_groups)
         best, least = np.where(totals < least, tried, best), np.minimum(totals, least)
     return ops.take(rows, place.put(best[sizes > 0]))

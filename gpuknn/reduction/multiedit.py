@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..backend import Array, block_rows, fill_blocks, ops, progress, spans, to_numpy
-from ..search import NO_ROW, Index, pair_sums
+from ..search import NO_ROW, Index, pair_rdist
 from .among import nearest_among
 from .classes import Classes
 from .shortlists import Shortlists
@@ -30,9 +30,9 @@ def multiedit_rows(
             ops.put(blocks, live, drawn)
             nearest = _nearest_in_block(lists, live, blocks, (drawn + 1) % n_splits)
             is_wrong = ops.take(classes.codes, nearest) != ops.take(classes.codes, live)
-            if index.metric.undefined_sum < xp.inf:  # A row with no distance to it is no judge.
-                sums = pair_sums(index.metric, index.rows, live, index.rows, nearest)
-                is_wrong &= place.put(sums) < index.metric.undefined_sum
+            if index.metric.undefined_rdist < xp.inf:  # A row with no distance to it is no judge.
+                rdist = pair_rdist(index.metric, index.rows, live, index.rows, nearest)
+                is_wrong &= place.put(rdist) < index.metric.undefined_rdist
             wrong, live = live[is_wrong], live[~is_wrong]
             lists.drop(wrong)
             calm_passes = 0 if wrong.shape[0] else calm_passes + 1

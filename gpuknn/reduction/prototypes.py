@@ -6,7 +6,7 @@ import numpy as np
 
 from ..backend import Array, ops, progress, to_numpy
 from ..metrics import widened
-from ..search import Index, Matches, Requests, Roster, nearest_of_each
+from ..search import Index, Matches, Requests, RowsByClass, nearest_of_each
 from .classes import Classes
 from .groups import central_rows, group_means, ranks_in_groups
 
@@ -46,11 +46,11 @@ class Clusters(NamedTuple):
         if n_cells == classes.n_classes or not index.metric.has_means:
             rows = central_rows(index, self.rows, self.cells, n_cells)
         else:
-            roster, requests = (
-                Roster.of(*classes, self.rows),
+            class_rows, requests = (
+                RowsByClass.of(*classes, self.rows),
                 Requests(place.arange(n_cells), self.codes),
             )
-            found = nearest_of_each(index, roster, self.means(index).values, requests)
+            found = nearest_of_each(index, class_rows, self.means(index).values, requests)
             rows = place.xp.unique_values(found.indices)
         return Prototypes.of_rows(index, classes, rows)
 
@@ -108,32 +108,32 @@ def _nearest_of_own_class(
     index: Index, classes: Classes, rows: Array, points: Array, owners: Array
 ) -> Matches:
     """For each of `rows`, the nearest of the `points` that its class owns."""
-    roster, requests = Roster.of(owners, classes.n_classes + 1), classes.take(rows).codes
-    return nearest_of_each(index.over(points), roster, index.rows, Requests(rows, requests))
+    class_rows, requests = RowsByClass.of(owners, classes.n_classes + 1), classes.take(rows).codes
+    return nearest_of_each(index.over(points), class_rows, index.rows, Requests(rows, requests))
 
 
 def _seeds(
     index: Index, classes: Classes, rows: Array, counts: Array, rng: np.random.Generator
 ) -> Array:
-    """Starting rows, class by class, drawn in proportion to their sums from the earlier ones.
+    """Starting rows, class by class, drawn in proportion to their rdist from the earlier ones.
 
     That is k-means++, but each draw adds a quarter to their number, so that many take few searches.
     """
     place, rows, codes = index.place, to_numpy(rows), to_numpy(classes.take(rows).codes)
-    sums, n_drawn = np.full(len(rows), np.inf), np.zeros_like(counts)
+    rdist, n_drawn = np.full(len(rows), np.inf), np.zeros_like(counts)
     seeds: list[Array] = []
     while len(rows):
         # The winners of a race with these rates are a weighted draw without replacement.
-        speeds = (sums if seeds else 1) / rng.exponential(size=len(rows))
+        speeds = (rdist if seeds else 1) / rng.exponential(size=len(rows))
         sizes = np.minimum(np.maximum(1, n_drawn // 4), counts - n_drawn)
         is_drawn = ranks_in_groups(codes, -speeds) < sizes[codes]
         seeds.append(place.put(rows[is_drawn]))
         n_drawn += np.bincount(codes[is_drawn], minlength=len(counts))
         is_left = ~is_drawn & (n_drawn < counts)[codes]
-        rows, codes, sums = rows[is_left], codes[is_left], sums[is_left]
+        rows, codes, rdist = rows[is_left], codes[is_left], rdist[is_left]
         points, owners = index.take(seeds[-1]), classes.take(seeds[-1]).codes
         found = _nearest_of_own_class(index, classes, place.put(rows), points, owners)
-        sums = np.minimum(sums, to_numpy(found.sums)[:, 0])
-        rows, codes, sums = rows[sums > 0], codes[sums > 0], sums[sums > 0]
+        rdist = np.minimum(rdist, to_numpy(found.rdist)[:, 0])
+        rows, codes, rdist = rows[rdist > 0], codes[rdist > 0], rdist[rdist > 0]
     drawn = place.xp.concat(seeds)
     return ops.take(drawn, place.xp.argsort(classes.take(drawn).codes, stable=True))

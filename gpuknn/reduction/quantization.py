@@ -46,10 +46,10 @@ def move_prototypes(
     for step, batch in enumerate(batches := _batches(rows, count, rng)):
         done = step / len(batches)
         target = index.over(xp.astype(values, dtype))
-        sums, nearest = nearest_in(target, index, batch, min(N_NEAREST, count))  # (batch, nearest)
+        rdist, nearest = nearest_in(target, index, batch, min(N_NEAREST, count))  # (batch, nearest)
         is_own = ops.take(start.codes, nearest) == ops.take(classes.codes, batch)[:, None]
         sharpness = _FIRST_SHARPNESS + round(done * (_LAST_SHARPNESS - _FIRST_SHARPNESS))
-        pulls, error = _pulls(index.metric.to_distances(sums), is_own, sharpness)
+        pulls, error = _pulls(index.metric.to_distances(rdist), is_own, sharpness)
         if error > 1.3 * least_error + 0.002:
             # Worse than another batch can explain: the steps overshot.
             values, rate, velocity = best, rate / 2, xp.zeros_like(values)

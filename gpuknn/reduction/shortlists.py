@@ -18,7 +18,9 @@ class Shortlists:
         self.width = min(max(least, min(width, affordable)), index.n_rows - 1)
         self.is_live = place.full(index.n_rows, True, place.xp.bool)
         # (rows, width); where others run out, the row itself fills the list.
-        self.sums, self.entries = index.map_nearest(None, self.width, lambda found, _: tuple(found))
+        self.rdist, self.entries = index.map_nearest(
+            None, self.width, lambda found, _: tuple(found)
+        )
 
     def drop(self, rows: Array) -> None:
         place = self.index.place
@@ -44,6 +46,6 @@ class Shortlists:
         short = rows[counts < least]
         if short.shape[0]:
             found = nearest_among(self.index, short, self.is_live, self.width + 1)
-            sums, others = without_rows(found, short)
-            ops.put(self.sums, short, sums)
+            rdist, others = without_rows(found, short)
+            ops.put(self.rdist, short, rdist)
             ops.put(self.entries, short, xp.where(others == NO_ROW, short[:, None], others))

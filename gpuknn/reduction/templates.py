@@ -66,7 +66,7 @@ def _least_ratios(linker: Linker, rows: Array, rivals: Array) -> Array:
 def _ratios(index: Index, links: Links) -> Array:
     """The least float64 alpha at which d_0 > alpha * d_1 is false, or 1 if both steps are 0."""
     xp = index.place.xp
-    d_0, d_1 = (index.metric.to_distances(link.sums[:, 0]) for link in links)
+    d_0, d_1 = (index.metric.to_distances(link.rdist[:, 0]) for link in links)
     divisors = xp.where(d_1 > 0, d_1, 1.0)
     with np.errstate(over="ignore"):
         quotients = d_0 / divisors

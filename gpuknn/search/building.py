@@ -159,13 +159,13 @@ def _under(index: Index, metric: Metric, classes: Array | None, seen: Array | sl
     # Marking has loaded the rows of a map. On the host they can now stay prepared.
     streamed = index.streamed and (rows is index.rows or not index.place.is_numpy)
     return replace(
-        index, rows=rows, metric=metric, streamed=streamed, _layout=None, _queries_seen=0
+        index, rows=rows, metric=metric, streamed=streamed, _prepared=None, _queries_seen=0
     )
 
 
 def checked_queries(index: Index, data: Any, name: str = "X") -> Array:
     """`index.check_queries`, which here takes sparse queries for dense training rows too."""
-    if is_sparse(data) and not isinstance(index, SparseIndex) and not index.metric.allows_gaps:
+    if is_sparse(data) and not isinstance(index, SparseIndex) and not index.metric.allows_missing:
         data = DenseOnDemand(as_csr(check_shape(data, name)))
     if index.metric.needs_host and is_foreign_array(data):
         data = to_numpy(data)
@@ -195,4 +195,4 @@ def extended(index: Index, data: Any) -> Index:
         place = HOST if index.streamed else index.place
         with place.active():
             rows = appended(stored(index.rows, place), stored(more, place))
-    return replace(index, rows=rows, metric=metric, _layout=None, _queries_seen=0)
+    return replace(index, rows=rows, metric=metric, _prepared=None, _queries_seen=0)

@@ -1,4 +1,4 @@
-"""`Index`: training rows that answer nearest-neighbour questions, piece by piece."""
+"""`Index`: training rows that answer nearest-neighbour questions, segment by segment."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -35,7 +35,7 @@ from ..inputs import (
 from ..metrics import Metric
 from .engines.cuda.choice import faster_gpu
 from .matches import Matches, no_matches
-from .planning.segments import Layout, Workload, lay_out
+from .planning.segments import PreparedIndex, Workload, prepare_index
 from .question import Question
 
 MAX_RESULTS = 2**31
@@ -64,8 +64,10 @@ class Index:
     metric: Metric
     place: Place
     options: Options = Options()
-    streamed: bool = False  # a read-only map, or too large for the device: loaded piece by piece
-    _layout: Layout | None = field(default=None, repr=False)
+    streamed: bool = (
+        False  # a read-only map, or too large for the device: loaded segment by segment
+    )
+    _prepared: PreparedIndex | None = field(default=None, repr=False)
     _queries_seen: int = field(default=0, repr=False)
 
     @classmethod
@@ -108,7 +110,7 @@ class Index:
 
     def __getstate__(self) -> dict[str, Any]:
         # Prepared rows suit one CPU or GPU only.
-        return self.__dict__ | {"_layout": None, "_queries_seen": 0}
+        return self.__dict__ | {"_prepared": None, "_queries_seen": 0}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -131,9 +133,9 @@ class Index:
     @property
     def engine_name(self) -> str:
         """The engine of the latest search or, before any, of a search of the rows themselves."""
-        if self._layout is not None:
-            return self._layout.engine_name
-        return self._workload(self.n_rows, 1).engine(is_forecast=True).name
+        if self._prepared is not None:
+            return self._prepared.engine_name
+        return self._workload(self.n_rows, 1).engine(is_dry_run=True).name
 
     def take(self, ids: Array) -> Array:
         """The given training rows, in `place`."""
@@ -145,7 +147,7 @@ class Index:
 
     def with_options(self, options: Options) -> "Index":
         """The same rows, to be prepared anew."""
-        return replace(self, options=options, _layout=None, _queries_seen=0)
+        return replace(self, options=options, _prepared=None, _queries_seen=0)
 
     def subset(self, ids: Array) -> "Index":
         """An index over the given rows, numbered from 0. Ascending `ids` keep the tie order."""
@@ -161,7 +163,7 @@ class Index:
 
     def _holding(self, rows: Array) -> "Index":
         streamed = isinstance(rows, MappedRows)
-        return replace(self, rows=rows, streamed=streamed, _layout=None, _queries_seen=0)
+        return replace(self, rows=rows, streamed=streamed, _prepared=None, _queries_seen=0)
 
     def _check_file(self) -> None:
         if isinstance(self.rows, MappedRows):
@@ -183,16 +185,16 @@ class Index:
         queries: Array | slice | None,
         k: int,
         *,
-        ceilings: Array | None = None,
+        upper_bounds: Array | None = None,
         groups: Array | None = None,
         query_groups: Array | None = None,
     ) -> Matches:
         """The k nearest rows of each query; places that no row fills are padded.
 
         `queries` is a checked matrix in any place; or None, or a slice of the training rows, for
-        each row's neighbours among the others. Only sums up to each query's float64 `ceilings`
-        are wanted. With int64 `groups` for the rows, those in the query's group are left out;
-        training rows as queries need no `query_groups`.
+        each row's neighbours among the others. Only reduced distances up to each query's float64
+        `upper_bounds` are wanted. With int64 `groups` for the rows, those in the query's group are
+        left out; training rows as queries need no `query_groups`.
         """
         own = slice(0, self.n_rows) if queries is None else queries
         first_own = None
@@ -210,12 +212,16 @@ class Index:
             )
         self._check_file()  # Prepared rows may be views of it.
         with self.place.active():
-            question = Question(self.place, queries, k, ceilings, groups, query_groups, first_own)
+            question = Question(
+                self.place, queries, k, upper_bounds, groups, query_groups, first_own
+            )
             if not queries.shape[0]:
                 return no_matches(self.place, 0, k)
-            layout = self._layout_for(queries.shape[0], question.width)
-            with progress("Searching", queries.shape[0] * len(layout.spans), "queries") as advance:
-                found = question.answer(layout, advance)
+            prepared = self._prepared_for(queries.shape[0], question.width)
+            with progress(
+                "Searching", queries.shape[0] * len(prepared.spans), "queries"
+            ) as advance:
+                found = question.answer(prepared, advance)
                 # Once a new plan has replaced these prepared rows, another stream may reuse them.
                 self.place.wait()
                 self._check_file()
@@ -224,14 +230,14 @@ class Index:
     def expect(self, n_queries: int, k: int) -> None:
         """Plan for that many queries now, when they are about to come in smaller calls."""
         with self.place.active():
-            self._layout_for(n_queries, k)
+            self._prepared_for(n_queries, k)
 
     def prepare(self, n_queries: int, k: int) -> None:
         """Plan for that many queries, and prepare the rows now rather than when they come."""
         with self.place.active():
-            layout = self._layout_for(n_queries, k)
-            for number in range(len(layout.spans) if layout.keeps_pieces else 0):
-                layout.piece(number)
+            prepared = self._prepared_for(n_queries, k)
+            for number in range(len(prepared.spans) if prepared.keeps_segments else 0):
+                prepared.segment(number)
 
     def map_nearest(
         self,
@@ -281,16 +287,18 @@ class Index:
             self.threads, n_queries, k,
         )  # fmt: skip
 
-    def _layout_for(self, n_queries: int, k: int) -> Layout:
+    def _prepared_for(self, n_queries: int, k: int) -> PreparedIndex:
         # Threads may race here. At worst they prepare twice: every layout gives the same answers.
-        layout = self._layout
-        if layout is not None and not layout.keeps_pieces:
-            # Each call prepares the pieces anew, so only its own queries can pay for that.
-            layout, self._queries_seen = None, 0
-        self._queries_seen += n_queries + (Layout.QUERIES_PER_CALL if layout else 0)
-        if layout is None or not layout.serves(self._queries_seen):
-            layout = self._layout = lay_out(self._workload(self._queries_seen, k), layout)
-        return layout
+        prepared = self._prepared
+        if prepared is not None and not prepared.keeps_segments:
+            # Each call prepares the segments anew, so only its own queries can pay for that.
+            prepared, self._queries_seen = None, 0
+        self._queries_seen += n_queries + (PreparedIndex.QUERIES_PER_CALL if prepared else 0)
+        if prepared is None or not prepared.serves(self._queries_seen):
+            prepared = self._prepared = prepare_index(
+                self._workload(self._queries_seen, k), prepared
+            )
+        return prepared
 
 
 def check_k(k: object, n_rows: int, leave_self_out: bool, name: str = "n_neighbors") -> int:

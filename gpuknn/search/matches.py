@@ -1,4 +1,4 @@
-"""Ranked answers and the one ordering rule: by sum, then by training row."""
+"""Ranked answers and the one ordering rule: by reduced distance, then by training row."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ NO_ROW = -1
 class Matches(NamedTuple):
     """Each query's best rows, in order. Places left empty hold infinity and `NO_ROW`."""
 
-    sums: Array  # (queries, k) float64
+    rdist: Array  # (queries, k) float64
     indices: Array  # (queries, k) int64
 
 
@@ -21,38 +21,38 @@ def no_matches(place: Place, n_queries: int, k: int) -> Matches:
 
 def merge(earlier: Matches, later: Matches, k: int) -> Matches:
     """The best k of two answers, where every row of `earlier` precedes every row of `later`."""
-    xp = namespace(earlier.sums)
-    sums = xp.concat([earlier.sums, later.sums], axis=1)
+    xp = namespace(earlier.rdist)
+    rdist = xp.concat([earlier.rdist, later.rdist], axis=1)
     indices = xp.concat([earlier.indices, later.indices], axis=1)
-    order = xp.argsort(sums, axis=1, stable=True)[:, : min(k, sums.shape[1])]
-    return Matches(ops.take_in_rows(sums, order), ops.take_in_rows(indices, order))
+    order = xp.argsort(rdist, axis=1, stable=True)[:, : min(k, rdist.shape[1])]
+    return Matches(ops.take_in_rows(rdist, order), ops.take_in_rows(indices, order))
 
 
-def merge_pairs(best: Matches, queries: Array, sums: Array, rows: Array) -> Matches:
-    """`best` improved by loose (query, sum, row) triples, in any order."""
-    place = place_of(best.sums)
-    xp, (n_queries, k) = place.xp, best.sums.shape
+def merge_pairs(best: Matches, queries: Array, rdist: Array, rows: Array) -> Matches:
+    """`best` improved by loose (query, reduced distance, row) triples, in any order."""
+    place = place_of(best.rdist)
+    xp, (n_queries, k) = place.xp, best.rdist.shape
     if not queries.shape[0]:
         return best
     queries = xp.concat([place.arange(n_queries * k) // k, queries])
-    sums = xp.concat([xp.reshape(best.sums, (-1,)), sums])
+    rdist = xp.concat([xp.reshape(best.rdist, (-1,)), rdist])
     rows = xp.concat([xp.reshape(best.indices, (-1,)), rows])
-    order = ops.lexsort([queries, sums, rows])
+    order = ops.lexsort([queries, rdist, rows])
     starts = xp.searchsorted(ops.take(queries, order), place.arange(n_queries))
     chosen = ops.take(order, starts[:, None] + place.arange(k))
-    return Matches(ops.take(sums, chosen), ops.take(rows, chosen))
+    return Matches(ops.take(rdist, chosen), ops.take(rows, chosen))
 
 
 def renumber(matches: Matches, rows: Array | int) -> Matches:
     """Row numbers within a part made global, by the part's ascending rows or its first row."""
-    xp, local = namespace(matches.sums), matches.indices
+    xp, local = namespace(matches.rdist), matches.indices
     renamed = local + rows if isinstance(rows, int) else ops.take(rows, ops.at_least(local, 0))
-    return Matches(matches.sums, xp.where(local == NO_ROW, local, renamed))
+    return Matches(matches.rdist, xp.where(local == NO_ROW, local, renamed))
 
 
 def without_rows(matches: Matches, rows: Array) -> Matches:
     """One place fewer: each query loses the row given for it or, if that is absent, its last."""
-    xp = namespace(matches.sums)
+    xp = namespace(matches.rdist)
     is_own = xp.astype(matches.indices[:, :-1] == rows[:, None], xp.int32)
     is_past = xp.cumulative_sum(is_own, axis=1) > 0
     return Matches(*(xp.where(is_past, part[:, 1:], part[:, :-1]) for part in matches))

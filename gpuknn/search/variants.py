@@ -20,31 +20,31 @@ from ..inputs import (
     row_length,
 )
 from ..metrics import Function, Hamming, Metric, Mixed, Precomputed
-from .engines.base import Batch, Piece
-from .engines.brute import DirectPiece
+from .engines.base import QueryBatch, Segment
+from .engines.brute import BruteForceSegment
 from .engines.cpu.choice import uses_kernels
-from .engines.cpu.scans.base import ScanPiece
-from .engines.deduplicated import ThinnedPiece
+from .engines.cpu.scans.base import ScanSegment
+from .engines.deduplicated import DeduplicatedSegment
 from .index import Index
 from .matches import NO_ROW, Matches, merge_pairs, no_matches
 
 # One column of one pair, computed directly.
 _TERM_NS = 5.0
 
-_Kernel = type[ScanPiece]
+_Kernel = type[ScanSegment]
 
 
 @dataclass(frozen=True)
-class _OnePiece:
+class _OneSegment:
     """The layout of rows that are prepared all together."""
 
-    prepared: Piece
+    whole_segment: Segment
     spans: list[slice]
     engine_name: str
-    keeps_pieces: bool = True
+    keeps_segments: bool = True
 
-    def piece(self, _number: int) -> Piece:
-        return self.prepared
+    def segment(self, _number: int) -> Segment:
+        return self.whole_segment
 
 
 class _WholeIndex(Index):
@@ -53,54 +53,60 @@ class _WholeIndex(Index):
     def _kernel(self) -> _Kernel | None:
         return None
 
-    def _plain_piece(self) -> Piece | None:
+    def _plain_segment(self) -> Segment | None:
         """What serves when no kernel does; None for the ordinary layout."""
         # A user's function need not be safe to call from several threads.
         threads = 1 if isinstance(self.metric, Function) else self.threads
-        return DirectPiece(self.rows, self.metric, threads)
+        return BruteForceSegment(self.rows, self.metric, threads)
 
-    def _kernel_for(self, n_queries: int, *, is_forecast: bool = False) -> _Kernel | None:
+    def _kernel_for(self, n_queries: int, *, is_dry_run: bool = False) -> _Kernel | None:
         if not self.place.is_numpy or (kernel := self._kernel()) is None:
             return None
         query_ns = _TERM_NS * self.n_rows * self.n_columns
         is_used = uses_kernels(
             kernel.library, self.place, self.options.engine,
-            n_queries * query_ns, self._queries_seen * query_ns, is_forecast=is_forecast,
+            n_queries * query_ns, self._queries_seen * query_ns, is_dry_run=is_dry_run,
         )  # fmt: skip
         return kernel if is_used else None
 
     @property
     def engine_name(self) -> str:
-        if self._layout is not None:
-            return self._layout.engine_name
-        return "tuned" if self._kernel_for(self.n_rows, is_forecast=True) else "portable"
+        if self._prepared is not None:
+            return self._prepared.engine_name
+        return "tuned" if self._kernel_for(self.n_rows, is_dry_run=True) else "portable"
 
-    def _layout_for(self, n_queries: int, k: int) -> Any:
-        if self._layout is not None and self._layout.engine_name == "tuned":
-            return self._layout
+    def _prepared_for(self, n_queries: int, k: int) -> Any:
+        if self._prepared is not None and self._prepared.engine_name == "tuned":
+            return self._prepared
         n_seen, whole = self._queries_seen + n_queries, [slice(0, self.n_rows)]
         if (kernel := self._kernel_for(n_queries)) is None:
-            if (piece := self._plain_piece()) is None:
-                return super()._layout_for(n_queries, k)
-            layout: Any = _OnePiece(piece, whole, "portable")
+            if (segment := self._plain_segment()) is None:
+                return super()._prepared_for(n_queries, k)
+            prepared: Any = _OneSegment(segment, whole, "portable")
         else:
             metric, threads = self.metric, self.threads
 
-            def prepare(rows: Array) -> Piece:
+            def prepare(rows: Array) -> Segment:
                 return kernel(rows, metric, threads)
 
-            thins = not is_sparse(self.rows) and self._workload(n_seen, k).has_many_copies()
-            piece = ThinnedPiece(self.rows, prepare, threads) if thins else prepare(self.rows)
-            layout = _OnePiece(piece, whole, "tuned")
-        self._layout, self._queries_seen = layout, n_seen
-        return layout
+            deduplicates = (
+                not is_sparse(self.rows) and self._workload(n_seen, k).has_many_duplicates()
+            )
+            segment = (
+                DeduplicatedSegment(self.rows, prepare, threads)
+                if deduplicates
+                else prepare(self.rows)
+            )
+            prepared = _OneSegment(segment, whole, "tuned")
+        self._prepared, self._queries_seen = prepared, n_seen
+        return prepared
 
 
 class FunctionIndex(_WholeIndex):
     """Dense rows under a user's function."""
 
-    def _plain_piece(self) -> Piece | None:
-        return None if self.streamed else super()._plain_piece()
+    def _plain_segment(self) -> Segment | None:
+        return None if self.streamed else super()._plain_segment()
 
     def _workload(self, n_queries: int, k: int) -> Any:
         return replace(super()._workload(n_queries, k), threads=1)
@@ -110,13 +116,13 @@ class ColumnIndex(_WholeIndex):
     """Dense rows under a metric that goes column by column, but has no embedding."""
 
     def _kernel(self) -> _Kernel | None:
-        from .engines.cpu.scans.mixed import MixedPiece
-        from .engines.cpu.scans.ratios import RatioPiece
+        from .engines.cpu.scans.mixed import MixedSegment
+        from .engines.cpu.scans.ratios import RatioSegment
 
-        kernel = MixedPiece if isinstance(self.metric, Mixed | Hamming) else RatioPiece
+        kernel = MixedSegment if isinstance(self.metric, Mixed | Hamming) else RatioSegment
         return None if self.streamed else kernel
 
-    def _plain_piece(self) -> None:
+    def _plain_segment(self) -> None:
         return None
 
     def check_queries(self, data: Any, name: str = "X") -> Array:
@@ -133,9 +139,9 @@ class SparseIndex(_WholeIndex):
     def _kernel(self) -> _Kernel | None:
         if self.metric.needs_host:
             return None
-        from .engines.cpu.scans.sparse import SparsePiece
+        from .engines.cpu.scans.sparse import SparseSegment
 
-        return SparsePiece if SparsePiece.serves(self.metric) else None
+        return SparseSegment if SparseSegment.serves(self.metric) else None
 
     def check_queries(self, data: Any, name: str = "X") -> Array:
         if not is_sparse(data):
@@ -170,8 +176,8 @@ class PrecomputedIndex(SparseIndex):
     def _columns(self) -> Array:
         return np.arange(self.n_rows) if self.kept is None else self.kept
 
-    def _plain_piece(self) -> Piece:
-        return _PrecomputedPiece(self._columns(), self.metric, self.threads)
+    def _plain_segment(self) -> Segment:
+        return _PrecomputedSegment(self._columns(), self.metric, self.threads)
 
     def nearest(self, queries: Array | slice | None, k: int, **limits: Any) -> Matches:
         found = super().nearest(queries, k, **limits)
@@ -186,14 +192,14 @@ class PrecomputedIndex(SparseIndex):
         return found
 
 
-class _PrecomputedPiece(DirectPiece):
+class _PrecomputedSegment(BruteForceSegment):
     """Its `rows` are the columns of a query that hold the distances to them."""
 
-    def _sums(self, queries: Array, span: slice) -> Array:
+    def _rdist(self, queries: Array, span: slice) -> Array:
         return queries.take(self.rows[span], axis=1).astype(np.float64, copy=False)
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         if not is_sparse(batch.rows):
             return super().nearest(batch, k, groups, advance)
@@ -201,7 +207,7 @@ class _PrecomputedPiece(DirectPiece):
         def select(block: slice) -> Matches:
             some = batch.select(block)
             graph = some.rows[:, self.rows].tocoo()
-            wanted = graph.data <= some.ceilings[graph.row]
+            wanted = graph.data <= some.upper_bounds[graph.row]
             if groups is not None and some.groups is not None:
                 wanted &= groups[graph.col] != some.groups[graph.row]
             advance(graph.shape[0])

@@ -13,7 +13,7 @@ from ..metrics import (
     Metric,
     Minkowski,
     Mixed,
-    Profiles,
+    ValueProfiles,
     Weighted,
     make_metric,
 )
@@ -90,13 +90,13 @@ def _restore_mixed(name: str, node: Node, rows: Array) -> Mixed:
     return Mixed(name, known, scales.floats((n_columns,), 0), tuple(tables))
 
 
-def _profiles(node: Node, n_values: int) -> Profiles:
+def _profiles(node: Node, n_values: int) -> ValueProfiles:
     shape = (n_values + 1, None)
     if node.loading.archive.version == 1:
         # Its rows carry no classes, so no size is ever read.
-        return Profiles(node.floats(shape, 0, gaps=True), np.zeros(n_values + 1))
+        return ValueProfiles(node.floats(shape, 0, allow_nan=True), np.zeros(n_values + 1))
     shares, sizes = node.fields("shares", "sizes")
-    return Profiles(shares.floats(shape, 0, gaps=True), sizes.floats(shape[:1], 0))
+    return ValueProfiles(shares.floats(shape, 0, allow_nan=True), sizes.floats(shape[:1], 0))
 
 
 def with_lost_classes(index: Index, classes: Array, version: int) -> Index:

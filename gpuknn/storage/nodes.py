@@ -132,10 +132,10 @@ class Node:
         self.require(not len(array) or 0 <= array.min() <= array.max() < limit, f"below {limit}")
         return array.astype(np.int64, copy=False)
 
-    def floats(self, shape: Shape, low: float = -math.inf, *, gaps: bool = False) -> Array:
-        """A finite float64 array with nothing below `low`; `gaps` allows NaN."""
+    def floats(self, shape: Shape, low: float = -math.inf, *, allow_nan: bool = False) -> Array:
+        """A finite float64 array with nothing below `low`; `allow_nan` allows NaN."""
         array = np.ascontiguousarray(self.array("f", shape), np.float64)
-        is_fine = (np.isfinite(array) & (array >= low)) | (np.isnan(array) & gaps)
+        is_fine = (np.isfinite(array) & (array >= low)) | (np.isnan(array) & allow_nan)
         self.require(is_fine.all(), f"finite and at least {low}")
         return array
 

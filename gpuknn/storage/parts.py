@@ -168,11 +168,11 @@ def _restore_scaling(state: IndexedState, node: Node) -> State:
 def _dump_profiles(state: IndexedState) -> dict[str, Any]:
     profiles = state.learned["profiles"]
     order, sizes = to_numpy(profiles.holders.order), to_numpy(profiles.holders.sizes)
-    kinds = np.empty_like(order)
-    kinds[order] = np.repeat(np.arange(len(sizes)), sizes)
+    profile_numbers = np.empty_like(order)
+    profile_numbers[order] = np.repeat(np.arange(len(sizes)), sizes)
     return {
         "classes": profiles.columns,
-        "shares": ops.take(to_numpy(profiles.distinct.rows), kinds),
+        "shares": ops.take(to_numpy(profiles.distinct.rows), profile_numbers),
     }
 
 

@@ -52,7 +52,7 @@ def restore_sparse(node: Node) -> Any:
 
     (sparse,) = node.fields("sparse")
     data, indices, indptr, n_columns = sparse.fields("data", "indices", "indptr", "n_columns")
-    values, width = data.floats((None,), gaps=True), n_columns.integer(1)
+    values, width = data.floats((None,), allow_nan=True), n_columns.integer(1)
     starts = indptr.positions(None, len(values) + 1)
     # SciPy trusts these, and reads past the arrays' ends if they are wrong.
     is_whole = len(starts) > 1 and starts[0] == 0 and starts[-1] == len(values)

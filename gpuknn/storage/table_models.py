@@ -58,7 +58,7 @@ def _encoder(node: Node, schema: Schema | None) -> Encoder:
         "scaling", "means", "spreads", "flagged", "categories"
     )
     n_numbers = len(schema.numbers) + len(schema.dates) if schema else None
-    fills = means.floats((n_numbers,), gaps=True)
+    fills = means.floats((n_numbers,), allow_nan=True)
     return Encoder(
         scaling.text(*SCALINGS),
         fills,

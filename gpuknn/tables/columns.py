@@ -25,20 +25,22 @@ _COUNTER_NAME = re.compile(
 )
 
 
-class Column(NamedTuple):
+class ParsedColumn(NamedTuple):
     kind: str  # "numbers", "dates" or "categories"
     values: Array | pd.Categorical  # float64 with NaN for a gap, unless categories
     stray: str | None = None  # a text that keeps a column of mostly numbers from being numbers
 
 
-def as_categories(cells: pd.Categorical, gaps: frozenset[str] | None, match_case: bool) -> Column:
+def as_categories(
+    cells: pd.Categorical, gaps: frozenset[str] | None, match_case: bool
+) -> ParsedColumn:
     cells = without_gaps(cells, gaps)
-    return Column("categories", recode(cells, usual_spellings(cells, match_case)))
+    return ParsedColumn("categories", recode(cells, usual_spellings(cells, match_case)))
 
 
 def type_text(
     source: Source, name: str, cells: pd.Categorical, lines: Array, match_case: bool, numeric: bool
-) -> Column:
+) -> ParsedColumn:
     """A column in which some cell is no plain number. `numeric` rules categories out."""
     first_texts = cells.categories[:20]
     is_dated = sum(map(looks_like_date, first_texts)) > len(first_texts) / 3
@@ -51,7 +53,9 @@ def type_text(
         kind, values = "numbers", distinct[cells.codes]
     strays, n_good = np.flatnonzero(np.isinf(values)), np.isfinite(values).sum()
     if not len(strays):
-        return Column(kind, values if is_dated else source.read(source.numbers.read, block, name))
+        return ParsedColumn(
+            kind, values if is_dated else source.read(source.numbers.read, block, name)
+        )
     stray = cells[strays[0]]
     is_varied = is_dated or len(pd.unique(values[np.isfinite(values)])) > _FEW_VALUES
     if (
@@ -70,7 +74,7 @@ def type_text(
     return column._replace(stray=stray if n_good > len(strays) else None)
 
 
-def why_useless(name: str, column: Column) -> str | None:
+def why_useless(name: str, column: ParsedColumn) -> str | None:
     """Why the column says nothing about another row's class, if it does not."""
     values = column.values
     if column.kind == "categories":

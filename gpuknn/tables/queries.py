@@ -16,7 +16,7 @@ from .source import Block, Source, quoted
 from .words import TOTALS, Vocabulary, as_texts, fold
 
 
-class Batch(NamedTuple):
+class RowBatch(NamedTuple):
     queries: Any
     copied: list[Array]  # the columns that go to the output as they are
 
@@ -92,14 +92,14 @@ class QueryReader:
                 "any other with --copy."
             )
 
-    def batches(self, size: int) -> Iterator[Batch]:
+    def batches(self, size: int) -> Iterator[RowBatch]:
         """All the rows in order, about `size` at a time."""
         if self._source is None:
             matrix = read_matrix(self._file)
             self._check_width(matrix.shape[1])
             for block in spans(len(matrix), size) if len(matrix) else ():
                 refuse_infinity(matrix[block], self._file.title, block.start)
-                yield Batch(self._queries(Rows(matrix[block])), [])
+                yield RowBatch(self._queries(Rows(matrix[block])), [])
             return
         schema = self._schema
         if schema is None:
@@ -117,11 +117,11 @@ class QueryReader:
         if parts:
             yield from self._joined(parts, size)
 
-    def _joined(self, parts: list[tuple[Rows, list[Array]]], size: int) -> Iterator[Batch]:
+    def _joined(self, parts: list[tuple[Rows, list[Array]]], size: int) -> Iterator[RowBatch]:
         rows = Rows.join([rows for rows, _ in parts])
         copied = [*map(np.concatenate, zip(*(cells for _, cells in parts), strict=True))]
         for block in spans(len(rows), 2 * size):
-            yield Batch(self._queries(rows.take(block)), [cells[block] for cells in copied])
+            yield RowBatch(self._queries(rows.take(block)), [cells[block] for cells in copied])
 
     def _queries(self, rows: Rows) -> Any:
         if self._is_table:

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from ..backend import Array
-from .columns import Column, as_categories, type_text, why_useless
+from .columns import ParsedColumn, as_categories, type_text, why_useless
 from .dataset import Choices, Dataset, check_classes, text_labels
 from .numbers import AmbiguousCellError
 from .schema import Rows, Schema
@@ -95,7 +95,7 @@ def read_training(source: Source, choices: Choices) -> Dataset:
     for name in names:
         cells = raw.pop(name)[kept]
         if not isinstance(cells, pd.Categorical):
-            columns[name] = Column("numbers", cells)
+            columns[name] = ParsedColumn("numbers", cells)
             continue
         cells = cells.remove_unused_categories()
         if name in categorical:
@@ -118,8 +118,8 @@ def read_training(source: Source, choices: Choices) -> Dataset:
 
 
 def _useful(
-    source: Source, columns: dict[str, Column], chosen: set[str], notes: list[str]
-) -> dict[str, Column]:
+    source: Source, columns: dict[str, ParsedColumn], chosen: set[str], notes: list[str]
+) -> dict[str, ParsedColumn]:
     """The columns worth using, and those that the user has `chosen`."""
     aside = defaultdict(list)
     for name, column in columns.items():

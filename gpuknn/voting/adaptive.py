@@ -47,6 +47,6 @@ class AdaptiveRule(VoteRule):
         xp, ks = place.xp, place.arange(1, voters.codes.shape[1] + 1)[None, :]
         last_k = ks[:, -1:]
         if self.may_lack_voters:
-            last_k = xp.count_nonzero(self.has_vote(voters.sums), axis=1, keepdims=True)
+            last_k = xp.count_nonzero(self.has_vote(voters.rdist), axis=1, keepdims=True)
         is_counted = (ks >= ops.at_most(last_k, self.first_k or usual_first_k)) & (ks <= last_k)
         return merge_votes(voters, xp.astype(is_counted, xp.float64))

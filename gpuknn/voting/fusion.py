@@ -12,10 +12,10 @@ from ..search import (
     Index,
     Matches,
     Requests,
-    Roster,
-    nearest_among,
+    RowsByClass,
+    nearest_in_classes,
     no_matches,
-    runs_of_copies,
+    runs_of_duplicates,
     within,
 )
 from .neighborhoods import Neighborhoods
@@ -31,13 +31,13 @@ class Profiles:
 
     columns: Array  # the classes as first met, so that their names cannot move a last bit
     distinct: Index  # each profile once
-    holders: Roster  # the rows that have each
+    holders: RowsByClass  # the rows that have each
 
 
 def class_order(codes: Array, n_classes: int) -> Array:
     """The classes in order of first appearance."""
-    roster = Roster.of(codes, n_classes)
-    return namespace(codes).argsort(ops.take(roster.order, roster.starts))
+    class_rows = RowsByClass.of(codes, n_classes)
+    return namespace(codes).argsort(ops.take(class_rows.order, class_rows.starts))
 
 
 def _shares(counts: Array, columns: Array) -> Array:
@@ -55,19 +55,19 @@ def training_profiles(codes: Array, columns: Array, found: Neighborhoods) -> Arr
 
 def index_profiles(index: Index, profiles: Array, columns: Array) -> Profiles:
     """Index each distinct row of `profiles`, reusing its memory: it can be most of the model."""
-    xp, (order, is_first) = index.place.xp, runs_of_copies(profiles)
+    xp, (order, is_first) = index.place.xp, runs_of_duplicates(profiles)
     runs = ops.take(ops.run_numbers(is_first), xp.argsort(order))
     firsts = xp.sort(order[is_first])
-    kinds = xp.searchsorted(firsts, ops.take(order[is_first], runs))
-    n_kinds, size = firsts.shape[0], scratch_bytes() // (16 * profiles.shape[1])
-    if n_kinds <= size:
+    profile_numbers = xp.searchsorted(firsts, ops.take(order[is_first], runs))
+    n_profiles, size = firsts.shape[0], scratch_bytes() // (16 * profiles.shape[1])
+    if n_profiles <= size:
         profiles = ops.take(profiles, firsts)
     else:
-        for block in spans(n_kinds, size):  # Rows only move up, so none is lost before it moves.
+        for block in spans(n_profiles, size):  # Rows only move up, so none is lost before it moves.
             profiles[block, :] = ops.take(profiles, firsts[block])
     squares = Minkowski(2.0, take_root=False)
-    distinct = Index(profiles[:n_kinds, :], squares, index.place, index.options)
-    return Profiles(columns, distinct, Roster.of(kinds, n_kinds))
+    distinct = Index(profiles[:n_profiles, :], squares, index.place, index.options)
+    return Profiles(columns, distinct, RowsByClass.of(profile_numbers, n_profiles))
 
 
 def fused_ballots(
@@ -75,16 +75,16 @@ def fused_ballots(
 ) -> tuple[Array, Array]:
     """The classes and weights of R1 and R2 in neighbour order; a row in both votes once."""
     xp = index.place.xp
-    sums, rows = (part[:, : (k + 1) // 2] for part in found.nearest)
+    rdist, rows = (part[:, : (k + 1) // 2] for part in found.nearest)
     if k > 1:
         similar = _most_similar(index, profiles, found, k // 2)
-        sums = xp.concat([sums, similar.sums], axis=1)
+        rdist = xp.concat([rdist, similar.rdist], axis=1)
         rows = xp.concat([rows, similar.indices], axis=1)
         by_row = xp.argsort(rows, axis=1)
-        by_sum = xp.argsort(ops.take_in_rows(sums, by_row), axis=1, stable=True)
-        order = ops.take_in_rows(by_row, by_sum)
-        sums, rows = ops.take_in_rows(sums, order), ops.take_in_rows(rows, order)
-    weights = xp.astype(sums < index.metric.undefined_sum, xp.float64)
+        by_rdist = xp.argsort(ops.take_in_rows(rdist, by_row), axis=1, stable=True)
+        order = ops.take_in_rows(by_row, by_rdist)
+        rdist, rows = ops.take_in_rows(rdist, order), ops.take_in_rows(rows, order)
+    weights = xp.astype(rdist < index.metric.undefined_rdist, xp.float64)
     if k > 1:
         weights[:, 1:] *= xp.astype(rows[:, 1:] != rows[:, :-1], xp.float64)
     return ops.take(codes, rows), weights
@@ -95,13 +95,15 @@ def _most_similar(index: Index, profiles: Profiles, found: Neighborhoods, k: int
     xp, distinct, sizes = index.place.xp, profiles.distinct, profiles.holders.sizes
     asked, needed = _shares(found.counts, profiles.columns), k + (found.own_rows is not None)
     # The level, or rounded profile distance, at which enough rows have been met.
-    sums, kinds = distinct.nearest(asked, min(needed, distinct.n_rows))
-    n_short = xp.count_nonzero(xp.cumulative_sum(ops.take(sizes, kinds), axis=1) < needed, axis=1)
-    last_levels = xp.round(ops.take_in_rows(sums, n_short[:, None]) * _LEVELS_PER_UNIT)
+    rdist, profile_numbers = distinct.nearest(asked, min(needed, distinct.n_rows))
+    n_short = xp.count_nonzero(
+        xp.cumulative_sum(ops.take(sizes, profile_numbers), axis=1) < needed, axis=1
+    )
+    last_levels = xp.round(ops.take_in_rows(rdist, n_short[:, None]) * _LEVELS_PER_UNIT)
     best = no_matches(index.place, asked.shape[0], k)
     with memory_share(0.5):
         for members in within(distinct, asked, (last_levels[:, 0] + 1) / _LEVELS_PER_UNIT):
-            levels = xp.round(members.sums * _LEVELS_PER_UNIT)  # (queries, places)
+            levels = xp.round(members.rdist * _LEVELS_PER_UNIT)  # (queries, places)
             is_wanted = levels <= ops.take(last_levels, members.queries)
             candidates = ops.at_most(ops.take(sizes, ops.at_least(members.indices, 0)), needed)
             most = int(xp.max(xp.sum(xp.where(is_wanted, candidates, 0), axis=1)))
@@ -109,7 +111,7 @@ def _most_similar(index: Index, profiles: Profiles, found: Neighborhoods, k: int
                 ids, chosen = members.queries[block], is_wanted[block, :]
                 askers = ops.take(ids, ops.flatnonzero(chosen) // chosen.shape[1])
                 requests = Requests(askers, members.indices[block, :][chosen])
-                similar = nearest_among(
+                similar = nearest_in_classes(
                     index, profiles.holders, found.queries, requests, k,
                     ranks=levels[block, :][chosen], own_rows=found.own_rows,
                 )  # fmt: skip

@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 from ..backend import Array, ops
 from ..inputs import stored
-from ..search import Index, Matches, Requests, Roster, Survey, nearest_among, pair_sums, survey
+from ..search import (
+    Index,
+    Matches,
+    RangeQueries,
+    Requests,
+    RowsByClass,
+    map_range_queries,
+    nearest_in_classes,
+    pair_rdist,
+)
 
 RADII = ("relative", "absolute")
 # An absolute radius often holds only a few rows, which one short search lists.
@@ -49,17 +58,17 @@ def find_neighborhoods(
     own_rows = place.arange(asked.start, asked.stop) if isinstance(asked, slice) else None
     queries = stored(index.rows[asked, :] if isinstance(asked, slice) else asked, place)
     nearest = index.nearest(asked, k if is_relative else max(k, _SHORT_LIST))
-    distances = metric.to_distances(nearest.sums)
+    distances = metric.to_distances(nearest.rdist)
     d_min, listed = distances[:, 0], ops.take(codes, ops.at_least(nearest.indices, 0))
     if is_relative:
         counts, unlisted = None, place.arange(queries.shape[0])
     else:
         is_member = distances <= ops.at_least(d_min, delta)[:, None]
-        is_member &= nearest.sums < metric.undefined_sum
+        is_member &= nearest.rdist < metric.undefined_rdist
         counts = xp.astype(ops.tally(listed, xp.astype(is_member, xp.float64), n_classes), xp.int64)
         unlisted = ops.flatnonzero(is_member[:, -1])
 
-    def count(block: Survey, positions: Array) -> Array:
+    def count(block: RangeQueries, positions: Array) -> Array:
         ids = ops.take(unlisted, positions)
         closest = ops.take(d_min, ids)
         if is_relative:
@@ -68,22 +77,26 @@ def find_neighborhoods(
             radii = closest + delta * (d_max - closest)
         else:
             radii = ops.at_least(closest, delta)
-        if metric.undefined_sum < xp.inf:
+        if metric.undefined_rdist < xp.inf:
             # A query with no distance to any row has an empty neighbourhood.
-            has_nearest = ops.take(nearest.sums[:, 0], ids) < metric.undefined_sum
+            has_nearest = ops.take(nearest.rdist[:, 0], ids) < metric.undefined_rdist
             radii = xp.where(has_nearest, radii, -1.0)
         found = block.counts(radii)
         if own_rows is not None:
-            is_counted = metric.to_distances(pair_sums(metric, queries, ids, queries, ids)) <= radii
+            is_counted = (
+                metric.to_distances(pair_rdist(metric, queries, ids, queries, ids)) <= radii
+            )
             is_own = ops.take(codes, ops.take(own_rows, ids))[:, None] == place.arange(n_classes)
             found -= xp.astype(is_own & is_counted[:, None], xp.int64)
         return found
 
     if counts is None:
-        counts = survey(index, codes, n_classes, queries, count)
+        counts = map_range_queries(index, codes, n_classes, queries, count)
     elif unlisted.shape[0]:
         ops.put(
-            counts, unlisted, survey(index, codes, n_classes, ops.take(queries, unlisted), count)
+            counts,
+            unlisted,
+            map_range_queries(index, codes, n_classes, ops.take(queries, unlisted), count),
         )
     return Neighborhoods(queries, own_rows, nearest, counts)
 
@@ -99,7 +112,9 @@ def majorities(index: Index, codes: Array, found: Neighborhoods) -> Array:
     if tied.shape[0]:
         cells = ops.flatnonzero(ops.take(is_top, tied))
         requests = Requests(ops.take(tied, cells // n_classes), cells % n_classes)
-        roster = Roster.of(codes, n_classes)
-        nearest = nearest_among(index, roster, found.queries, requests, 1, own_rows=found.own_rows)
+        class_rows = RowsByClass.of(codes, n_classes)
+        nearest = nearest_in_classes(
+            index, class_rows, found.queries, requests, 1, own_rows=found.own_rows
+        )
         ops.put(winners, tied, ops.take(codes, nearest.indices[:, 0]))
     return winners

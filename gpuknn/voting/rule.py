@@ -17,14 +17,14 @@ NO_CLASS = -1
 class Voters(NamedTuple):
     """Each query's neighbours, nearest first. Every array is (queries, k)."""
 
-    sums: Array
+    rdist: Array
     codes: Array  # their classes
     n_classes: int
     weights: Array | None = None  # the factors that the training rows bring to every vote
 
     def first(self, k: int) -> "Voters":
         weights = None if self.weights is None else self.weights[:, :k]
-        return Voters(self.sums[:, :k], self.codes[:, :k], self.n_classes, weights)
+        return Voters(self.rdist[:, :k], self.codes[:, :k], self.n_classes, weights)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class VoteRule:
 
     @property
     def may_lack_voters(self) -> bool:
-        return self.is_padded or self.metric.undefined_sum < math.inf
+        return self.is_padded or self.metric.undefined_rdist < math.inf
 
     @property
     def is_thread_safe(self) -> bool:
@@ -53,20 +53,20 @@ class VoteRule:
         temperature = self.weighting.temperature or self.metric.softmax_temperature
         return replace(self.weighting, temperature=temperature)
 
-    def has_vote(self, sums: Array) -> Array:
-        return sums < self.metric.undefined_sum
+    def has_vote(self, rdist: Array) -> Array:
+        return rdist < self.metric.undefined_rdist
 
-    def distance_weights(self, sums: Array) -> Array | None:
+    def distance_weights(self, rdist: Array) -> Array | None:
         """What each neighbour weighs by its distance; None if all weigh 1."""
         if self.may_lack_voters:
-            return self._weighting.of_voters(self.metric.to_distances(sums), self.has_vote(sums))
+            return self._weighting.of_voters(self.metric.to_distances(rdist), self.has_vote(rdist))
         if self.weighting.is_uniform:
             return None
-        return self._weighting(self.metric.to_distances(sums))
+        return self._weighting(self.metric.to_distances(rdist))
 
     def weights(self, voters: Voters) -> Array | None:
         """What each neighbour adds to the score of its class; None if all add 1."""
-        weights = self.distance_weights(voters.sums)
+        weights = self.distance_weights(voters.rdist)
         if weights is None or voters.weights is None:
             return voters.weights if weights is None else weights
         return weights * voters.weights
@@ -74,7 +74,7 @@ class VoteRule:
     def winners(self, voters: Voters) -> Array:
         """The winning class of each query, or `NO_CLASS`: (queries,)."""
         winners = vote.winners(voters.codes, self.weights(voters), voters.n_classes, self.tie_break)
-        return self._if_voted(winners, voters.sums[:, 0])
+        return self._if_voted(winners, voters.rdist[:, 0])
 
     def probabilities(self, voters: Voters) -> Array:
         """Each class's share of the vote, or zeros if nobody voted: (queries, classes)."""
@@ -89,9 +89,9 @@ class VoteRule:
         weights = self.weights(voters)
         running = vote.running_winners(voters.codes, weights, voters.n_classes, self.tie_break)
         chosen = place.xp.take(running, place.put([k - 1 for k in ks]), axis=1)
-        return self._if_voted(chosen, voters.sums[:, :1])
+        return self._if_voted(chosen, voters.rdist[:, :1])
 
-    def _if_voted(self, winners: Array, nearest_sums: Array) -> Array:
+    def _if_voted(self, winners: Array, nearest_rdist: Array) -> Array:
         if not self.may_lack_voters:
             return winners
-        return namespace(winners).where(self.has_vote(nearest_sums), winners, NO_CLASS)
+        return namespace(winners).where(self.has_vote(nearest_rdist), winners, NO_CLASS)

@@ -173,8 +173,8 @@ def _call(function, name, *args, **kwargs):
     counts["waits"] += name in WAITING_CALLS
     with np.errstate(all="ignore"):
         on_host = _on_host(args)
-        is_copy = name == "astype" and args[0].dtype == kwargs.get("dtype", args[-1])
-        if not (is_copy or name in MOVING_CALLS):
+        is_duplicate = name == "astype" and args[0].dtype == kwargs.get("dtype", args[-1])
+        if not (is_duplicate or name in MOVING_CALLS):
             on_host = map(_flushed, on_host)
         result = function(*on_host, **{key: _on_host(v) for key, v in kwargs.items()})
     if name == "empty":

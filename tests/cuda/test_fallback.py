@@ -54,12 +54,12 @@ def spoil(monkeypatch, fault):
 
 def last_bit(name, _constants, given):
     if name == "refine":
-        given["best_sums"].host[:, -1] *= 1 + 2.0**-52
+        given["best_rdist"].host[:, -1] *= 1 + 2.0**-52
 
 
 def lost_hits(name, _constants, given):
     if name == "screen":
-        given["words"].host[...] &= 0x0F0F0F0F
+        given["bitmasks"].host[...] &= 0x0F0F0F0F
 
 
 def cannot_launch(name, _constants, _given):

@@ -11,10 +11,10 @@ import gpuknn
 from gpuknn.backend.gpus import cuda_place
 from gpuknn.backend.place import to_numpy
 from gpuknn.metrics import make_metric
-from gpuknn.search.engines.base import Batch, Plan
+from gpuknn.search.engines.base import Plan, QueryBatch
 from gpuknn.search.index import Index
 from gpuknn.search.planning import segments
-from gpuknn.search.screening.transform import Frame, fit_frame
+from gpuknn.search.screening.transform import Transform, learn_transform
 from tests import reference
 from tests.cuda import mock_cupy
 from tests.search.cases import random_plan
@@ -29,7 +29,7 @@ def encoding(request, monkeypatch):
     """Makes the planner choose each format in turn."""
 
     def choose(job, metric, _engine):
-        return Plan(fit_frame(job.sample(32), metric), request.param, 90.0)
+        return Plan(learn_transform(job.sample(32), metric), request.param, 90.0)
 
     monkeypatch.setattr(segments, "choose_plan", choose)
     return request.param
@@ -126,13 +126,15 @@ def test_queries_that_int8_cannot_place_are_asked_again_in_float16(
     monkeypatch.setattr(engine, "_FEW_QUERIES", 1)
     X, queries = rng.normal(size=(700, 4)), rng.normal(size=(3, 4))
     queries[:n_far] *= 30
-    plan = Plan(fit_frame(X, make_metric("euclidean")).moved_to(cuda_place()), engine.INT8, 60.0)
-    piece = engine.CudaPiece(cuda_place().put(X), plan, Launcher(cuda_place()))
-    batch = Batch(*map(cuda_place().put, (queries, np.full(3, np.inf))))
-    found = piece.nearest(batch, 2, None, lambda _: None)
+    plan = Plan(
+        learn_transform(X, make_metric("euclidean")).moved_to(cuda_place()), engine.INT8, 60.0
+    )
+    segment = engine.CudaSegment(cuda_place().put(X), plan, Launcher(cuda_place()))
+    batch = QueryBatch(*map(cuda_place().put, (queries, np.full(3, np.inf))))
+    found = segment.nearest(batch, 2, None, lambda _: None)
     np.testing.assert_array_equal(to_numpy(found.indices), reference.knn(X, queries, 2)[1])
     assert launched.count("pack") == 4  # the rows and the queries, in each format
-    assert piece.tiles.packer.is_integer == (n_far == 1)
+    assert segment.tiles.packer.is_integer == (n_far == 1)
 
 
 @pytest.mark.parametrize("k", [5, 10, 200, 4096])
@@ -145,16 +147,19 @@ def test_a_guess_is_seldom_short_and_never_far_too_long(k, share):
 
 def test_ceilings_and_groups_leave_places_empty(launched, encoding, rng):
     X, groups = rng.integers(0, 6, (300, 3)), rng.integers(0, 3, 300)
-    ceilings = np.array([0.0, 2.0, np.inf])
+    upper_bounds = np.array([0.0, 2.0, np.inf])
     found = Index.build(X, make_metric("euclidean")).nearest(
-        slice(0, 3), 30, ceilings=cuda_place().put(ceilings), groups=cuda_place().put(groups)
+        slice(0, 3),
+        30,
+        upper_bounds=cuda_place().put(upper_bounds),
+        groups=cuda_place().put(groups),
     )
-    table = reference.sums(X, X[:3])
-    table[(table > ceilings[:, None]) | (groups == groups[:3, None])] = np.inf
+    table = reference.rdist(X, X[:3])
+    table[(table > upper_bounds[:, None]) | (groups == groups[:3, None])] = np.inf
     order = np.argsort(table, axis=1, kind="stable")[:, :30]
-    sums = np.take_along_axis(table, order, axis=1)
-    np.testing.assert_array_equal(to_numpy(found.sums), sums)
-    np.testing.assert_array_equal(to_numpy(found.indices), np.where(sums < np.inf, order, -1))
+    rdist = np.take_along_axis(table, order, axis=1)
+    np.testing.assert_array_equal(to_numpy(found.rdist), rdist)
+    np.testing.assert_array_equal(to_numpy(found.indices), np.where(rdist < np.inf, order, -1))
 
 
 def test_rows_are_left_out_of_their_own_neighbours(launched):
@@ -192,30 +197,33 @@ def test_a_small_search_waits_for_the_gpu_only_at_its_end(launched, cupy, rng):
 def test_the_screen_passes_every_row_within_a_ceiling(
     launched, encoding, rng, metric, n_columns, scale, most_passed
 ):
-    """Each query's ceiling is exactly some row's sum, and only the screen runs."""
+    """Each query's upper bound is exactly some row's sum, and only the screen runs."""
     X = rng.normal(size=(128, n_columns)) * scale
     # Far queries, close ones and near copies, in more than one block.
     noise = rng.normal(size=(300, n_columns)) * 10.0 ** rng.integers(-6, 1, (300, 1))
     queries = X[rng.integers(0, 128, 300)] + noise * scale
-    table = reference.sums(X, queries, metric)
-    ceilings = np.sort(table, axis=1)[np.arange(300), rng.integers(0, 4, 300)]
+    table = reference.rdist(X, queries, metric)
+    upper_bounds = np.sort(table, axis=1)[np.arange(300), rng.integers(0, 4, 300)]
 
     put = cuda_place().put
-    frame = Frame(make_metric(metric), put(np.zeros(n_columns)), 1.0)
-    steps = 120.0 if metric == "cosine" else 35.0
+    transform = Transform(make_metric(metric), put(np.zeros(n_columns)), 1.0)
+    code_scale = 120.0 if metric == "cosine" else 35.0
     launcher, passed = Launcher(cuda_place()), np.zeros((300, 128), bool)
-    piece = engine.CudaPiece(put(X), Plan(frame, encoding, steps), launcher)
+    segment = engine.CudaSegment(put(X), Plan(transform, encoding, code_scale), launcher)
 
     def launch(kernel, grid, *arguments, **options):
         if kernel.__name__ != "refine":
             return launcher(kernel, grid, *arguments, **options)
         given = dict(zip(kernel.arg_names, arguments, strict=False))
-        words, slots = to_numpy(given["words"] * given["summaries"]).reshape(300, 4), np.arange(128)
-        bits = words[:, slots // 2 % 4] >> (slots // 8 * 2 + slots % 2) & 1
-        passed[:, to_numpy(piece.order)] = bits
+        bitmasks, slots = (
+            to_numpy(given["bitmasks"] * given["summaries"]).reshape(300, 4),
+            np.arange(128),
+        )
+        bits = bitmasks[:, slots // 2 % 4] >> (slots // 8 * 2 + slots % 2) & 1
+        passed[:, to_numpy(segment.order)] = bits
 
-    piece.launch = launch
-    piece.nearest(Batch(put(queries), put(ceilings)), 1, None, lambda _: None)
-    wanted = table <= ceilings[:, None]
+    segment.launch = launch
+    segment.nearest(QueryBatch(put(queries), put(upper_bounds)), 1, None, lambda _: None)
+    wanted = table <= upper_bounds[:, None]
     assert passed[wanted].all()
-    assert passed.sum() < most_passed * (3 if encoding.levels else 1) * wanted.sum()
+    assert passed.sum() < most_passed * (3 if encoding.code_range else 1) * wanted.sum()

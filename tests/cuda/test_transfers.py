@@ -118,8 +118,8 @@ def test_the_next_part_is_uploaded_on_its_own_stream_during_work_on_this_one(cup
     for start in (0, 3, 6):
         side = mock_cupy.log[start][2]
         assert side not in (0, callers.ptr)
-        steps = [("order", callers.ptr, side), ("upload", 32, side), ("synchronize", side)]
-        assert mock_cupy.log[start : start + 3] == steps
+        code_scale = [("order", callers.ptr, side), ("upload", 32, side), ("synchronize", side)]
+        assert mock_cupy.log[start : start + 3] == code_scale
 
 
 def wait_until(is_done):
@@ -153,8 +153,8 @@ def test_room_counts_prepared_rows_scratch_space_and_the_pools_limit(cupy, monke
 
 
 def test_auto_takes_the_kernel_for_the_metrics_that_it_serves(launched):
-    def engine_for(wish, metric="euclidean"):
-        with gpuknn.config_context(engine=wish):
+    def engine_for(requested, metric="euclidean"):
+        with gpuknn.config_context(engine=requested):
             return gpuknn.NearestNeighbors(metric=metric).fit(np.eye(3)).engine_
 
     assert [engine_for("auto"), engine_for("portable")] == ["tuned", "portable"]

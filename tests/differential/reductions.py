@@ -80,7 +80,7 @@ def chains(case):
     found = gpuknn.nearest_neighbor_chains(
         case.give(case.X), case.lib(y), against=against, **case.options
     )
-    table = case.measure.sums(case.X, case.X)
+    table = case.measure.rdist(case.X, case.X)
     for row, (indices, distances, length) in enumerate(
         zip(*map(case.lib.back, found), strict=True)
     ):

@@ -53,9 +53,9 @@ def _draw_thresholds(seed, lib, metric=None):
     # Each has a draw of its own, so that a new threshold leaves the others' cases as they are.
     keys = {key for key in thresholds.LOWERED if Random(f"{seed} {key}").random() < share}
     if metric == "hvdm":  # The blocks set the order in which its deviations are added.
-        keys -= {"search.metrics _BLOCK_VALUES"}
+        keys -= {"metrics _BLOCK_VALUES"}
     if lib.name.startswith("strict"):  # Its arrays take no subclass of int, as these would be.
-        keys -= {"search.portable _HOST_TILE", "search.portable _LEAF_ROWS"}
+        keys -= {"search.engines.portable _HOST_TILE", "search.engines.portable _LEAF_ROWS"}
     return sorted(keys)
 
 

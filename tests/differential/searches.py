@@ -33,7 +33,7 @@ def neighbors(case):
 
 def thinned(case):
     """Thousands of copies of the case's rows, as many queries, and perhaps a group left out."""
-    rng, k, table = case.rng, case.count(20), case.measure.sums(case.X, case.queries)
+    rng, k, table = case.rng, case.count(20), case.measure.rdist(case.X, case.queries)
     kinds = rng.integers(0, case.n_rows, rng.integers(2048, case.pick(2600, 4600)))
     asked = rng.integers(0, len(case.queries), case.pick(60, 60, 1100))
     X, y, groups = case.X[kinds], case.y[kinds], case.pick(None, rng.integers(0, 3, len(kinds)))
@@ -42,7 +42,7 @@ def thinned(case):
         table = (
             replace(case.measure, name=case.options["metric"])
             .learn(X, y)
-            .sums(case.X, case.queries)
+            .rdist(case.X, case.queries)
         )
     index = index_of(case.give(X), **case.options)
     limits, table = {}, table[:, kinds]
@@ -53,7 +53,7 @@ def thinned(case):
     found = index.nearest(checked_queries(index, case.give(case.queries[asked])), k, **limits)
     rows = np.argsort(table, axis=1, kind="stable")[:, :k]
     np.testing.assert_array_equal(to_numpy(found.indices), rows[asked])
-    np.testing.assert_array_equal(to_numpy(found.sums), np.take_along_axis(table, rows, 1)[asked])
+    np.testing.assert_array_equal(to_numpy(found.rdist), np.take_along_axis(table, rows, 1)[asked])
 
 
 def graph(case):

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn.distributed import KNeighborsClassifier
-from gpuknn.search.planning.segments import Layout
+from gpuknn.search.planning.segments import PreparedIndex
 from tests import reference
 from tests.distributed.sets import CHUNKS, assert_same, hard_set, sharded
 
@@ -161,8 +161,10 @@ def test_answers_come_back_in_the_library_of_the_queries(lib):
 
 
 def test_each_shard_is_prepared_once_at_fit(rng, monkeypatch):
-    prepared, prepare = [], Layout._prepare
-    monkeypatch.setattr(Layout, "_prepare", lambda *call: prepared.append(1) or prepare(*call))
+    prepared, prepare = [], PreparedIndex._prepare
+    monkeypatch.setattr(
+        PreparedIndex, "_prepare", lambda *call: prepared.append(1) or prepare(*call)
+    )
     rows = rng.random((1500, 3))
     with gpuknn.config_context(engine="portable"):
         model = KNeighborsClassifier().fit(sharded(rows, 500), np.arange(1500) % 2)

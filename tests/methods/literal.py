@@ -9,8 +9,8 @@ from tests.measures import EUCLIDEAN
 from tests.reduction.literal import with_every_class
 
 
-def in_order(sums, rows):
-    return sorted(rows, key=lambda row: (sums[row], row))
+def in_order(rdist, rows):
+    return sorted(rows, key=lambda row: (rdist[row], row))
 
 
 def top(scores, labels):
@@ -32,12 +32,12 @@ def aknn_scores(labels, rule, first):
 
 
 def leave_out_scores(X, y, last, groups=None, weigh=None, tie_break="nearest", measure=EUCLIDEAN):
-    has_groups, table = groups is not None, measure.sums(X, X)
+    has_groups, table = groups is not None, measure.rdist(X, X)
     groups = groups if has_groups else np.arange(len(X))
     if measure.knows_labels and has_groups:
         folds = np.array([list(dict.fromkeys(groups)).index(each) % 10 for each in groups])
         for held in (folds == fold for fold in set(folds)):
-            table[held] = measure.learn(X[~held], y[~held]).sums(X, X[held])
+            table[held] = measure.learn(X[~held], y[~held]).rdist(X, X[held])
     n_right = np.zeros(last)
     for row in range(len(X)):
         others = in_order(table[row], np.flatnonzero(groups != groups[row]))
@@ -63,7 +63,7 @@ def chain(table, y, row, rivals, measure=EUCLIDEAN):
 
 def templates(X, y, alpha, multiclass, measure):
     """The paper's form, which tests every even step of every chain."""
-    table, kept = measure.sums(X, X), []
+    table, kept = measure.rdist(X, X), []
     for label in set(y):
         own = np.flatnonzero(y == label)
         sides = [y != label] if multiclass == "rest" else [y == c for c in set(y) - {label}]
@@ -99,12 +99,12 @@ def scaled(X, queries):
 
 def neighborhoods(X, queries, delta, radius, measure=EUCLIDEAN):
     """Each query's sums, the other rows in neighbour order, and the members among those."""
-    for number, sums in enumerate(measure.sums(X, X if queries is None else queries)):
+    for number, rdist in enumerate(measure.rdist(X, X if queries is None else queries)):
         others = [row for row in range(len(X)) if queries is not None or row != number]
-        rows, far = in_order(sums, others), measure.root(sums)
+        rows, far = in_order(rdist, others), measure.root(rdist)
         d_min, d_max = far[rows[0]], far[rows[-1]]
         reach = d_min + delta * (d_max - d_min) if radius == "relative" else max(delta, d_min)
-        yield sums, rows, [row for row in rows if far[row] <= reach]
+        yield rdist, rows, [row for row in rows if far[row] <= reach]
 
 
 def nec_voters(X, queries, delta, radius, measure=EUCLIDEAN):
@@ -118,8 +118,8 @@ def fk3n_voters(X, y, queries, k, delta, radius, measure=EUCLIDEAN):
     around = nec_voters(X, None, delta, radius, measure)
     profiles = np.array([profile([row, *members]) for row, members in enumerate(around)])
     voters = []
-    for sums, rows, members in neighborhoods(X, queries, delta, radius, measure):
-        apart = reference.sums(profiles, [profile(members)])[0].round(12)
+    for rdist, rows, members in neighborhoods(X, queries, delta, radius, measure):
+        apart = reference.rdist(profiles, [profile(members)])[0].round(12)
         similar = sorted(rows, key=apart.__getitem__)  # Python's sort is stable.
-        voters.append(in_order(sums, {*rows[: math.ceil(k / 2)], *similar[: k // 2]}))
+        voters.append(in_order(rdist, {*rows[: math.ceil(k / 2)], *similar[: k // 2]}))
     return voters

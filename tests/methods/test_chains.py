@@ -25,7 +25,7 @@ def test_chains_follow_the_definition(lib, kind, n_classes, against):
     X, y = make_data(kind, n_classes)
     found = gpuknn.nearest_neighbor_chains(lib(X), lib(y), against=against)
     indices, distances, lengths = map(lib.back, found)
-    table, longest = reference.sums(X, X), lengths.max()
+    table, longest = reference.rdist(X, X), lengths.max()
     assert (indices.shape, distances.shape) == ((len(X), longest), (len(X), longest - 1))
     for row in range(len(X)):
         rivals = np.flatnonzero(y != y[row] if against is None else y == against)

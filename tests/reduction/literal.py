@@ -40,9 +40,9 @@ def central_row(X, y, label, measure=EUCLIDEAN):
     """The row nearest the class mean or, failing one, the medoid among 16 evenly spaced rows."""
     members = np.flatnonzero(y == label)
     if measure.has_means:
-        return members[measure.sums([mean(X[members])], X[members]).argmin()]
+        return members[measure.rdist([mean(X[members])], X[members]).argmin()]
     tried = members[np.arange(16) * len(members) // 16]
-    return tried[sum(measure.sums(X, X)[members][:, tried]).argmin()]
+    return tried[sum(measure.rdist(X, X)[members][:, tried]).argmin()]
 
 
 def with_every_class(X, y, kept, measure=EUCLIDEAN):
@@ -51,7 +51,7 @@ def with_every_class(X, y, kept, measure=EUCLIDEAN):
 
 
 def wilson(X, y, k, repeat=False, measure=EUCLIDEAN):
-    table, live = measure.sums(X, X), list(range(len(X)))
+    table, live = measure.rdist(X, X), list(range(len(X)))
     while len(live) > 1:
         votes = [reference.vote(y[nearest(table, row, set(live) - {row}, k)]) for row in live]
         before, live = live, [row for row, vote in zip(live, votes, strict=True) if vote == y[row]]
@@ -61,14 +61,14 @@ def wilson(X, y, k, repeat=False, measure=EUCLIDEAN):
 
 
 def tomek(X, y, measure=EUCLIDEAN):
-    table, rows = measure.sums(X, X), set(range(len(X)))
+    table, rows = measure.rdist(X, X), set(range(len(X)))
     other = {row: nearest(table, row, rows - {row} or rows)[0] for row in rows}
     linked = {row for row in rows if other[other[row]] == row and y[other[row]] != y[row]}
     return with_every_class(X, y, rows - linked, measure)
 
 
 def holdout(X, y, test_size, seed, measure=EUCLIDEAN):
-    table = measure.sums(X, X)
+    table = measure.rdist(X, X)
     n_test = min(max(1, round(test_size * len(X))), len(X) - 1)
     is_test = np.random.default_rng(seed).permutation(len(X)) < n_test
     test, judges = np.flatnonzero(is_test), np.flatnonzero(~is_test)
@@ -77,7 +77,7 @@ def holdout(X, y, test_size, seed, measure=EUCLIDEAN):
 
 
 def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN):
-    table, rng = measure.sums(X, X), np.random.default_rng(seed)
+    table, rng = measure.rdist(X, X), np.random.default_rng(seed)
     live, calm = np.arange(len(X)), 0
     while calm < patience and len(live) >= n_splits:
         blocks = rng.permutation(len(live)) % n_splits
@@ -90,7 +90,7 @@ def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN):
 
 
 def hart(X, y, order, measure=EUCLIDEAN):
-    table, store, size = measure.sums(X, X), {order[0]}, 0
+    table, store, size = measure.rdist(X, X), {order[0]}, 0
     while len(store) > size:
         size = len(store)
         for row in order:
@@ -100,7 +100,7 @@ def hart(X, y, order, measure=EUCLIDEAN):
 
 
 def fcnn(X, y, measure=EUCLIDEAN):
-    table, store = measure.sums(X, X), set()
+    table, store = measure.rdist(X, X), set()
     nominees = {central_row(X, y, label, measure) for label in set(y)}
     while nominees:
         store |= nominees

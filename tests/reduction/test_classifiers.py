@@ -102,7 +102,7 @@ def test_prototypes_are_the_means_of_their_cells_and_medoids_the_rows_nearest(ca
         members = np.flatnonzero(labels == name)
         centers = model.prototypes_[model.prototype_labels_ == name]
         assert len(centers) == min(6, len(np.unique(rows[members], axis=0)))
-        table = reference.sums(centers, rows[members])
+        table = reference.rdist(centers, rows[members])
         means = [rows[members[table.argmin(1) == cell]].mean(0) for cell in range(len(centers))]
         np.testing.assert_allclose(centers, means)
         medoids |= set(members[table.argmin(axis=0)])

@@ -100,7 +100,7 @@ def test_condensed_sets_are_consistent(method, metric):
     reducer = type(METHODS[method][0])(metric=metric)
     X_kept, y_kept = reducer.fit_resample(X, y)
     assert len(y_kept) < 0.7 * len(y)
-    assert np.array_equal(y_kept[reference.sums(X_kept, X, metric).argmin(axis=1)], y)
+    assert np.array_equal(y_kept[reference.rdist(X_kept, X, metric).argmin(axis=1)], y)
 
 
 @pytest.mark.parametrize("method", ["hart", "fcnn"])

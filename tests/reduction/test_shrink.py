@@ -65,16 +65,16 @@ def test_every_candidate_keeps_its_budget_and_every_class(method, kind, hasty):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_candidate_does_not_see_the_rows_that_judge_it(method, hasty):
     index, classes = indexed(X, y)
-    source, is_held = trials.Jury(index, classes, 0, print).folds[0]
+    source, is_held = trials.Validation(index, classes, 0, print).folds[0]
     others = indexed(np.where(is_held[:, None], -X, X), y)[0]
     again = Source(others, classes, source.rows, source.seed).candidate(method, 9)
     assert np.array_equal(source.candidate(method, 9).values, again.values)
 
 
 def test_a_candidate_that_is_clearly_behind_meets_no_more_folds():
-    jury = trials.Jury(*indexed(*rings(1000, 0)), 0, lambda _: None)
-    full = jury.try_all_rows()
-    poor, patient = (jury.try_out("centers", 2, full, max_loss) for max_loss in (0.01, 0.9))
+    validation = trials.Validation(*indexed(*rings(1000, 0)), 0, lambda _: None)
+    full = validation.try_all_rows()
+    poor, patient = (validation.try_out("centers", 2, full, max_loss) for max_loss in (0.01, 0.9))
     assert [len(each.is_right) for each in (poor, patient)] == [200, 998]
     assert poor.accuracy == pytest.approx(patient.accuracy, abs=0.06)
     assert not poor.is_within(0.01, full)

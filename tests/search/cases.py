@@ -15,7 +15,7 @@ from gpuknn.backend.place import place_of
 from gpuknn.search.engines.base import Plan
 from gpuknn.search.planning import segments
 from gpuknn.search.planning.pca import contracting, evened_out, principal_axes
-from gpuknn.search.screening.transform import Frame, fit_frame
+from gpuknn.search.screening.transform import Transform, learn_transform
 from tests import reference
 
 METRICS = ["euclidean"] * 4 + ["cosine"] * 2 + ["sqeuclidean", "manhattan", "chebyshev"]
@@ -50,21 +50,25 @@ def awkward_rows(rng, n_rows, n_columns):
 
 def random_plan(rng):
     def choose(job, metric, engine):
-        frame = fit_frame(job.sample(int(rng.integers(1, 64))), metric)
+        transform = learn_transform(job.sample(int(rng.integers(1, 64))), metric)
         encodings = engine.encodings(metric)
         encoding = encodings[rng.integers(len(encodings))]
         stage_width = min(encoding.stage_width, 16 * int(rng.integers(3)))
         if metric.screen_norm == 2 and rng.random() < 0.6:
-            sample = frame.centred(job.sample(200))
+            sample = transform.centred(job.sample(200))
             axes = principal_axes(sample, int(rng.integers(1, sample.shape[1] + 1)))
-            leads = axes[:, : int(rng.integers(1, axes.shape[1] + 1))]
+            tree_coords = axes[:, : int(rng.integers(1, axes.shape[1] + 1))]
             axes = evened_out(axes, stage_width)
-            frame = replace(frame, axes=contracting(axes), lead_axes=contracting(leads))
-        frame = replace(frame, precise=encoding.name == "float64")
-        steps = float(max(1, min(encoding.levels, 4000)) * 2 ** rng.uniform(-4, 3))
-        leaf_rows = engine.leaf_rows(frame.width) * int(rng.integers(2))
-        doublings = rng.integers(4, size=(frame.width - 1) // stage_width if stage_width else 0)
-        return Plan(frame, encoding, steps, leaf_rows, stage_width, (0, *doublings.tolist()))
+            transform = replace(
+                transform, axes=contracting(axes), tree_axes=contracting(tree_coords)
+            )
+        transform = replace(transform, precise=encoding.name == "float64")
+        code_scale = float(max(1, min(encoding.code_range, 4000)) * 2 ** rng.uniform(-4, 3))
+        leaf_rows = engine.leaf_rows(transform.width) * int(rng.integers(2))
+        doublings = rng.integers(4, size=(transform.width - 1) // stage_width if stage_width else 0)
+        return Plan(
+            transform, encoding, code_scale, leaf_rows, stage_width, (0, *doublings.tolist())
+        )
 
     return choose
 
@@ -75,7 +79,7 @@ def random_sizes(rng):
     choices = {
         "cpu.packing.tree._CACHED_BYTES": [2000, 400_000],
         "cpu.packing.tree._MIN_THREAD_ROWS": [40, 2000],
-        "cpu.packing.tree._MIN_HAND_PART": [8, 256],
+        "cpu.packing.tree._MIN_PARTITION_PART": [8, 256],
         "cpu.launch._BLOCK_QUERIES": [1, 5, 380],
         "cpu.launch._REFINED_AT_ONCE": [1, 512],
         "cpu.launch._SECTION_QUERIES": [1, 4096],
@@ -86,7 +90,7 @@ def random_sizes(rng):
                 mock.patch(f"gpuknn.search.engines.{name}", int(rng.choice(values)))
             )
         if rng.random() < 0.2:  # Guesses at a query's limit then fall short.
-            stack.enter_context(mock.patch.object(Frame, "looseness", rng.random()))
+            stack.enter_context(mock.patch.object(Transform, "looseness", rng.random()))
         yield
 
 

@@ -11,7 +11,7 @@ from gpuknn.search.engines.base import Plan
 from gpuknn.search.planning import segments
 from gpuknn.search.planning.pca import contracting
 from gpuknn.search.screening.bound import screen_radius
-from gpuknn.search.screening.transform import LARGEST_COORDINATE, Frame, fit_frame
+from gpuknn.search.screening.transform import LARGEST_COORDINATE, Transform, learn_transform
 from tests import reference
 from tests.search.cases import awkward_rows, check_case, random_plan
 
@@ -38,12 +38,14 @@ def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
         rng = np.random.default_rng(seed)
         rows = awkward_rows(rng, 40, int(rng.integers(1, 30)))
         rows = rows.clip(-1e37, 1e37).astype(np.float32) if seed % 2 else rows
-        frame = fit_frame(rows, measure)
-        centred = frame.centred(rows)
-        points = centred.astype(np.float64)
-        apart = np.linalg.norm(points[:, None] - points, measure.screen_norm, axis=2)
-        sums = reference.sums(rows, rows, metric, p)
-        assert (apart <= screen_radius(sums, frame.margins(centred)[:, None], *frame.bound)).all()
+        transform = learn_transform(rows, measure)
+        centred = transform.centred(rows)
+        vectors = centred.astype(np.float64)
+        apart = np.linalg.norm(vectors[:, None] - vectors, measure.screen_norm, axis=2)
+        rdist = reference.rdist(rows, rows, metric, p)
+        assert (
+            apart <= screen_radius(rdist, transform.margins(centred)[:, None], *transform.bound)
+        ).all()
 
 
 def assert_exact_under(plan_for, X, queries, metric):
@@ -75,8 +77,8 @@ def test_rounding_that_parts_every_column_loses_no_neighbour(metric, doublings):
     X[:200] -= np.random.default_rng(0).random((200, 48)) * 0.01
 
     def plan_for(_job, measure, engine):
-        frame = Frame(measure, np.zeros(48, np.float32), 1.0)
-        return Plan(frame, engine.encodings(measure)[0], 1.0, 0, 16, doublings)
+        transform = Transform(measure, np.zeros(48, np.float32), 1.0)
+        return Plan(transform, engine.encodings(measure)[0], 1.0, 0, 16, doublings)
 
     assert_exact_under(plan_for, np.float32(X), np.float32([0.495 * step]), metric)
 
@@ -85,11 +87,11 @@ def test_rows_and_queries_past_the_largest_coordinate_are_clipped_alike(rng):
     X = np.float32(rng.random((300, 20)) * 3 * LARGEST_COORDINATE)
 
     def plan_for(_job, measure, engine):
-        frame, encoding = (
-            Frame(measure, np.zeros(20, np.float32), 1.0),
+        transform, encoding = (
+            Transform(measure, np.zeros(20, np.float32), 1.0),
             engine.encodings(measure)[0],
         )
-        return Plan(frame, encoding, 30 / LARGEST_COORDINATE)
+        return Plan(transform, encoding, 30 / LARGEST_COORDINATE)
 
     assert_exact_under(plan_for, X, X[:40].astype(np.float64), "euclidean")
 

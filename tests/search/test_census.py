@@ -8,7 +8,7 @@ from gpuknn.backend.place import to_numpy
 from gpuknn.estimators.common.indexing import index_of
 from gpuknn.inputs.matrices import stored
 from gpuknn.search.queries import scans
-from gpuknn.search.queries.counts import survey
+from gpuknn.search.queries.counts import map_range_queries
 from tests.measures import Measure
 
 
@@ -30,7 +30,9 @@ def check(X, queries, metric="euclidean", p=2, n_classes=3, lib=np.asarray, give
         farthest, counts = block.farthest(), block.counts(xp.take(place.put(radii), ids))
         return xp.concat([farthest[:, None], xp.astype(counts, xp.float64)], axis=1)
 
-    found = to_numpy(survey(index, place.put(codes), n_classes, stored(queries, place), ask))
+    found = to_numpy(
+        map_range_queries(index, place.put(codes), n_classes, stored(queries, place), ask)
+    )
     np.testing.assert_allclose(
         found[:, 0], table.max(axis=1), rtol=1e-12 * (not measure.has_exact_bits)
     )
@@ -135,9 +137,9 @@ def test_both_questions_share_one_product(rng, monkeypatch):
 
 
 def test_few_pairs_need_their_exact_sum(rng, monkeypatch):
-    refined, sums = [], scans.ScreenedScan.sums
+    refined, rdist = [], scans.ScreenedScan.rdist
     monkeypatch.setattr(
-        scans.ScreenedScan, "sums", lambda *a: refined.append(len(a[1])) or sums(*a)
+        scans.ScreenedScan, "rdist", lambda *a: refined.append(len(a[1])) or rdist(*a)
     )
     check(rng.normal(size=(4000, 64)), rng.normal(size=(20, 64)))
     assert sum(refined) < 20 * 10

@@ -16,7 +16,7 @@ def threads(request, monkeypatch):
 @pytest.mark.parametrize("n_values", [1, 3, 30])
 def test_each_run_holds_all_the_copies_of_a_row(rng, threads, n_values):
     rows = rng.integers(0, n_values, (500, 2)).astype(np.float32)
-    order, is_first = deduplicated.runs_of_copies(rows, threads)
+    order, is_first = deduplicated.runs_of_duplicates(rows, threads)
     runs = [run.tolist() for run in np.split(order, np.flatnonzero(is_first)[1:])]
     copies = [np.flatnonzero((rows == row).all(axis=1)).tolist() for row in np.unique(rows, axis=0)]
     assert sorted(runs) == sorted(copies)
@@ -26,12 +26,12 @@ def test_each_run_holds_all_the_copies_of_a_row(rng, threads, n_values):
 def test_the_first_k_copies_are_kept(rng, threads, k):
     rows = rng.geometric(0.3, (500, 2)).astype(np.float32)
     kept = [i for i, row in enumerate(rows) if (rows[:i] == row).all(axis=1).sum() < k]
-    assert deduplicated.first_copies(rows, k, None, threads).tolist() == kept
+    assert deduplicated.first_duplicates(rows, k, None, threads).tolist() == kept
 
 
 def test_gaps_count_as_values(threads):
     rows = np.tile([[np.nan, 1], [1, np.nan], [1, 1], [np.nan, np.nan]], (20, 1))
-    assert deduplicated.first_copies(rows, 2, None, threads).tolist() == list(range(8))
+    assert deduplicated.first_duplicates(rows, 2, None, threads).tolist() == list(range(8))
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2])

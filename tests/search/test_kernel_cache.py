@@ -184,7 +184,7 @@ def test_kernels_take_nothing_from_outside_but_through_the_key():
 def test_a_changed_package_in_a_zip_compiles_anew_even_with_numba_disabled(folder, sound, tmp_path):
     cache.write(sound, [folder])
     with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
-        for path in ROOT.rglob("*.py"):
+        for path in [*ROOT.rglob("*.py"), *ROOT.rglob("*.pyi")]:
             source = path.read_bytes() + b"# changed\n" * (path.name == "emit.py")
             archive.writestr(path.relative_to(ROOT.parent).as_posix(), source)
     code = """
@@ -201,11 +201,11 @@ print("app.zip" in gpuknn.__file__, model.kneighbors().indices.ravel(), model.en
 
 WRONG_SUMS = """
 from gpuknn.search.engines.cpu.scans import ratios
-number = ratios.RatioPiece.__init__
-def misnumber(piece, *arguments):
-    number(piece, *arguments)
-    piece.kind = 0
-ratios.RatioPiece.__init__ = misnumber
+number = ratios.RatioSegment.__init__
+def misnumber(segment, *arguments):
+    number(segment, *arguments)
+    segment.kind = 0
+ratios.RatioSegment.__init__ = misnumber
 """
 CRASH = """
 import os, resource, signal
@@ -285,8 +285,8 @@ def test_short_jobs_compile_once_together_they_have_paid_for_it(compiles, monkey
         job_ns = share * RATIOS.compile_seconds * 1e9
         return choice.uses_kernels(RATIOS, HOST, "auto", job_ns, **options)
 
-    assert in_a_new_process(2, is_forecast=True)
-    assert not any(in_a_new_process(0.9, is_forecast=True) for _ in range(3))
+    assert in_a_new_process(2, is_dry_run=True)
+    assert not any(in_a_new_process(0.9, is_dry_run=True) for _ in range(3))
     assert not compiles
     assert [in_a_new_process(0.3) for _ in range(4)] == [False, False, False, True]
     assert in_a_new_process(0.05)
@@ -294,7 +294,9 @@ def test_short_jobs_compile_once_together_they_have_paid_for_it(compiles, monkey
     assert compiles == ["ratios"]
 
 
-@pytest.mark.parametrize("ceilings", [np.zeros(4, np.float32), np.zeros(8)[::2], np.zeros((2, 2))])
-def test_an_array_of_another_type_never_reaches_a_kernel(ceilings):
+@pytest.mark.parametrize(
+    "upper_bounds", [np.zeros(4, np.float32), np.zeros(8)[::2], np.zeros((2, 2))]
+)
+def test_an_array_of_another_type_never_reaches_a_kernel(upper_bounds):
     with pytest.raises(TypeError, match="A kernel takes"):
-        packed(Limits(ceilings, np.zeros(0, np.int64), np.zeros(0, np.int64)))
+        packed(Limits(upper_bounds, np.zeros(0, np.int64), np.zeros(0, np.int64)))

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import haversine_distances, nan_euclidean_distance
 
 import gpuknn
 from gpuknn.estimators.common.indexing import index_of
-from gpuknn.search.engines.brute import tile_sums
+from gpuknn.search.engines.brute import tile_rdist
 
 WIDTH = 19
 _RNG = np.random.default_rng(1)
@@ -49,9 +49,9 @@ def peer_distances(queries, X, metric, p=None, metric_params=None):
 def assert_matches_direct_sums(X, queries, k, found, **options):
     """The screen must drop no row that the metric's own sums rank among the first k."""
     index = index_of(X, **options)
-    sums = tile_sums(index.metric, queries, index.rows)
-    indices = np.argsort(sums, axis=1, kind="stable")[:, :k]
-    distances = index.metric.to_distances(np.take_along_axis(sums, indices, axis=1))
+    rdist = tile_rdist(index.metric, queries, index.rows)
+    indices = np.argsort(rdist, axis=1, kind="stable")[:, :k]
+    distances = index.metric.to_distances(np.take_along_axis(rdist, indices, axis=1))
     np.testing.assert_array_equal(found[1], indices)
     if options["metric"] == "haversine" or options.get("p") == 3:
         np.testing.assert_allclose(found[0], distances, rtol=1e-12)

@@ -17,7 +17,7 @@ def search(X, queries, **parameters):
     expected = reference.knn(X, queries[:4], 5, parameters.get("metric", "euclidean"))
     np.testing.assert_array_equal(distances[:4], expected[0])
     np.testing.assert_array_equal(indices[:4], expected[1])
-    return model._state.index._layout
+    return model._state.index._prepared
 
 
 def low_rank(rng, n_rows, n_columns, rank):
@@ -28,14 +28,14 @@ def low_rank(rng, n_rows, n_columns, rank):
 def test_gaussian_rows_get_neither_axes_nor_a_tree(engine, rng):
     rows = rng.normal(size=(12_000, 64)).astype(np.float32)
     plan = search(rows[:10_000], rows[10_000:]).plan
-    assert (plan.frame.axes, plan.leaf_rows) == (None, 0)
-    assert bool(plan.encoding.levels) == (engine == "tuned" and bool(INTEGERS))
+    assert (plan.transform.axes, plan.leaf_rows) == (None, 0)
+    assert bool(plan.encoding.code_range) == (engine == "tuned" and bool(INTEGERS))
 
 
 def test_low_rank_rows_are_pruned_or_projected(engine, rng):
     rows = low_rank(rng, 18_000, 200, 4)
     plan = search(rows[:12_000], rows[12_000:]).plan
-    assert plan.leaf_rows or plan.frame.width < 200
+    assert plan.leaf_rows or plan.transform.width < 200
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
@@ -49,21 +49,23 @@ def test_the_algorithm_parameter_switches_pruning(
     assert bool(layout.plan.leaf_rows) == prunes
 
 
-@pytest.mark.skipif(not any(e.levels < 128 for e in INTEGERS), reason="needs 8-bit products")
+@pytest.mark.skipif(not any(e.code_range < 128 for e in INTEGERS), reason="needs 8-bit products")
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_long_rows_are_screened_in_bytes_and_in_stages(rng, metric):
     rows = rng.normal(size=(21_000, 300)).astype(np.float32)
     with gpuknn.config_context(engine="tuned", device="cpu"):
         plan = search(rows[:20_000], rows[20_000:], metric=metric, n_jobs=1).plan
-    assert (plan.encoding.levels < 128, plan.stage_width) == (True, 112)
+    assert (plan.encoding.code_range < 128, plan.stage_width) == (True, 112)
 
 
-@pytest.mark.skipif(not any(e.levels > 128 for e in INTEGERS), reason="needs 16-bit products")
-def test_a_short_job_on_long_rows_makes_no_forecast(rng):
+@pytest.mark.skipif(not any(e.code_range > 128 for e in INTEGERS), reason="needs 16-bit products")
+def test_a_short_job_on_long_rows_makes_no_estimate(rng):
     rows = rng.normal(size=(1020, 2000)).astype(np.float32)
     with (
         gpuknn.config_context(engine="tuned", device="cpu"),
-        mock.patch("gpuknn.search.planning.planner.Forecast", side_effect=AssertionError),
+        mock.patch(
+            "gpuknn.search.planning.planner.SelectivityEstimate", side_effect=AssertionError
+        ),
     ):
         assert search(rows[:1000], rows[1000:]).plan.encoding.name == "int16"
 
@@ -72,9 +74,9 @@ def test_a_model_in_steady_use_is_prepared_more_thoroughly(engine, rng):
     X = rng.random((20_000, 3))
     model = gpuknn.NearestNeighbors().fit(X)
     first = model.kneighbors(X[:2])
-    assert not model._state.index._layout.plan.leaf_rows
+    assert not model._state.index._prepared.plan.leaf_rows
     model.kneighbors(X[:3000])
-    assert model._state.index._layout.plan.leaf_rows
+    assert model._state.index._prepared.plan.leaf_rows
     np.testing.assert_array_equal(model.kneighbors(X[:2]), first)
 
 
@@ -82,7 +84,7 @@ def test_queries_unlike_the_training_rows_fall_back_on_a_precise_screen(rng):
     X = rng.normal(size=(20_000, 32)).astype(np.float32)
     with gpuknn.config_context(engine="tuned", device="cpu"):
         layout = search(X, np.vstack([X[:100] * 1000, X[:1000]]))
-    assert ("_precise" in vars(layout.piece(0))) == bool(INTEGERS)
+    assert ("_precise" in vars(layout.segment(0))) == bool(INTEGERS)
 
 
 def test_a_small_budget_cuts_the_rows_into_pieces(engine, rng):

@@ -17,7 +17,7 @@ from tests import reference
 def members_by_query(index, queries, radii):
     found = {}
     for members in within(index, queries, radii):
-        members = members._replace(sums=index.metric.to_distances(members.sums))
+        members = members._replace(rdist=index.metric.to_distances(members.rdist))
         for query, count, distances, rows in zip(*map(to_numpy, members), strict=True):
             assert query not in found
             assert (rows[count:] == -1).all()

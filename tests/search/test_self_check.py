@@ -7,7 +7,7 @@ import pytest
 
 from gpuknn.backend.place import HOST
 from gpuknn.search.engines import self_check
-from gpuknn.search.engines.portable import PortableEngine, PortablePiece
+from gpuknn.search.engines.portable import PortableEngine, PortableSegment
 
 
 def test_a_sound_engine_passes():
@@ -17,14 +17,14 @@ def test_a_sound_engine_passes():
 
 @pytest.mark.parametrize("fault", ["last bit", "tie order", "groups", "tree"])
 def test_a_faulty_engine_is_caught(fault):
-    class Faulty(PortablePiece):
+    class Faulty(PortableSegment):
         def nearest(self, batch, k, groups, advance):
             found = super().nearest(batch, k, None if fault == "groups" else groups, advance)
             if fault == "last bit" or (fault == "tree" and self.splits is not None):
-                found.sums[-1, -1] = np.nextafter(found.sums[-1, -1], 0)
+                found.rdist[-1, -1] = np.nextafter(found.rdist[-1, -1], 0)
             if fault == "tie order":
                 found.indices[:] = np.take_along_axis(
-                    found.indices, np.lexsort([-found.indices, found.sums]), axis=1
+                    found.indices, np.lexsort([-found.indices, found.rdist]), axis=1
                 )
             return found
 

@@ -54,7 +54,7 @@ def test_rows_and_queries_may_each_be_sparse(engine, rng, metric):
 @pytest.mark.parametrize("form", ["sparse", "gower", "precomputed", "graph"])
 def test_subsets_leave_out_groups(engine, rng, form):
     X, kept, groups = documents(rng, 90, "counts"), np.arange(0, 90, 2), rng.integers(0, 3, 45)
-    table = reference.sums(X, X, "manhattan")
+    table = reference.rdist(X, X, "manhattan")
     data, metric = {
         "sparse": (sparse.csr_array(X), "manhattan"),
         "gower": (X, "gower"),
@@ -110,7 +110,9 @@ def test_precomputed_distances_give_the_same_neighbours(rng, is_graph):
     X, queries = rng.integers(0, 4, (700, 3)), rng.integers(0, 4, (20, 3))
     plain = gpuknn.NearestNeighbors(6, radius=0.5).fit(X)
     tables = [
-        plain.kneighbors_graph(rows, 40, "distance") if is_graph else reference.sums(X, rows) ** 0.5
+        plain.kneighbors_graph(rows, 40, "distance")
+        if is_graph
+        else reference.rdist(X, rows) ** 0.5
         for rows in (X, queries)
     ]
     model = gpuknn.NearestNeighbors(6, radius=0.5, metric="precomputed").fit(tables[0])

@@ -23,7 +23,7 @@ from gpuknn.storage.models import MODELS
 from tests.storage.catalog import CASES, QUERIES, WEIGHTS, X, Y, answers, saved_file
 
 # What a search prepares for one machine, and where a screen is centred.
-_MADE_AFRESH = ("_layout", "_queries_seen", "centre", "extent")
+_MADE_AFRESH = ("_prepared", "_queries_seen", "centre", "extent")
 
 
 @cache

@@ -22,7 +22,7 @@ from ..common.labels import check_labels, encode_labels
 from ..common.state import FittedAttribute
 from ..common.voter import NeighborVoter
 
-# A neighbour's sum, row, class and weight, and the tables of the running vote.
+# A neighbour's reduced distance, row, class and weight, and the tables of the running vote.
 _BYTES_PER_NEIGHBOR = 256
 _GROUP_FOLDS = 10
 

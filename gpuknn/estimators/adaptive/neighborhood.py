@@ -85,7 +85,7 @@ class _NeighborhoodEstimator(IndexedClassifier):
         radius, k = Radius(self.radius, self.delta), self._n_nearest(index, call.queries is None)
 
         def answer(found: Neighborhoods) -> tuple[Array, Array]:
-            return decide(state, found), found.nearest.sums[:, 0] < index.metric.undefined_sum
+            return decide(state, found), found.nearest.rdist[:, 0] < index.metric.undefined_rdist
 
         answers, has_voters = _map_neighborhoods(state, radius, k, answer, call.queries)
         require_voters(has_voters)

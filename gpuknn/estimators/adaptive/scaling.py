@@ -22,7 +22,7 @@ class RangeScaling:
         for block in spans(index.n_rows, block_rows(place, 16 * index.n_columns)):
             rows = ops.unflushed(stored(index.rows[block, :], place))
             least = most = rows
-            if index.metric.allows_gaps:
+            if index.metric.allows_missing:
                 rows = xp.astype(rows, xp.float64)
                 least, most = (xp.where(xp.isnan(rows), end, rows) for end in (xp.inf, -xp.inf))
             lows = xp.minimum(lows, xp.astype(xp.min(least, axis=0), xp.float64))

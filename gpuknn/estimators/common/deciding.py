@@ -52,8 +52,8 @@ def decide_by_nearest(
 
     def decide_in_blocks(matches: Matches, _block: slice) -> tuple[Array, ...]:
         return fill_blocks(
-            lambda rows: decide(Matches(matches.sums[rows, :], matches.indices[rows, :])),
-            spans(matches.sums.shape[0], size),
+            lambda rows: decide(Matches(matches.rdist[rows, :], matches.indices[rows, :])),
+            spans(matches.rdist.shape[0], size),
             threads,
             blas=False,
         )
@@ -67,7 +67,7 @@ def decide_by_nearest(
 
 
 def _repeats_among(index: Index, queries: Array | None, width: int) -> Repeats | None:
-    """The copies among host queries, such as pixels, if they are many and memory allows."""
+    """The duplicates among host queries, such as pixels, if they are many and memory allows."""
     if not (isinstance(queries, np.ndarray) and index.place.is_numpy):
         return None
     n_bytes = queries.nbytes + len(queries) * (_BYTES_PER_REPEAT + 8 * width)

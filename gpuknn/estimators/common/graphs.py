@@ -50,7 +50,7 @@ def graph_of_neighbors(distances: Array, indices: Array, n_rows: int, mode: str)
 def _by_distance(members: Members, with_distances: bool) -> tuple[Array | None, Array]:
     """The members' sums and indices, end to end."""
     is_member = members.indices != NO_ROW
-    return members.sums[is_member] if with_distances else None, members.indices[is_member]
+    return members.rdist[is_member] if with_distances else None, members.indices[is_member]
 
 
 def _by_row(members: Members, with_distances: bool, n_rows: int) -> tuple[Array | None, Array]:
@@ -64,14 +64,14 @@ def _by_row(members: Members, with_distances: bool, n_rows: int) -> tuple[Array 
         keys <<= bits
         keys |= xp.astype(place.arange(places), dtype)
     keys = xp.sort(keys, axis=1, stable=False)
-    is_member, sums = keys >= 0, None
+    is_member, rdist = keys >= 0, None
     if with_distances:
         cells = keys & (2**bits - 1)
         cells += xp.astype(place.arange(n_queries) * places, dtype)[:, None]
         cells = xp.astype(cells[is_member], xp.int64, copy=False)
-        sums = ops.take(xp.reshape(members.sums, (-1,)), cells)
+        rdist = ops.take(xp.reshape(members.rdist, (-1,)), cells)
         keys >>= bits
-    return sums, xp.astype(keys[is_member], xp.int64, copy=False)
+    return rdist, xp.astype(keys[is_member], xp.int64, copy=False)
 
 
 def _visit_runs(
@@ -96,12 +96,12 @@ def _visit_runs(
                 f"This radius takes in about {expected:,} neighbours, more than the limit of "
                 f"{MAX_RESULTS:,} results. Ask in batches, or with a smaller radius."
             )
-        sums, indices = (
+        rdist, indices = (
             _by_distance(members, with_distances)
             if by_distance
             else _by_row(members, with_distances, index.n_rows)
         )
-        distances = None if sums is None else index.metric.to_distances(sums)
+        distances = None if rdist is None else index.metric.to_distances(rdist)
         visit(_Runs(to_numpy(members.queries), counts, distances, indices))
 
     visit_within(index, queries, radii, flatten, threads=index.threads)

@@ -82,7 +82,7 @@ class IndexedState(State):
     def voters(self, matches: Matches) -> Voters:
         labels = self.labels
         weights = None if self.weights is None else ops.take(self.weights, matches.indices)
-        return Voters(matches.sums, labels.codes_of(matches.indices), labels.n_classes, weights)
+        return Voters(matches.rdist, labels.codes_of(matches.indices), labels.n_classes, weights)
 
     def votes(
         self, rule: VoteRule, count: Callable[[VoteRule, Voters], Array], matches: Matches
@@ -94,7 +94,7 @@ class IndexedState(State):
         weights, rule = rule.weights(voters), replace(rule, weighting=Weighting())
         return [
             count(
-                rule, Voters(matches.sums, each.codes_of(matches.indices), each.n_classes, weights)
+                rule, Voters(matches.rdist, each.codes_of(matches.indices), each.n_classes, weights)
             )
             for each in self.outputs
         ]

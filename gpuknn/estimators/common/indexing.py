@@ -35,8 +35,8 @@ def index_of(
 
 def find_neighbors(index: Index, queries: Array | None, k: int, home: Place) -> Neighbors:
     """Search `index`, and hand the answer back in `home`."""
-    sums, indices = index.nearest(queries, k)
+    rdist, indices = index.nearest(queries, k)
     with index.place.active():
-        for block in spans(sums.shape[0], block_rows(index.place, 8 * k)):
-            sums[block, :] = index.metric.to_distances(sums[block, :])
-    return Neighbors(home.put(sums), home.put(indices))
+        for block in spans(rdist.shape[0], block_rows(index.place, 8 * k)):
+            rdist[block, :] = index.metric.to_distances(rdist[block, :])
+    return Neighbors(home.put(rdist), home.put(indices))

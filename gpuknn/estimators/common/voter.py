@@ -31,7 +31,7 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         def decide(matches: Matches) -> tuple[Array, ...]:
             answers = tuple(state.votes(rule, count, matches))
             return (
-                (*answers, rule.has_vote(matches.sums[:, 0])) if rule.may_lack_voters else answers
+                (*answers, rule.has_vote(matches.rdist[:, 0])) if rule.may_lack_voters else answers
             )
 
         answers = decide_by_nearest(

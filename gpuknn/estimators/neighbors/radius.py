@@ -40,8 +40,8 @@ class _RadiusVoter(RadiusNeighborsMixin):
         index = call.state.index
 
         def reduce(members: Members) -> tuple[Array, ...]:
-            matches = Matches(members.sums, ops.at_least(members.indices, 0))
-            return ~rule.has_vote(members.sums[:, 0]), *decide(matches)
+            matches = Matches(members.rdist, ops.at_least(members.indices, 0))
+            return ~rule.has_vote(members.rdist[:, 0]), *decide(matches)
 
         threads = index.threads if rule.is_thread_safe else 1
         is_alone, *answers = map_within(
@@ -94,7 +94,7 @@ class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
 
         def average(found: Matches) -> list[Array]:
             return [
-                weighted_means(targets.values, found.indices, rule.distance_weights(found.sums))
+                weighted_means(targets.values, found.indices, rule.distance_weights(found.rdist))
             ]
 
         (means,), is_alone = self._decide(call, rule, average, targets.values.shape[1])
@@ -244,13 +244,17 @@ def _with_label(classes: Array, label: Any) -> Array:
     return narrow if narrow[-1] == joined[-1] else joined
 
 
-def _outlier_labels(wish: Any, outputs: Sequence[Labels], tie_break: str) -> list[Any] | None:
-    if wish is None:
+def _outlier_labels(requested: Any, outputs: Sequence[Labels], tie_break: str) -> list[Any] | None:
+    if requested is None:
         return None
-    if isinstance(wish, str) and wish == "most_frequent":
+    if isinstance(requested, str) and requested == "most_frequent":
         return [_most_frequent(labels, tie_break) for labels in outputs]
-    wish = to_numpy(wish).tolist() if is_foreign_array(wish) or hasattr(wish, "shape") else wish
-    chosen = list(wish) if isinstance(wish, list | tuple) else [wish] * len(outputs)
+    requested = (
+        to_numpy(requested).tolist()
+        if is_foreign_array(requested) or hasattr(requested, "shape")
+        else requested
+    )
+    chosen = list(requested) if isinstance(requested, list | tuple) else [requested] * len(outputs)
     if len(chosen) != len(outputs):
         raise ValueError(
             f"outlier_label has {len(chosen)} labels, but y has {len(outputs)} outputs."

@@ -149,7 +149,7 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
         values = state.targets.values
 
         def average(matches: Matches) -> tuple[Array]:
-            return (weighted_means(values, matches.indices, rule.distance_weights(matches.sums)),)
+            return (weighted_means(values, matches.indices, rule.distance_weights(matches.rdist)),)
 
         (means,) = decide_by_nearest(
             state.index, queries, self._checked_k(call), average,

@@ -81,7 +81,7 @@ def audit_labels(
     distances, neighbors = find_neighbors(index, None, min(k, index.n_rows - 1), place)
     with place.active():
         codes, n_classes = labels.codes, labels.n_classes
-        no_distance = index.metric.to_distances(place.put(np.array([index.metric.undefined_sum])))
+        no_distance = index.metric.to_distances(place.put(np.array([index.metric.undefined_rdist])))
         has_vote = distances < no_distance
         score, winners, confidence = _vote_twice(
             codes, n_classes, neighbors, has_vote, index.threads
@@ -137,13 +137,13 @@ def _vote_twice(
     return fill_blocks(second_vote, blocks, threads, blas=False)
 
 
-def _conflicts(codes: Array, nearest: Array, is_copy: Array) -> tuple[Array, list[int]]:
-    """The rows of the groups of copies whose labels differ, and the edges between the groups."""
+def _conflicts(codes: Array, nearest: Array, is_duplicate: Array) -> tuple[Array, list[int]]:
+    """The rows of the groups of duplicates whose labels differ, and where each group starts."""
     place = place_of(codes)
     xp, rows = place.xp, place.arange(codes.shape[0])
     # Ties go to the earliest row, so a copy's nearest is the first of its group, however large.
-    firsts = xp.where(is_copy, xp.minimum(nearest, rows), rows)
-    # Where a metric skips gaps, copies form chains.
+    firsts = xp.where(is_duplicate, xp.minimum(nearest, rows), rows)
+    # Where a metric skips gaps, duplicates form chains.
     while xp.any((earlier := ops.take(firsts, firsts)) != firsts):
         firsts = earlier
     is_torn = ops.bincount(firsts[codes != ops.take(codes, firsts)], rows.shape[0]) > 0

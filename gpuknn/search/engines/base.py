@@ -7,22 +7,22 @@ from typing import NamedTuple, Protocol
 from ...backend import Array, ops
 from ...metrics import Metric
 from ..matches import Matches
-from ..screening.transform import Frame
+from ..screening.transform import Transform
 
 
-class Batch(NamedTuple):
+class QueryBatch(NamedTuple):
     """Queries in their stored form, and what limits each one's answer."""
 
     rows: Array  # (queries, columns)
-    ceilings: Array  # (queries,) float64: larger sums are not wanted
+    upper_bounds: Array  # (queries,) float64: larger reduced distances are not wanted
     groups: Array | None = None  # (queries,) int64 below 2^31: rows of the same group are left out
 
-    def select(self, chosen: Array | slice) -> "Batch":
+    def select(self, chosen: Array | slice) -> "QueryBatch":
         def pick(array: Array) -> Array:
             return array[chosen, ...] if isinstance(chosen, slice) else ops.take(array, chosen)
 
         groups = None if self.groups is None else pick(self.groups)
-        return Batch(pick(self.rows), pick(self.ceilings), groups)
+        return QueryBatch(pick(self.rows), pick(self.upper_bounds), groups)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Encoding:
     name: str
     column_ns: float  # time to screen one column of one pair
     roundoff: float = 0.0  # of the accumulator, if scores come from floating-point products
-    levels: int = 0  # for integers, the largest magnitude of a coordinate
+    code_range: int = 0  # for integers, the largest magnitude of a coordinate
     longest: float = float("inf")  # for integers, the longest distance that a stage can hold
     stage_width: int = 0  # for integers screened in stages, the most columns in one
 
@@ -41,21 +41,21 @@ class Encoding:
 class Plan:
     """How to prepare the training rows. A plan changes the time taken, never the answer."""
 
-    frame: Frame
+    transform: Transform
     encoding: Encoding
-    steps: float = 1.0  # integer steps to a unit of the frame
+    code_scale: float = 1.0  # integer steps to a unit of the transform
     leaf_rows: int = 0  # 0 for no pruning
     stage_width: int = 0  # the columns in each stage, a multiple of 16; 0 for one stage
-    doublings: tuple[int, ...] = ()  # how often each stage doubles `steps`; never the first
+    doublings: tuple[int, ...] = ()  # how often each stage doubles `code_scale`; never the first
 
 
-class Piece(Protocol):
+class Segment(Protocol):
     """Consecutive training rows, prepared for searching."""
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
-        """The best k rows for each query, numbered within the piece, which may hold fewer.
+        """The best k rows for each query, numbered within the segment, which may hold fewer.
 
         `groups` has the group of each row; `advance` is told of each number of queries answered.
         """
@@ -75,6 +75,6 @@ class Engine(Protocol):
         """The formats on offer, the most precise last; none if the metric is not supported."""
 
     def leaf_rows(self, width: int) -> int:
-        """The leaf size for points of `width` columns, or 0 if the engine does not prune."""
+        """The leaf size for vectors of `width` columns, or 0 if the engine does not prune."""
 
-    def prepare(self, rows: Array, plan: Plan, threads: int) -> Piece: ...
+    def prepare(self, rows: Array, plan: Plan, threads: int) -> Segment: ...

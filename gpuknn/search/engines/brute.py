@@ -1,4 +1,4 @@
-"""Exact sums with no screen: for chosen pairs, for whole tiles, and as a search of its own."""
+"""Exact rdist with no screen: for chosen pairs, for whole tiles, and as a search of its own."""
 
 import math
 from collections.abc import Callable
@@ -8,29 +8,29 @@ from ...backend import Array, block_rows, fill_blocks, ops, place_of, raise_if_s
 from ...inputs import take_rows
 from ...metrics import Metric, widened
 from ..matches import NO_ROW, Matches, merge, merge_pairs, no_matches
-from .base import Batch
+from .base import QueryBatch
 
 # Two rows in float64, and the rows as gathered.
 _BYTES_PER_VALUE = 24
-# A tile's sums, and their copies while they are sorted.
+# A tile's reduced distances, and their copies while they are sorted.
 _BYTES_PER_PAIR = 64
 _BLOCK_QUERIES = 32
 _FIRST_PAIRS = 4096
 
 
-def pair_sums(metric: Metric, a: Array, a_ids: Array, b: Array, b_ids: Array) -> Array:
-    """The sum of each pair (a[a_ids[i]], b[b_ids[i]])."""
+def pair_rdist(metric: Metric, a: Array, a_ids: Array, b: Array, b_ids: Array) -> Array:
+    """The reduced distance of each pair (a[a_ids[i]], b[b_ids[i]])."""
 
     def compute(block: slice) -> Array:
         left, right = take_rows(a, a_ids[block]), take_rows(b, b_ids[block])
-        return metric.sums(widened(left), widened(right))
+        return metric.rdist(widened(left), widened(right))
 
     size = block_rows(place_of(a), _BYTES_PER_VALUE * a.shape[1] + metric.pair_bytes(a.shape[1]))
     return fill_blocks(compute, spans(a_ids.shape[0], size), blas=False)
 
 
-def tile_sums(metric: Metric, a: Array, b: Array) -> Array:
-    """The sum of every row of `a` with every row of `b`: (len(a), len(b))."""
+def tile_rdist(metric: Metric, a: Array, b: Array) -> Array:
+    """The reduced distance of every row of `a` with every row of `b`: (len(a), len(b))."""
     place, (n_a, n_columns), n_b = place_of(a), a.shape, b.shape[0]
     n_pairs = block_rows(place, metric.pair_bytes(n_columns))
     longest = block_rows(place, 16 * n_columns)
@@ -38,31 +38,35 @@ def tile_sums(metric: Metric, a: Array, b: Array) -> Array:
     width = min(longest, n_pairs // max(1, height))
     if n_a <= height and n_b <= width:
         return metric.table(a, b)
-    sums = place.empty((n_a, n_b), place.xp.float64)
+    rdist = place.empty((n_a, n_b), place.xp.float64)
     for rows in spans(n_a, height):
         for columns in spans(n_b, width):
             raise_if_stopped()
-            sums[rows, columns] = metric.table(a[rows, :], b[columns, :])
-    return sums
+            rdist[rows, columns] = metric.table(a[rows, :], b[columns, :])
+    return rdist
 
 
 @dataclass(frozen=True)
-class DirectPiece:
-    """Computes every sum. It serves tiny jobs, and metrics that have no screen."""
+class BruteForceSegment:
+    """Computes every reduced distance. It serves tiny jobs, and metrics that have no screen."""
 
     rows: Array
     metric: Metric
     threads: int
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
-        place, n_rows, n_queries = place_of(batch.ceilings), self.rows.shape[0], batch.rows.shape[0]
+        place, n_rows, n_queries = (
+            place_of(batch.upper_bounds),
+            self.rows.shape[0],
+            batch.rows.shape[0],
+        )
         n_pairs = block_rows(place, _BYTES_PER_PAIR, self.threads)
         height = min(n_queries, _BLOCK_QUERIES, n_pairs // (min(n_rows, 4 * k) + k) + 1)
         width = max(4 * k, n_pairs // height)
         height = max(height, n_pairs // (n_rows + k))
-        # The first rows are all sorted. They set the ceilings that few of the later ones meet.
+        # The first rows are all sorted. They set the upper bounds that few of the later ones meet.
         first = min(n_rows, max(4 * k, _FIRST_PAIRS // height), width)
 
         def search(block: slice) -> Matches:
@@ -77,25 +81,25 @@ class DirectPiece:
 
         return Matches(*fill_blocks(search, spans(n_queries, height), self.threads))
 
-    def _sums(self, queries: Array, span: slice) -> Array:
-        return tile_sums(self.metric, queries, self.rows[span, :])
+    def _rdist(self, queries: Array, span: slice) -> Array:
+        return tile_rdist(self.metric, queries, self.rows[span, :])
 
     def _improved(
-        self, best: Matches | None, queries: Batch, span: slice, groups: Array | None, k: int
+        self, best: Matches | None, queries: QueryBatch, span: slice, groups: Array | None, k: int
     ) -> Matches:
         """The best k rows up to the end of `span`, given the `best` before it."""
-        place = place_of(queries.ceilings)
-        xp, sums = place.xp, self._sums(queries.rows, span)
-        wanted = sums <= queries.ceilings[:, None]
+        place = place_of(queries.upper_bounds)
+        xp, rdist = place.xp, self._rdist(queries.rows, span)
+        wanted = rdist <= queries.upper_bounds[:, None]
         if groups is not None and queries.groups is not None:
             wanted &= groups[span] != queries.groups[:, None]
         if best is None:
-            best = no_matches(place, sums.shape[0], k)
+            best = no_matches(place, rdist.shape[0], k)
         else:
-            wanted &= sums < best.sums[:, -1:]
-            hits, width = ops.flatnonzero(wanted), sums.shape[1]
-            if 8 * hits.shape[0] < math.prod(sums.shape):
-                found = ops.take(xp.reshape(sums, (-1,)), hits)
+            wanted &= rdist < best.rdist[:, -1:]
+            hits, width = ops.flatnonzero(wanted), rdist.shape[1]
+            if 8 * hits.shape[0] < math.prod(rdist.shape):
+                found = ops.take(xp.reshape(rdist, (-1,)), hits)
                 return merge_pairs(best, hits // width, found, hits % width + span.start)
         rows = xp.where(wanted, place.arange(span.start, span.stop), NO_ROW)
-        return merge(best, Matches(xp.where(wanted, sums, xp.inf), rows), k)
+        return merge(best, Matches(xp.where(wanted, rdist, xp.inf), rows), k)

@@ -21,32 +21,32 @@ def _portable_ns(metric: Metric, n_queries: int, n_rows: int, n_columns: int) ->
     return n_queries * (min(20_000, 50 * n_rows) + n_rows * pair_ns) + 2 * n_rows * n_columns
 
 
-def _wants_cuda_kernel(place: Place, metric: Metric, wish: str) -> bool:
-    if not place.is_cuda or wish == "portable" or cuda.recipe_for(metric) is None:
+def _wants_cuda_kernel(place: Place, metric: Metric, requested: str) -> bool:
+    if not place.is_cuda or requested == "portable" or cuda.recipe_for(metric) is None:
         return False
-    return use_kernels(place, wish)
+    return use_kernels(place, requested)
 
 
 def choose_engine(
     place: Place,
     metric: Metric,
-    wish: str,
+    requested: str,
     n_queries: int,
     shape: tuple[int, int],
     *,
-    is_forecast: bool = False,
+    is_dry_run: bool = False,
 ) -> Engine:
     """The engine for `n_queries` on training rows of `shape`, given the `engine` setting."""
     job_ns = _portable_ns(metric, n_queries, *shape)
     has_kernel = place.is_numpy and metric.screen_norm is not None and recipe_for(metric)
-    if has_kernel and uses_kernels(DENSE, place, wish, job_ns, is_forecast=is_forecast):
+    if has_kernel and uses_kernels(DENSE, place, requested, job_ns, is_dry_run=is_dry_run):
         from .cpu.engine import CpuEngine
 
         return CpuEngine()
-    if shape[1] <= cuda.MOST_COLUMNS and _wants_cuda_kernel(place, metric, wish):
+    if shape[1] <= cuda.MOST_COLUMNS and _wants_cuda_kernel(place, metric, requested):
         from .cuda.checked import CheckedEngine
 
-        return CheckedEngine(place, wish)
+        return CheckedEngine(place, requested)
     return PortableEngine(place)
 
 

@@ -1,4 +1,4 @@
-"""Rows that occur very often. No screen can tell copies apart, so the surplus is set aside."""
+"""Rows that occur very often. No screen can tell duplicates apart, so the surplus is set aside."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 from ...backend import Array, block_rows, fill_blocks, namespace, ops, place_of, run_tasks, spans
 from ..matches import Matches, renumber
-from .base import Batch, Piece
+from .base import QueryBatch, Segment
 
 _MANY_QUERIES, _QUERY_SAMPLE = 1000, 512
-# With fewer for a typical query, finding the copies may cost more than it saves.
-_MANY_COPIES = 4
+# With fewer for a typical query, finding the duplicates may cost more than it saves.
+_MANY_DUPLICATES = 4
 _MIN_SHARE_ROWS = 2**15
 # What a missing value adds to a fingerprint.
-_GAP = -0.618
+_MISSING = -0.618
 
 
 def _fingerprints(rows: Array, threads: int = 1) -> Array:
-    """A 31-bit number for each row that is equal for copies, and seldom for others."""
+    """A 31-bit number for each row that is equal for duplicates, and seldom for others."""
     place = place_of(rows)
     xp, n_columns = place.xp, rows.shape[1]
     mixture = xp.sin(xp.astype(place.arange(1, n_columns + 1), xp.float64))
@@ -28,7 +28,7 @@ def _fingerprints(rows: Array, threads: int = 1) -> Array:
         values = xp.astype(rows[block, :], xp.float64)
         mixed = values @ mixture
         if xp.any(xp.isnan(mixed)):
-            mixed = xp.where(xp.isnan(values), _GAP, values) @ mixture
+            mixed = xp.where(xp.isnan(values), _MISSING, values) @ mixture
         spread = xp.log(xp.abs(mixed) + 1e-300) * 64.0 + 0.3 * xp.sign(mixed)
         return xp.astype((spread - xp.floor(spread)) * 2.0**31, xp.int64)
 
@@ -37,8 +37,8 @@ def _fingerprints(rows: Array, threads: int = 1) -> Array:
     )
 
 
-def typical_copies(sample: Array, n_rows: int) -> float:
-    """An estimate of how many copies a row has, on average, among `n_rows`."""
+def typical_duplicates(sample: Array, n_rows: int) -> float:
+    """An estimate of how many duplicates a row has, on average, among `n_rows`."""
     xp, size = namespace(sample), sample.shape[0]
     counts = xp.unique_counts(_fingerprints(sample)).counts
     # One coincidence in a small sample says little.
@@ -46,7 +46,7 @@ def typical_copies(sample: Array, n_rows: int) -> float:
 
 
 def _runs_among(rows: Array, keys: Array) -> tuple[Array, Array]:
-    """`runs_of_copies` for some rows, whose keys hold their fingerprints and then their numbers."""
+    """`runs_of_duplicates` for some rows, whose keys hold a fingerprint and a row number."""
     place = place_of(rows)
     # Sorting keys that end in the row is several times faster than a stable argsort.
     xp, order = place.xp, place.xp.sort(keys, stable=False)
@@ -66,7 +66,7 @@ def _runs_among(rows: Array, keys: Array) -> tuple[Array, Array]:
 
 
 def _map_runs(rows: Array, threads: int, use: Callable[[Array, Array], Any]) -> list[Any]:
-    """`use(*runs_of_copies)` for each thread's share of the rows. Copies fall in one share."""
+    """`use(*runs_of_duplicates)` for each thread's share of the rows. No run is split."""
     place, prints = place_of(rows), _fingerprints(rows, threads)
     xp, n_shares = place.xp, min(threads, 1 + rows.shape[0] // _MIN_SHARE_ROWS, 127)
     if n_shares == 1:
@@ -81,8 +81,8 @@ def _map_runs(rows: Array, threads: int, use: Callable[[Array, Array], Any]) -> 
     return [each for each in run_tasks(use_share, range(n_shares), threads) if each is not None]
 
 
-def runs_of_copies(rows: Array, threads: int = 1) -> tuple[Array, Array]:
-    """An order in which copies follow each other, ascending, and a mask of where runs start."""
+def runs_of_duplicates(rows: Array, threads: int = 1) -> tuple[Array, Array]:
+    """An order in which duplicates follow each other, ascending, and a mask of where runs start."""
     orders, masks = zip(*_map_runs(rows, threads, lambda *runs: runs), strict=True)
     return namespace(rows).concat(orders), namespace(rows).concat(masks)
 
@@ -108,7 +108,7 @@ def _are_early(keys: list[Array], limit: int) -> Array:
     return is_early
 
 
-def first_copies(rows: Array, k: int, groups: Array | None, threads: int) -> Array:
+def first_duplicates(rows: Array, k: int, groups: Array | None, threads: int) -> Array:
     """The ascending rows that can be among a query's k nearest, whichever group is left out."""
     place = place_of(rows)
     is_kept = place.zeros(rows.shape[0], place.xp.bool)
@@ -128,7 +128,7 @@ def first_copies(rows: Array, k: int, groups: Array | None, threads: int) -> Arr
 
 
 class Repeats(NamedTuple):
-    """Queries of which only the first copies need an answer."""
+    """Queries of which only the first duplicates need an answer."""
 
     firsts: Array  # (distinct,)
     answers: Array  # (queries,): each one's position in `firsts`
@@ -145,14 +145,14 @@ class Repeats(NamedTuple):
 def repeated_queries(
     queries: Array, limits: Sequence[Array | None], threads: int
 ) -> Repeats | None:
-    """The copies among queries, whose `limits` must agree too; None if they seem few."""
+    """The duplicates among queries, whose `limits` must agree too; None if they seem few."""
     place, n_queries = place_of(queries), queries.shape[0]
     if n_queries < _MANY_QUERIES:
         return None
     sample = ops.take(queries, ops.scattered_order(place, n_queries, _QUERY_SAMPLE))
-    if typical_copies(sample, n_queries) < _MANY_COPIES:
+    if typical_duplicates(sample, n_queries) < _MANY_DUPLICATES:
         return None
-    order, is_first = runs_of_copies(queries, threads)
+    order, is_first = runs_of_duplicates(queries, threads)
     for values in (ops.take(each, order) for each in limits if each is not None):
         is_first[1:] |= values[1:] != values[:-1]
     answers = place.xp.empty_like(order)
@@ -160,23 +160,23 @@ def repeated_queries(
     return Repeats(ops.take(order, ops.flatnonzero(is_first)), answers)
 
 
-class _Thinned(NamedTuple):
-    piece: Piece
+class _Deduplicated(NamedTuple):
+    segment: Segment
     kept: Array
     k: int
     groups: Array | None
 
 
 @dataclass
-class ThinnedPiece:
-    """A piece without the copies of a row that can never be among the nearest."""
+class DeduplicatedSegment:
+    """A segment without the duplicates of a row that can never be among the nearest."""
 
     rows: Array
-    prepare: Callable[[Array], Piece]
+    prepare: Callable[[Array], Segment]
     threads: int
-    latest: _Thinned | None = None
+    latest: _Deduplicated | None = None
 
-    def _thinned(self, k: int, groups: Array | None) -> _Thinned:
+    def _deduplicated(self, k: int, groups: Array | None) -> _Deduplicated:
         xp, known = namespace(self.rows), self.latest
         if known is not None:
             is_valid = groups is None or (
@@ -186,22 +186,22 @@ class ThinnedPiece:
                 return known
             # A k that has grown once may grow again.
             k = known.k if k <= known.k else 2 * k
-        kept = first_copies(self.rows, k, groups, self.threads)
+        kept = first_duplicates(self.rows, k, groups, self.threads)
         groups = None if groups is None else xp.asarray(groups, copy=True)
-        thinned = _Thinned(self.prepare(ops.take(self.rows, kept)), kept, k, groups)
+        deduplicated = _Deduplicated(self.prepare(ops.take(self.rows, kept)), kept, k, groups)
         place_of(kept).wait()  # The next search may come on another stream.
-        self.latest = thinned
-        return thinned
+        self.latest = deduplicated
+        return deduplicated
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
-        piece, kept, _, _ = self._thinned(k, groups)
+        segment, kept, _, _ = self._deduplicated(k, groups)
         groups = None if groups is None else ops.take(groups, kept)
         n_queries = batch.rows.shape[0]
-        # Queries like these rows have many copies too, and each is answered once.
-        if (kinds := repeated_queries(batch.rows, batch[1:], self.threads)) is None:
-            return renumber(piece.nearest(batch, k, groups, advance), kept)
-        found = renumber(piece.nearest(batch.select(kinds.firsts), k, groups, advance), kept)
-        advance(n_queries - kinds.firsts.shape[0])
-        return Matches(*(kinds.spread(part, self.threads) for part in found))
+        # Queries like these rows have many duplicates too, and each is answered once.
+        if (distinct := repeated_queries(batch.rows, batch[1:], self.threads)) is None:
+            return renumber(segment.nearest(batch, k, groups, advance), kept)
+        found = renumber(segment.nearest(batch.select(distinct.firsts), k, groups, advance), kept)
+        advance(n_queries - distinct.firsts.shape[0])
+        return Matches(*(distinct.spread(part, self.threads) for part in found))

@@ -16,7 +16,7 @@ from ...backend import HOST, Array, Place, to_numpy
 from ...metrics import Cosine, Metric, Minkowski
 from ..matches import Matches
 from ..planning.planner import Job, choose_plan
-from .base import Batch, Encoding, Engine, Piece, Plan
+from .base import Encoding, Engine, Plan, QueryBatch, Segment
 from .portable import PortableEngine
 
 METRICS: tuple[Metric, ...] = (Minkowski(2.0), Minkowski(1.0), Minkowski(np.inf), Cosine())
@@ -37,13 +37,13 @@ class Case(NamedTuple):
 
     rows: Array
     groups: Array
-    batch: Batch
+    batch: QueryBatch
     k: int
 
-    def ask(self, piece: Piece, place: Place = HOST) -> Matches:
-        """The answer of a piece that was prepared from `rows` in `place`."""
-        batch = Batch(*(place.put(part) for part in self.batch))
-        found = piece.nearest(batch, self.k, place.put(self.groups), lambda _: None)
+    def ask(self, segment: Segment, place: Place = HOST) -> Matches:
+        """The answer of a segment that was prepared from `rows` in `place`."""
+        batch = QueryBatch(*(place.put(part) for part in self.batch))
+        found = segment.nearest(batch, self.k, place.put(self.groups), lambda _: None)
         return Matches(*map(to_numpy, found))
 
 
@@ -57,20 +57,20 @@ def awkward_case(n_columns: int = 37, dtype: Any = np.float32, k: int = 7) -> Ca
     rows[5::50] = rows[5]
     queries[:6] = rows[:6]
     groups, query_groups = np.arange(n_rows) % 11, np.arange(n_queries) % 7
-    ceilings = np.full(n_queries, np.inf)
-    ceilings[4] = 0  # Leaves the answer padded.
-    return Case(rows, groups, Batch(queries, ceilings, query_groups), k)
+    upper_bounds = np.full(n_queries, np.inf)
+    upper_bounds[4] = 0  # Leaves the answer padded.
+    return Case(rows, groups, QueryBatch(queries, upper_bounds, query_groups), k)
 
 
 def require_same(found: Matches, expected: Matches, what: str) -> None:
     """Raise `Disagreement`, naming `what` was searched, unless two host answers have equal bits."""
-    is_wrong = found.sums.view(np.int64) != expected.sums.view(np.int64)
+    is_wrong = found.rdist.view(np.int64) != expected.rdist.view(np.int64)
     is_wrong |= found.indices != expected.indices
     if is_wrong.any():
         at = tuple(np.argwhere(is_wrong)[0])
         raise Disagreement(
-            f"{what} gives row {found.indices[at]} at {float(found.sums[at])!r} where the portable "
-            f"engine gives row {expected.indices[at]} at {float(expected.sums[at])!r}"
+            f"{what} gives row {found.indices[at]} at {float(found.rdist[at])!r} where the "
+            f"portable engine gives row {expected.indices[at]} at {float(expected.rdist[at])!r}"
         )
 
 
@@ -84,7 +84,7 @@ def check_engine(
         expected = case.ask(reference)
         for plan in _plans(engine, case, metric):
             with place.active():
-                moved = replace(plan, frame=plan.frame.moved_to(place))
+                moved = replace(plan, transform=plan.transform.moved_to(place))
                 found = case.ask(engine.prepare(place.put(case.rows), moved, 1), place)
             screen = f"{plan.encoding.name}{' under a tree' if plan.leaf_rows else ''}"
             require_same(found, expected, f"{metric} on {case.rows.dtype} rows, in {screen},")

@@ -17,22 +17,22 @@ def quantiles(values: Array, share: float) -> Array:
     return namespace(values).sort(values, stable=False)[..., int(share * (values.shape[-1] - 1))]
 
 
-def probe_squares(points: Array) -> Array:
+def probe_squares(vectors: Array) -> Array:
     """Rough squared distances from the first few points to the others: (..., probes, others)."""
-    xp = namespace(points)
-    lengths = xp.vecdot(points, points)
-    squares = (-2.0 * points[..., :_PROBES, :]) @ xp.matrix_transpose(points[..., _PROBES:, :])
+    xp = namespace(vectors)
+    lengths = xp.vecdot(vectors, vectors)
+    squares = (-2.0 * vectors[..., :_PROBES, :]) @ xp.matrix_transpose(vectors[..., _PROBES:, :])
     squares += lengths[..., :_PROBES, None]
     squares += lengths[..., None, _PROBES:]
     return ops.at_least(squares, 0.0)
 
 
-def effective_rank(points: Array) -> float:
-    """The number of equally varying directions that would give the points' inner products."""
-    xp, half = namespace(points), min(points.shape[0] // 2, 128)
-    lengths = xp.sqrt(xp.vecdot(points[: 2 * half, :], points[: 2 * half, :]))
-    units = points[: 2 * half, :] / ops.at_least(lengths, 1e-30)[:, None]
-    # The centre is that of a few rows, so all points lean the same way.
+def effective_rank(vectors: Array) -> float:
+    """The number of equally varying directions that would give the vectors' inner products."""
+    xp, half = namespace(vectors), min(vectors.shape[0] // 2, 128)
+    lengths = xp.sqrt(xp.vecdot(vectors[: 2 * half, :], vectors[: 2 * half, :]))
+    units = vectors[: 2 * half, :] / ops.at_least(lengths, 1e-30)[:, None]
+    # The centre is that of a few rows, so all vectors lean the same way.
     first, second = (part - xp.mean(part, axis=0) for part in (units[:half, :], units[half:, :]))
     products, scale = first @ second.T, float(xp.sum(first * first) * xp.sum(second * second))
     return scale / max(float(xp.sum(products * products)), 1e-9)
@@ -56,7 +56,7 @@ def _deviations(share: float) -> float:
     return NormalDist().inv_cdf(min(max(share, 1e-12), 1 - 1e-6))
 
 
-class Forecast:
+class SelectivityEstimate:
     """A few sampled rows, taken as queries among the rest of the sample."""
 
     def __init__(self, centred: Array, n_rows: int, k: int) -> None:
@@ -96,10 +96,10 @@ class Forecast:
             shares.append(int(xp.count_nonzero(so_far <= limits)) / math.prod(so_far.shape))
         return shares
 
-    def visited(self, lead_squares: Array, leaf_rows: int) -> float:
+    def visited(self, tree_squares: Array, leaf_rows: int) -> float:
         """The share of the rows that lie in leaves whose boxes a query reaches."""
-        leaf_radii, _, shrink = _radii_at(lead_squares, leaf_rows * self.share)
+        leaf_radii, _, shrink = _radii_at(tree_squares, leaf_rows * self.share)
         reached = self._count_within(
-            lead_squares, self.radii * self.shrink + leaf_radii * shrink * _BOX_REACH
+            tree_squares, self.radii * self.shrink + leaf_radii * shrink * _BOX_REACH
         )
-        return max(reached / lead_squares.shape[1], min(1.0, 8 * leaf_rows / self.n_rows))
+        return max(reached / tree_squares.shape[1], min(1.0, 8 * leaf_rows / self.n_rows))

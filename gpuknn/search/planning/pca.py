@@ -19,7 +19,7 @@ def principal_axes(sample: Array, count: int, threads: int = 1) -> Array:
     """
     xp, (n_rows, n_columns) = namespace(sample), sample.shape
     sample = xp.astype(sample, xp.float32)
-    # A few wild rows must not claim the axes.
+    # A few outlying rows must not claim the axes.
     lengths = xp.sqrt(xp.vecdot(sample, sample))
     usual = float(xp.sort(lengths)[n_rows * 9 // 10]) or 1.0
     sample *= (1.0 / ops.at_least(lengths, usual))[:, None]
@@ -29,8 +29,8 @@ def principal_axes(sample: Array, count: int, threads: int = 1) -> Array:
     def added_up(product: Callable[[Array], Array]) -> Array:
         return sum(run_tasks(product, parts, threads))
 
-    def scatter(points: Array) -> Array:
-        return points.T @ points
+    def scatter(vectors: Array) -> Array:
+        return vectors.T @ vectors
 
     def leading(gram: Array) -> Array:
         return xp.flip(xp.linalg.eigh(gram).eigenvectors, axis=1)[:, : min(count, gram.shape[0])]

@@ -12,10 +12,10 @@ from ...backend import Array, namespace, place_of
 from ...metrics import Metric
 from ..engines.base import Encoding, Engine, Plan
 from ..screening.bound import product_error
-from ..screening.transform import Frame, fit_frame
-from .estimates import Forecast, effective_rank, probe_squares
+from ..screening.transform import Transform, learn_transform
+from .estimates import SelectivityEstimate, effective_rank, probe_squares
 from .pca import contracting, evened_out, principal_axes
-from .quantize import ROOMY_LEVELS, equal_stages, fit_integers, roomy_steps
+from .quantize import ROOMY_CODE_RANGE, equal_stages, fit_integers, roomy_code_scale
 
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
 _NARROW = 12
@@ -29,12 +29,12 @@ _AXES_IN_A_STAGE = 32
 _PAIRS_IN_A_TILE = 40
 
 _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
-_PACK_NS = 1.2  # a column of a point
+_PACK_NS = 1.2  # a column of a vector
 _CENTRE_NS = 0.8  # a column of a row that is about to be projected
 _SPLIT_NS = 10.0  # a row at one level of the tree
-_CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its sum
+_CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its reduced distance
 # The share of the time of a search without pruning that may go to planning, on one thread.
-_FORECAST_SHARE, _AXES_SHARE = 0.02, 0.045
+_ESTIMATE_SHARE, _AXES_SHARE = 0.02, 0.045
 # More planning gains ever less, so beyond this time it grows only as the square root.
 _LONG_SEARCH_NS = 0.2e9
 # If the smallest sample would take this share of the screen's time, it seldom gains what it costs.
@@ -60,7 +60,7 @@ class _Screen(NamedTuple):
     width: int
     axes: Array | None
     candidates: float
-    steps: float = 1.0
+    code_scale: float = 1.0
     stage_width: int = 0
     doublings: tuple[int, ...] = ()
     passing: Sequence[float] = ()  # the share of pairs that each later stage is needed for
@@ -68,9 +68,9 @@ class _Screen(NamedTuple):
 
 def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
     few_rows = job.sample(32)
-    frame = fit_frame(few_rows, metric)
+    transform = learn_transform(few_rows, metric)
     encodings = engine.encodings(metric)
-    plain = _plan(frame, encodings[-1])
+    plain = _plan(transform, encodings[-1])
     pair_ns = job.n_columns * encodings[0].column_ns + engine.pair_ns
     least_ns = job.n_rows * (job.n_queries * pair_ns + job.n_columns * _PACK_NS)
     if job.n_columns <= _NARROW:
@@ -85,18 +85,18 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
     if job.n_rows < _MIN_ROWS or (least_ns < 2e6 and not job.prune):
         return plain
     planning_ns = _MIN_SAMPLE * (12 * job.n_columns + 10_000)
-    roomy = [encoding for encoding in encodings if encoding.levels >= ROOMY_LEVELS]
+    roomy = [encoding for encoding in encodings if encoding.code_range >= ROOMY_CODE_RANGE]
     screen_ns = job.n_rows * job.n_queries * pair_ns / job.threads
     if roomy and planning_ns > _MOST_PLANNING * screen_ns and not job.prune:
         # Integers this wide suit nearly any rows.
-        stage_width = equal_stages(frame.width, roomy[0].stage_width)
-        steps = roomy_steps(roomy[0], frame.centred(few_rows), stage_width)
-        return Plan(frame, roomy[0], steps, stage_width=stage_width)
-    return _Planner(job, frame, engine, least_ns / job.threads).best()
+        stage_width = equal_stages(transform.width, roomy[0].stage_width)
+        code_scale = roomy_code_scale(roomy[0], transform.centred(few_rows), stage_width)
+        return Plan(transform, roomy[0], code_scale, stage_width=stage_width)
+    return _Planner(job, transform, engine, least_ns / job.threads).best()
 
 
-def _plan(frame: Frame, encoding: Encoding) -> Plan:
-    return Plan(replace(frame, precise=encoding.name == "float64"), encoding)
+def _plan(transform: Transform, encoding: Encoding) -> Plan:
+    return Plan(replace(transform, precise=encoding.name == "float64"), encoding)
 
 
 def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
@@ -106,48 +106,53 @@ def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
 
 
 class _Planner:
-    def __init__(self, job: Job, frame: Frame, engine: Engine, least_ns: float) -> None:
-        self.job, self.frame, self.engine = job, frame, engine
+    def __init__(self, job: Job, transform: Transform, engine: Engine, least_ns: float) -> None:
+        self.job, self.transform, self.engine = job, transform, engine
         self.budget_ns = _AXES_SHARE * min(least_ns, math.sqrt(least_ns * _LONG_SEARCH_NS))
-        forecast_ns = min(_FORECAST_SHARE * least_ns, self.budget_ns)
-        affordable = int(forecast_ns / (40 * job.n_columns + 1000))
+        estimate_ns = min(_ESTIMATE_SHARE * least_ns, self.budget_ns)
+        affordable = int(estimate_ns / (40 * job.n_columns + 1000))
         rows = job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE))
-        self.sample = frame.centred(rows)
+        self.sample = transform.centred(rows)
         # Rows of bytes are a quarter as much to fetch.
         self.refine_ns = engine.refine_ns / (3 if rows.dtype == namespace(rows).uint8 else 1)
-        self.xp, self.forecast = namespace(self.sample), Forecast(self.sample, job.n_rows, job.k)
+        self.xp, self.estimate = (
+            namespace(self.sample),
+            SelectivityEstimate(self.sample, job.n_rows, job.k),
+        )
 
     def best(self) -> Plan:
-        job, norm = self.job, self.frame.metric.screen_norm
-        screens = list(self._screens(self.sample, self.forecast.squares, None))
+        job, norm = self.job, self.transform.metric.screen_norm
+        screens = list(self._screens(self.sample, self.estimate.squares, None))
         axes = self._axes() if norm == 2 else None
         if axes is not None:
             screens += self._projected_screens(axes)
         options = [(self._time(screen), screen, None) for screen in screens]
         leaf_rows = self.engine.leaf_rows(job.n_columns) if job.prune is not False else 0
-        # A few columns hold too little of a long Manhattan sum to rule any leaf out.
+        # A few columns hold too little of a long Manhattan reduced distance to rule any leaf out.
         columns_prune = norm == math.inf or (norm == 1 and (job.n_columns <= 64 or job.prune))
         if leaf_rows and (axes is not None or columns_prune):
-            n_leads = 8 if job.n_columns <= 32 else 16
-            leads = (
-                self._widest_columns(n_leads)
+            n_tree_coords = 8 if job.n_columns <= 32 else 16
+            tree_coords = (
+                self._widest_columns(n_tree_coords)
                 if axes is None
-                else axes[:, : min(n_leads, axes.shape[1])]
+                else axes[:, : min(n_tree_coords, axes.shape[1])]
             )
-            visited = self.forecast.visited(probe_squares(self.sample @ leads), leaf_rows)
-            pruned = [(self._time(screen, visited, leaf_rows), screen, leads) for screen in screens]
+            visited = self.estimate.visited(probe_squares(self.sample @ tree_coords), leaf_rows)
+            pruned = [
+                (self._time(screen, visited, leaf_rows), screen, tree_coords) for screen in screens
+            ]
             options = pruned if job.prune else options + pruned
-        _, screen, lead_axes = min(options, key=lambda option: option[0])
+        _, screen, tree_axes = min(options, key=lambda option: option[0])
         axes = None if screen.axes is None else evened_out(screen.axes, screen.stage_width)
-        frame = replace(
-            self.frame,
+        transform = replace(
+            self.transform,
             axes=None if axes is None else contracting(axes),
-            lead_axes=None if lead_axes is None else contracting(lead_axes),
+            tree_axes=None if tree_axes is None else contracting(tree_axes),
         )
         return replace(
-            _plan(frame, screen.encoding),
-            steps=screen.steps,
-            leaf_rows=0 if lead_axes is None else leaf_rows,
+            _plan(transform, screen.encoding),
+            code_scale=screen.code_scale,
+            leaf_rows=0 if tree_axes is None else leaf_rows,
             stage_width=screen.stage_width,
             doublings=screen.doublings,
         )
@@ -155,7 +160,7 @@ class _Planner:
     def _axes(self) -> Array | None:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
         job, n_columns = self.job, self.job.n_columns
-        screening_ns = job.n_queries * self.engine.encodings(self.frame.metric)[0].column_ns
+        screening_ns = job.n_queries * self.engine.encodings(self.transform.metric)[0].column_ns
 
         def n_sampled(count: int) -> int:
             return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
@@ -170,9 +175,11 @@ class _Planner:
         count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
         if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):
             return None
-        # Other rows than the forecast's, which would flatter axes that were fitted to them.
+        # Other rows than the estimate's, which would flatter axes that were fitted to them.
         rows = job.sample(n_sampled(count) + self.sample.shape[0])[-n_sampled(count) :, :]
-        axes = principal_axes(self.frame.centred(rows), min(count, n_columns), job.planning_threads)
+        axes = principal_axes(
+            self.transform.centred(rows), min(count, n_columns), job.planning_threads
+        )
         return self.xp.astype(axes, self.sample.dtype)
 
     def _widest_columns(self, count: int) -> Array:
@@ -187,51 +194,51 @@ class _Planner:
         rotated, best_ns = self.sample @ axes, math.inf
         for width in reversed(_WIDTHS):
             if width <= axes.shape[1]:
-                points = rotated[:, :width]
-                screens = list(self._screens(points, probe_squares(points), axes[:, :width]))
+                vectors = rotated[:, :width]
+                screens = list(self._screens(vectors, probe_squares(vectors), axes[:, :width]))
                 if (time := min(map(self._time, screens))) > best_ns:
                     return
                 best_ns = time
                 yield from screens
 
-    def _screens(self, points: Array, squares: Array, axes: Array | None) -> Iterator[_Screen]:
+    def _screens(self, vectors: Array, squares: Array, axes: Array | None) -> Iterator[_Screen]:
         """A screen in each encoding, up to the first that is nearly as tight as any can be."""
-        forecast, width = self.forecast, points.shape[1]
-        tightest = forecast.candidates(squares, 0.0, 0.0)
-        for encoding in self.engine.encodings(self.frame.metric):
+        estimate, width = self.estimate, vectors.shape[1]
+        tightest = estimate.candidates(squares, 0.0, 0.0)
+        for encoding in self.engine.encodings(self.transform.metric):
             screen = _Screen(encoding, width, axes, tightest)
-            if encoding.levels:
-                screen = self._in_integers(screen, points, squares)
+            if encoding.code_range:
+                screen = self._in_integers(screen, vectors, squares)
             elif encoding.roundoff:
-                error = product_error(0.0, forecast.length, width, encoding.roundoff)
-                screen = screen._replace(candidates=forecast.candidates(squares, 0.0, error))
+                error = product_error(0.0, estimate.length, width, encoding.roundoff)
+                screen = screen._replace(candidates=estimate.candidates(squares, 0.0, error))
             yield screen
             if screen.candidates < 1.2 * tightest:
                 return
 
-    def _in_integers(self, screen: _Screen, points: Array, squares: Array) -> _Screen:
+    def _in_integers(self, screen: _Screen, vectors: Array, squares: Array) -> _Screen:
         """`screen` cut into stages, each in the finest steps that its integers can cover."""
-        forecast, encoding, width = self.forecast, screen.encoding, screen.width
+        estimate, encoding, width = self.estimate, screen.encoding, screen.width
         most = min(encoding.stage_width, width if screen.axes is None else _AXES_IN_A_STAGE)
         stage_width = equal_stages(width, most)
-        points = points[: min(_INTEGERS_SAMPLE, points.shape[0]), :]
+        vectors = vectors[: min(_INTEGERS_SAMPLE, vectors.shape[0]), :]
         if screen.axes is not None:
-            points = evened_out(points, stage_width)
-        fit = fit_integers(encoding, points, stage_width)
-        unclipped = forecast.candidates(squares, fit.slack, 0.0)
+            vectors = evened_out(vectors, stage_width)
+        fit = fit_integers(encoding, vectors, stage_width)
+        unclipped = estimate.candidates(squares, fit.slack, 0.0)
         return screen._replace(
-            candidates=unclipped + fit.clipped * forecast.n_rows / 8,
-            steps=fit.steps,
+            candidates=unclipped + fit.clipped * estimate.n_rows / 8,
+            code_scale=fit.code_scale,
             stage_width=stage_width,
             doublings=fit.doublings,
-            passing=forecast.passing(fit.stage_squares, fit.slack),
+            passing=estimate.passing(fit.stage_squares, fit.slack),
         )
 
     def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
         job, engine = self.job, self.engine
         projected = (0 if screen.axes is None else screen.width) + (16 if leaf_rows else 0)
         projecting = job.n_columns * (_CENTRE_NS + projected * _PRODUCT_NS) if projected else 0
-        each_point = screen.width * _PACK_NS + projecting
+        each_vector = screen.width * _PACK_NS + projecting
         stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
         n_stages = 1 + sum(min(1.0, _PAIRS_IN_A_TILE * share / visited) for share in screen.passing)
         pair = n_stages * stage + (engine.pair_ns / 2 if leaf_rows else 0)
@@ -240,6 +247,6 @@ class _Planner:
         refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
         return (
             (_tree_ns(job, engine, leaf_rows) if leaf_rows else 0)
-            + (job.n_rows + job.n_queries) * each_point
+            + (job.n_rows + job.n_queries) * each_vector
             + job.n_queries * (job.n_rows * visited * pair + refining)
         )

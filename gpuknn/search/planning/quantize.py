@@ -1,24 +1,24 @@
-"""Fitting integers to a sample of points: the stages of columns, and the steps in each."""
+"""Fitting integers to a sample of vectors: the stages of columns, and the steps in each."""
 
 import math
 from typing import NamedTuple
 
 from ...backend import Array, namespace, ops, place_of, to_numpy
 from ..engines.base import Encoding
-from ..screening.bound import LONGEST_DISTANCE, usable_levels
+from ..screening.bound import LONGEST_DISTANCE, usable_code_range
 from .estimates import probe_squares, quantiles
 
-#: Integers of this many levels can afford room for the rare large point.
-ROOMY_LEVELS = 1024
+#: Integers of this many levels can afford room for the rare large vector.
+ROOMY_CODE_RANGE = 1024
 _MAX_DOUBLINGS = 3
 _SMALLEST_STEP = 1e-12
 
 
 class Fit(NamedTuple):
-    steps: float  # to a unit of the frame
+    code_scale: float  # to a unit of the transform
     doublings: tuple[int, ...]  # of those steps, in each stage
     slack: float  # what rounding adds to a query's radius
-    clipped: float  # the share of the points that clipping moves far
+    clipped: float  # the share of the vectors that clipping moves far
     stage_squares: Array  # each stage's `probe_squares`
 
 
@@ -29,43 +29,50 @@ def equal_stages(width: int, most: int) -> int:
     return 16 * math.ceil(width / math.ceil(width / most) / 16)
 
 
-def _in_stages(points: Array, stage_width: int) -> Array:
-    """The points cut up as (stages, points, stage_width), with zeros after the last column."""
-    place, (n_points, width) = place_of(points), points.shape
+def _in_stages(vectors: Array, stage_width: int) -> Array:
+    """The vectors cut up as (stages, vectors, stage_width), with zeros after the last column."""
+    place, (n_vectors, width) = place_of(vectors), vectors.shape
     xp, padding = place.xp, -width % stage_width
     if padding:
-        points = xp.concat([points, place.zeros((n_points, padding), points.dtype)], axis=1)
-    return xp.permute_dims(xp.reshape(points, (n_points, -1, stage_width)), (1, 0, 2))
+        vectors = xp.concat([vectors, place.zeros((n_vectors, padding), vectors.dtype)], axis=1)
+    return xp.permute_dims(xp.reshape(vectors, (n_vectors, -1, stage_width)), (1, 0, 2))
 
 
-def fit_integers(encoding: Encoding, points: Array, stage_width: int) -> Fit:
-    """The finest steps in which each stage covers nearly every point, and nearly any distance."""
-    xp, (n_points, width) = namespace(points), points.shape
-    stages = _in_stages(points, stage_width or width)
-    squares, levels = probe_squares(stages), usable_levels(encoding.levels, stages.shape[2])
-    peaks = xp.max(xp.abs(stages), axis=2)  # (stages, points)
+def fit_integers(encoding: Encoding, vectors: Array, stage_width: int) -> Fit:
+    """The finest steps in which each stage covers nearly every vector, and nearly any distance."""
+    xp, (n_vectors, width) = namespace(vectors), vectors.shape
+    stages = _in_stages(vectors, stage_width or width)
+    squares, code_range = (
+        probe_squares(stages),
+        usable_code_range(encoding.code_range, stages.shape[2]),
+    )
+    peaks = xp.max(xp.abs(stages), axis=2)  # (stages, vectors)
     diameters = xp.sqrt(quantiles(xp.sort(squares, stable=False)[..., -2], 0.9))  # (stages,)
-    roomy = quantiles(peaks, 0.97) * max(1.0, levels / ROOMY_LEVELS)
+    roomy = quantiles(peaks, 0.97) * max(1.0, code_range / ROOMY_CODE_RANGE)
     covered = xp.minimum(roomy, 1.5 * xp.max(peaks, axis=1))
     finest = ops.at_least(
-        xp.maximum(covered / levels, diameters / encoding.longest), _SMALLEST_STEP
+        xp.maximum(covered / code_range, diameters / encoding.longest), _SMALLEST_STEP
     )
     diameter = math.sqrt(float(xp.sum(diameters**2)))
     step = max(float(xp.max(finest)), diameter / LONGEST_DISTANCE)
     doublings = xp.clip(xp.floor(xp.log2(step / finest)), 0.0, float(_MAX_DOUBLINGS))
     doublings[0] = 0
     gains = 2.0**doublings
-    n_clipped = int(xp.count_nonzero(xp.any(peaks * gains[:, None] > 2 * levels * step, axis=0)))
-    # Rounding moves each point about sqrt(width / 12) steps; a row's bound is the most.
+    n_clipped = int(
+        xp.count_nonzero(xp.any(peaks * gains[:, None] > 2 * code_range * step, axis=0))
+    )
+    # Rounding moves each vector about sqrt(width / 12) steps; a row's bound is the most.
     slack = (2 * math.sqrt(width / 12 * float(xp.mean(gains**-2.0))) + 0.6) * step
-    return Fit(1 / step, tuple(map(int, to_numpy(doublings))), slack, n_clipped / n_points, squares)
+    return Fit(
+        1 / step, tuple(map(int, to_numpy(doublings))), slack, n_clipped / n_vectors, squares
+    )
 
 
-def roomy_steps(encoding: Encoding, points: Array, stage_width: int) -> float:
-    """Steps from a few points alone, with room for others that are twice as large."""
-    xp = namespace(points)
-    # The second largest, since one may be wild.
-    peak = float(xp.sort(xp.max(xp.abs(points), axis=1))[-2])
-    length = math.sqrt(float(xp.sort(xp.vecdot(points, points))[-2]))
-    levels = usable_levels(encoding.levels, stage_width or points.shape[1])
-    return 1 / max(2 * peak / levels, 2 * length / LONGEST_DISTANCE, _SMALLEST_STEP)
+def roomy_code_scale(encoding: Encoding, vectors: Array, stage_width: int) -> float:
+    """Steps from a few vectors alone, with room for others that are twice as large."""
+    xp = namespace(vectors)
+    # The second largest, since one may be outlying.
+    peak = float(xp.sort(xp.max(xp.abs(vectors), axis=1))[-2])
+    length = math.sqrt(float(xp.sort(xp.vecdot(vectors, vectors))[-2]))
+    code_range = usable_code_range(encoding.code_range, stage_width or vectors.shape[1])
+    return 1 / max(2 * peak / code_range, 2 * length / LONGEST_DISTANCE, _SMALLEST_STEP)

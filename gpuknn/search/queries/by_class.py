@@ -14,7 +14,7 @@ from ..index import Index
 from ..matches import NO_ROW, Matches, no_matches
 from .subsets import gather, nearest_in_rows
 
-# Setting up a search takes as long as this many terms of exact sums.
+# Setting up a search takes as long as this many terms of exact reduced distances.
 _TERMS_PER_SEARCH = 200_000
 # On a GPU, terms are far cheaper and a search's many launches are not.
 _CUDA_FACTOR = 64
@@ -23,7 +23,7 @@ _TERMS_PER_PAIR = 16
 
 
 @dataclass(frozen=True)
-class Roster:
+class RowsByClass:
     """Positions listed class by class, ascending within each."""
 
     order: Array  # (positions,)
@@ -31,7 +31,7 @@ class Roster:
     sizes: Array  # (classes,)
 
     @classmethod
-    def of(cls, codes: Array, n_classes: int, among: Array | None = None) -> "Roster":
+    def of(cls, codes: Array, n_classes: int, among: Array | None = None) -> "RowsByClass":
         """Of every position, or of those `among`, which ascend."""
         codes = codes if among is None else ops.take(codes, among)
         xp, sizes = place_of(codes).xp, ops.bincount(codes, n_classes)
@@ -55,21 +55,23 @@ class Requests(NamedTuple):
         return Requests(ops.take(self.queries, chosen), ops.take(self.classes, chosen))
 
 
-def nearest_of_each(index: Index, roster: Roster, queries: Array, requests: Requests) -> Matches:
+def nearest_of_each(
+    index: Index, class_rows: RowsByClass, queries: Array, requests: Requests
+) -> Matches:
     """For each request, the row of its class that is nearest to its query: (requests, 1).
 
     `queries` is a checked matrix in any place, such as `index.rows`.
     """
     best = no_matches(index.place, requests.queries.shape[0], 1)
-    for chosen, found in _answers(index, roster, queries, requests, 1):
+    for chosen, found in _answers(index, class_rows, queries, requests, 1):
         for whole, part in zip(best, found, strict=True):
             ops.put(whole, chosen, part)
     return best
 
 
-def nearest_among(
+def nearest_in_classes(
     index: Index,
-    roster: Roster,
+    class_rows: RowsByClass,
     queries: Array,
     requests: Requests,
     k: int,
@@ -82,64 +84,67 @@ def nearest_among(
     Rows are ordered by the `ranks` of their requests, if given, and then as usual. The classes must
     hold k rows besides the one in `own_rows`, if given, that each query leaves out.
     """
-    place, pieces = index.place, []
+    place, segments = index.place, []
     xp = place.xp
-    for chosen, found in _answers(index, roster, queries, requests, k + (own_rows is not None)):
+    for chosen, found in _answers(index, class_rows, queries, requests, k + (own_rows is not None)):
         is_wanted = found.indices != NO_ROW
         if own_rows is not None:
             is_wanted &= found.indices != ops.take(own_rows, requests.take(chosen).queries)[:, None]
         sources = ops.take(chosen, ops.flatnonzero(is_wanted) // is_wanted.shape[1])
-        pieces.append((sources, found.sums[is_wanted], found.indices[is_wanted]))
-    sources, sums, rows = (xp.concat(parts) for parts in zip(*pieces, strict=True))
+        segments.append((sources, found.rdist[is_wanted], found.indices[is_wanted]))
+    sources, rdist, rows = (xp.concat(parts) for parts in zip(*segments, strict=True))
     askers = ops.take(requests.queries, sources)
     order = ops.lexsort(
-        [askers, *([] if ranks is None else [ops.take(ranks, sources)]), sums, rows]
+        [askers, *([] if ranks is None else [ops.take(ranks, sources)]), rdist, rows]
     )
     starts = xp.searchsorted(ops.take(askers, order), xp.sort(xp.unique_values(requests.queries)))
     best = ops.take(order, starts[:, None] + place.arange(k))
-    return Matches(ops.take(sums, best), ops.take(rows, best))
+    return Matches(ops.take(rdist, best), ops.take(rows, best))
 
 
 def _answers(
-    index: Index, roster: Roster, queries: Array, requests: Requests, k: int
+    index: Index, class_rows: RowsByClass, queries: Array, requests: Requests, k: int
 ) -> Iterator[tuple[Array, Matches]]:
     """Yield the positions of some requests, and for each up to k nearest rows of its class."""
-    xp, by_class = index.place.xp, Roster.of(requests.classes, roster.sizes.shape[0])
-    n_pairs = by_class.sizes * roster.sizes
+    xp, by_class = index.place.xp, RowsByClass.of(requests.classes, class_rows.sizes.shape[0])
+    n_pairs = by_class.sizes * class_rows.sizes
     overhead = _TERMS_PER_SEARCH * (_CUDA_FACTOR if index.place.is_cuda else 1)
     is_large = n_pairs > overhead // (index.n_columns + _TERMS_PER_PAIR)
     for code in to_numpy(ops.flatnonzero(is_large)).tolist():
-        chosen, members = by_class.members(code), roster.members(code)
+        chosen, members = by_class.members(code), class_rows.members(code)
         ids = ops.take(requests.queries, chosen)
         yield chosen, nearest_in_rows(index, members, queries, ids, min(k, members.shape[0]))
     # The other classes go in batches of similar size, since each is padded to the widest.
-    sizes = ops.take(xp.where(is_large, 0, roster.sizes), requests.classes)
+    sizes = ops.take(xp.where(is_large, 0, class_rows.sizes), requests.classes)
     while sizes.shape[0] and (width := int(xp.max(sizes))):
         is_chosen = 2 * sizes > width
         chosen, sizes = ops.flatnonzero(is_chosen), xp.where(is_chosen, 0, sizes)
-        yield chosen, _measure(index, roster, width, queries, requests.take(chosen), min(k, width))
+        yield (
+            chosen,
+            _measure(index, class_rows, width, queries, requests.take(chosen), min(k, width)),
+        )
 
 
 def _measure(
-    index: Index, roster: Roster, width: int, queries: Array, requests: Requests, k: int
+    index: Index, class_rows: RowsByClass, width: int, queries: Array, requests: Requests, k: int
 ) -> Matches:
-    """Compute every sum between each query and its class, which has at most `width` rows."""
+    """Compute every rdist between each query and its class, which has at most `width` rows."""
     place = index.place
     xp, ranks, (ids, codes) = place.xp, place.arange(width), requests
 
     def measure(block: slice) -> Matches:
-        is_member = ranks < ops.take(roster.sizes, codes[block])[:, None]  # (queries, width)
-        slots = ops.take(roster.starts, codes[block])[:, None] + xp.where(is_member, ranks, 0)
-        rows = ops.take(roster.order, slots)
+        is_member = ranks < ops.take(class_rows.sizes, codes[block])[:, None]  # (queries, width)
+        slots = ops.take(class_rows.starts, codes[block])[:, None] + xp.where(is_member, ranks, 0)
+        rows = ops.take(class_rows.order, slots)
         asked = widened(gather(index, queries, ids[block]))[:, None, :]
         members = widened(index.take(xp.reshape(rows, (-1,))))
-        sums = index.metric.sums(asked, xp.reshape(members, (-1, width, index.n_columns)))
-        sums, rows = xp.where(is_member, sums, xp.inf), xp.where(is_member, rows, NO_ROW)
+        rdist = index.metric.rdist(asked, xp.reshape(members, (-1, width, index.n_columns)))
+        rdist, rows = xp.where(is_member, rdist, xp.inf), xp.where(is_member, rows, NO_ROW)
         if k == 1:
-            best = xp.argmin(sums, axis=1, keepdims=True)
+            best = xp.argmin(rdist, axis=1, keepdims=True)
         else:
-            best = xp.argsort(sums, axis=1, stable=True)[:, :k]
-        return Matches(ops.take_in_rows(sums, best), ops.take_in_rows(rows, best))
+            best = xp.argsort(rdist, axis=1, stable=True)[:, :k]
+        return Matches(ops.take_in_rows(rdist, best), ops.take_in_rows(rows, best))
 
     pair_bytes = index.metric.pair_bytes(index.n_columns) + 24 * index.n_columns + 64
     size = block_rows(place, width * pair_bytes, index.threads)

@@ -21,21 +21,21 @@ from ...backend import (
 from ...inputs import stored
 from ...metrics import Hamming, Mixed
 from ..engines.base import Plan
-from ..engines.brute import tile_sums
+from ..engines.brute import tile_rdist
 from ..engines.cpu.native.library import MIXED
-from ..engines.deduplicated import runs_of_copies
-from ..engines.portable import PortableEngine, PortablePiece
+from ..engines.deduplicated import runs_of_duplicates
+from ..engines.portable import PortableEngine, PortableSegment
 from ..index import Index
 from ..screening import tree
-from ..screening.transform import fit_frame
-from .duplicates import has_copies
+from ..screening.transform import learn_transform
+from .duplicates import has_duplicates
 from .scans import (
     DirectScan,
     Population,
     ScreenedScan,
-    TileSums,
+    TileRdist,
     direct_queries_to_keep,
-    find_hollow,
+    find_zero_norm,
     queries_to_keep,
 )
 
@@ -50,26 +50,33 @@ _BLOCK_SHARE = 0.7
 _DIRECT_QUERIES, _PRUNED_QUERIES, _HOST_QUERIES, _DEVICE_QUERIES = 64, 192, 512, 4096
 
 
-class Census:
+class RangeCounter:
     """The rows of an index with their classes, prepared for scanning."""
 
     def __init__(self, index: Index, codes: Array, n_classes: int) -> None:
         self.metric, self.place, self.threads = index.metric, index.place, index.threads
         self.population = Population(index.rows, codes, n_classes)
-        self.piece: PortablePiece | None = None  # the screened rows, unless they are streamed
-        self.tile_sums, self._streamed = _tile_sums_for(index), index.streamed
+        self.segment: PortableSegment | None = None  # the screened rows, unless they are streamed
+        self.tile_rdist, self._streamed = _tile_rdist_for(index), index.streamed
         self._plan: Plan | None = None
         self._parts: list[Callable[[Array], Scan]] = []
-        if self.metric.screen_norm is not None and self.metric.grasp(index.n_columns) is not None:
+        if (
+            self.metric.screen_norm is not None
+            and self.metric.min_distortion(index.n_columns) is not None
+        ):
             sample = index.take(ops.scattered_order(self.place, index.n_rows, _SAMPLE_ROWS))
             engine = PortableEngine(self.place)
             encoding = engine.encodings(self.metric)[0]
-            frame = replace(fit_frame(sample, self.metric), precise=encoding.name == "float64")
+            transform = replace(
+                learn_transform(sample, self.metric), precise=encoding.name == "float64"
+            )
             prunes = index.n_columns <= _MOST_COLUMNS_TO_PRUNE and not index.streamed
-            self._plan = Plan(frame, encoding, leaf_rows=engine.leaf_rows(frame.width) * prunes)
+            self._plan = Plan(
+                transform, encoding, leaf_rows=engine.leaf_rows(transform.width) * prunes
+            )
         if not index.streamed:
-            # Copies are scanned once, which also keeps them from crowding a boundary.
-            merges = has_copies(index, 2)
+            # Duplicates are scanned once, which also keeps them from crowding a boundary.
+            merges = has_duplicates(index, 2)
             self._parts = self._prepare(_distinct(self.population) if merges else self.population)
 
     def scans(self, queries: Array) -> Callable[[], Iterator[Scan]]:
@@ -90,56 +97,56 @@ class Census:
 
     def _prepare(self, population: Population) -> list[Callable[[Array], Scan]]:
         if self._plan is None:
-            return [partial(DirectScan, population, self.metric, self.tile_sums)]
+            return [partial(DirectScan, population, self.metric, self.tile_rdist)]
         parts: list[Callable[[Array], Scan]] = []
-        is_hollow = find_hollow(self.metric, population.rows)
-        if self.place.xp.any(is_hollow):
-            hollow = population.take(ops.flatnonzero(is_hollow))
-            parts.append(partial(DirectScan, hollow, self.metric, self.tile_sums))
-            population = population.take(ops.flatnonzero(~is_hollow))
+        is_zero_norm = find_zero_norm(self.metric, population.rows)
+        if self.place.xp.any(is_zero_norm):
+            zero_norm = population.take(ops.flatnonzero(is_zero_norm))
+            parts.append(partial(DirectScan, zero_norm, self.metric, self.tile_rdist))
+            population = population.take(ops.flatnonzero(~is_zero_norm))
         if population.rows.shape[0]:
-            piece = PortablePiece(population.rows, self._plan, self.threads)
-            parts.append(partial(ScreenedScan, population, piece))
-            self.piece = None if self._streamed else piece
+            segment = PortableSegment(population.rows, self._plan, self.threads)
+            parts.append(partial(ScreenedScan, population, segment))
+            self.segment = None if self._streamed else segment
         return parts
 
 
-def _tile_sums_for(index: Index) -> TileSums:
+def _tile_rdist_for(index: Index) -> TileRdist:
     """The CPU kernel, once the index's searches have loaded it."""
     has_kernel = isinstance(index.metric, Mixed | Hamming) and index.place.is_numpy
     if has_kernel and index.engine_name == "tuned" and MIXED.problem(may_compile=False) == "":
-        from ..engines.cpu.scans.mixed import mixed_tile_sums
+        from ..engines.cpu.scans.mixed import mixed_tile_rdist
 
-        return mixed_tile_sums
-    return tile_sums
+        return mixed_tile_rdist
+    return tile_rdist
 
 
 def _distinct(population: Population) -> Population:
-    """One row for all the copies that share a class."""
+    """One row for all the duplicates that share a class."""
     rows, codes, n_classes = population.rows, population.codes, population.n_classes
-    order, is_first = runs_of_copies(rows)
+    order, is_first = runs_of_duplicates(rows)
     xp = place_of(rows).xp
     runs = ops.run_numbers(is_first)
-    kinds = xp.unique_counts(runs * n_classes + ops.take(codes, order))
-    firsts = ops.take(order[is_first], kinds.values // n_classes)
-    repeats = xp.astype(kinds.counts, xp.int64)
-    return Population(ops.take(rows, firsts), kinds.values % n_classes, n_classes, repeats)
+    distinct = xp.unique_counts(runs * n_classes + ops.take(codes, order))
+    firsts = ops.take(order[is_first], distinct.values // n_classes)
+    repeats = xp.astype(distinct.counts, xp.int64)
+    return Population(ops.take(rows, firsts), distinct.values % n_classes, n_classes, repeats)
 
 
-class Survey:
+class RangeQueries:
     """A block of queries, ready for questions. The second reuses the products of the first."""
 
-    def __init__(self, census: Census, queries: Array) -> None:
-        self._census, self._n_queries = census, queries.shape[0]
-        self._scans = census.scans(queries)
+    def __init__(self, counter: RangeCounter, queries: Array) -> None:
+        self._counter, self._n_queries = counter, queries.shape[0]
+        self._scans = counter.scans(queries)
 
     def farthest(self) -> Array:
         """The distance from each query to its farthest row."""
-        place = self._census.place
-        sums = place.full(self._n_queries, -place.xp.inf, place.xp.float64)
+        place = self._counter.place
+        rdist = place.full(self._n_queries, -place.xp.inf, place.xp.float64)
         for scan in self._scans():
-            sums = scan.farthest(sums)
-        return self._census.metric.to_distances(sums)
+            rdist = scan.farthest(rdist)
+        return self._counter.metric.to_distances(rdist)
 
     def counts(self, radii: Array) -> Array:
         """Each class's rows at a distance of at most the query's radius: (queries, classes)."""
@@ -150,45 +157,47 @@ class Survey:
 
 
 # Prepared rows last as long as their index, and are neither pickled nor saved with it.
-_prepared: WeakKeyDictionary[Index, Census] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[Index, RangeCounter] = WeakKeyDictionary()
 
 
-def survey(
+def map_range_queries(
     index: Index,
     codes: Array,
     n_classes: int,
     queries: Array,
-    ask: Callable[[Survey, Array], Array],
+    ask: Callable[[RangeQueries, Array], Array],
 ) -> Array:
-    """Join `ask(survey, ids)`, which has a row for each of the queries `ids`, over all queries.
+    """Join `ask(block, ids)`, which has a row for each of the queries `ids`, over all queries.
 
     `queries` holds one or more rows, in stored form and in `index.place`.
     """
-    place, (n_queries, n_columns), census = index.place, queries.shape, _prepared.get(index)
-    is_current = census and census.tile_sums is _tile_sums_for(index)
-    if census is None or census.population.codes is not codes or not is_current:
-        census = Census(index, codes, n_classes)
+    place, (n_queries, n_columns), counter = index.place, queries.shape, _prepared.get(index)
+    is_current = counter and counter.tile_rdist is _tile_rdist_for(index)
+    if counter is None or counter.population.codes is not codes or not is_current:
+        counter = RangeCounter(index, codes, n_classes)
         place.wait()  # The next call may come on another CUDA stream.
-        _prepared[index] = census
-    order, piece, n_leaves = place.arange(n_queries), census.piece, 0
+        _prepared[index] = counter
+    order, segment, n_leaves = place.arange(n_queries), counter.segment, 0
     height = _DEVICE_QUERIES if place.is_cuda else _HOST_QUERIES
-    if piece is None and not index.streamed:
-        # Short blocks keep their sums for the second question, and fill the threads.
+    if segment is None and not index.streamed:
+        # Short blocks keep their reduced distances for the second question, and fill the threads.
         with memory_share(_BLOCK_SHARE / index.threads):
             n_kept = direct_queries_to_keep(index.n_rows) - 1
         height = min(
             height if place.is_cuda else _DIRECT_QUERIES, n_kept if n_kept >= 8 else height
         )
-    elif piece is not None and piece.splits is None:
+    elif segment is not None and segment.splits is None:
         with memory_share(_BLOCK_SHARE / index.threads):
-            n_kept = queries_to_keep(piece) - 1
+            n_kept = queries_to_keep(segment) - 1
         # One product in place of two is worth shorter blocks.
         height = min(height, n_kept) if n_kept >= height // 4 else height
-    elif piece is not None and piece.splits is not None:
+    elif segment is not None and segment.splits is not None:
         # Queries from the same leaves have the same leaves inside and outside.
-        order = place.xp.argsort(tree.home_leaves(piece.splits, piece.frame.centred(queries)))
-        height, n_leaves = height if place.is_cuda else _PRUNED_QUERIES, piece.leaves.shape[0]
-    # A query's counts, points, box distances, and its part of the smallest tile.
+        order = place.xp.argsort(
+            tree.home_leaves(segment.splits, segment.transform.centred(queries))
+        )
+        height, n_leaves = height if place.is_cuda else _PRUNED_QUERIES, segment.leaves.shape[0]
+    # A query's counts, vectors, box distances, and its part of the smallest tile.
     query_bytes = 32 * n_classes + 48 * n_columns + 48 * n_leaves + 24_000
     affordable = scratch_bytes() // (2 * index.threads * query_bytes)
     blocks = spans(n_queries, min(height, affordable))
@@ -196,7 +205,7 @@ def survey(
 
         def answer(block: slice) -> Array:
             with memory_share(_BLOCK_SHARE):
-                result = ask(Survey(census, ops.take(queries, order[block])), order[block])
+                result = ask(RangeQueries(counter, ops.take(queries, order[block])), order[block])
             advance(block.stop - block.start)
             return result
 

@@ -2,11 +2,11 @@
 
 from ...backend import Array, memory_share, namespace, ops, run_tasks, scratch_bytes, spans
 from ...inputs import row_length, stored
-from ...metrics import SMALLEST_SUM, Cosine, Metric, Minkowski, widened
-from ..engines.brute import pair_sums, tile_sums
+from ...metrics import SMALLEST_RDIST, Cosine, Metric, Minkowski, widened
+from ..engines.brute import pair_rdist, tile_rdist
 from ..index import Index
 from ..screening.bound import accumulated
-from ..screening.transform import fit_frame
+from ..screening.transform import learn_transform
 
 #: An entry is computed directly if its error bound exceeds this share of its value.
 TOLERANCE = 1e-10
@@ -17,7 +17,7 @@ class _Squares:
     """Squared Euclidean distances as one product: (-2a, |a|^2, 1) . (b, 1, |b|^2)."""
 
     def __init__(self, sample: Array, metric: Metric) -> None:
-        self.centre = widened(fit_frame(sample, metric).centre)
+        self.centre = widened(learn_transform(sample, metric).centre)
 
     def _parts(self, rows: Array) -> tuple[Array, Array, Array]:
         xp, moved = namespace(rows), widened(rows) - self.centre
@@ -29,7 +29,7 @@ class _Squares:
         moved, squares, ones = self._parts(rows)
         # The error is at most e (|a| + |b|)^2 <= e (8 |a|^2 + 2 D), as |b| <= |a| + sqrt(D).
         error = 2 * accumulated(rows.shape[1], 2.0**-53)
-        doubt = (8 * error * squares + SMALLEST_SUM) / max(TOLERANCE - 2 * error, 1e-30)
+        doubt = (8 * error * squares + SMALLEST_RDIST) / max(TOLERANCE - 2 * error, 1e-30)
         return namespace(rows).concat([-2.0 * moved, squares, ones], axis=1), doubt
 
     def right(self, rows: Array) -> Array:
@@ -68,12 +68,12 @@ def _from_products(
     form: _Squares | _Cosines, metric: Metric, a: Array, b: Array, right: Array
 ) -> Array:
     left, doubt = form.left(a)
-    xp, sums = namespace(a), left @ right.T
-    if xp.any(xp.min(sums, axis=1, keepdims=True) < doubt):
-        flat, unsure = xp.reshape(sums, (-1,)), ops.flatnonzero(sums < doubt)
-        ops.put(flat, unsure, pair_sums(metric, a, unsure // b.shape[0], b, unsure % b.shape[0]))
-        sums = xp.reshape(flat, sums.shape)
-    return sums
+    xp, rdist = namespace(a), left @ right.T
+    if xp.any(xp.min(rdist, axis=1, keepdims=True) < doubt):
+        flat, unsure = xp.reshape(rdist, (-1,)), ops.flatnonzero(rdist < doubt)
+        ops.put(flat, unsure, pair_rdist(metric, a, unsure // b.shape[0], b, unsure % b.shape[0]))
+        rdist = xp.reshape(flat, rdist.shape)
+    return rdist
 
 
 def all_distances(index: Index, queries: Array) -> Array:
@@ -96,10 +96,10 @@ def all_distances(index: Index, queries: Array) -> Array:
         def fill(rows: slice, columns: slice = columns, b: Array = b, right: Array = right) -> None:
             a = stored(queries[rows, :], place)
             with memory_share(0.25):
-                sums = (
-                    _from_products(form, metric, a, b, right) if form else tile_sums(metric, a, b)
+                rdist = (
+                    _from_products(form, metric, a, b, right) if form else tile_rdist(metric, a, b)
                 )
-            result[rows, columns] = metric.to_distances(sums)
+            result[rows, columns] = metric.to_distances(rdist)
 
         run_tasks(fill, spans(queries.shape[0], height) if queries.shape[0] else [], threads)
     return result

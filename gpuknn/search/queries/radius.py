@@ -1,8 +1,8 @@
 """All rows within a radius of each query, a bounded block of queries at a time.
 
-`Index.nearest` already stops at a ceiling and pads the places that it cannot fill. So a pilot tells
-how many places most queries need, and those that fill theirs up are asked again with more.
-A neighbourhood is always handed over whole, even one that outgrows the memory budget.
+`Index.nearest` already stops at an upper bound and pads the places that it cannot fill. So a pilot
+tells how many places most queries need, and those that fill theirs up are asked again with more. A
+neighbourhood is always handed over whole, even one that outgrows the memory budget.
 """
 
 import math
@@ -33,7 +33,7 @@ _FIRST_PLACES, _FEWEST_PLACES = 128, 32
 _HOST_PLACES = 1_500_000
 _GROWTH = 4
 _MANY_QUERIES = 1024
-# A place's sum, row and distance, their copies, and a few arrays of the caller's.
+# A place's reduced distance, row and distance, their copies, and a few arrays of the caller's.
 _BYTES_PER_PLACE = 160
 # Covers the rounding of a power and of its root.
 _SLACK = 1 + 2.0**-32
@@ -44,7 +44,7 @@ class Members(NamedTuple):
 
     queries: Array  # (some,) their numbers
     counts: Array  # (some,) the rows within the radius
-    sums: Array  # (some, places), padded with infinity; there is at least one place
+    rdist: Array  # (some, places), padded with infinity; there is at least one place
     indices: Array  # (some, places), padded with `NO_ROW`
 
 
@@ -61,15 +61,18 @@ class _Answer(NamedTuple):
         xp, chosen = index.place.xp, self.complete[part]
         counts = ops.take(self.counts, chosen)
         places = max(1, int(counts[-1])) if counts.shape[0] else 1
-        sums, indices = (table[:, :places] for table in self.found)
-        if chosen.shape[0] != 1 or sums.shape[0] != 1:  # A lone one may be too large to copy.
-            sums, indices = ops.take(sums, chosen), ops.take(indices, chosen)
+        rdist, indices = (table[:, :places] for table in self.found)
+        if chosen.shape[0] != 1 or rdist.shape[0] != 1:  # A lone one may be too large to copy.
+            rdist, indices = ops.take(rdist, chosen), ops.take(indices, chosen)
         # The slack may have let in a row just beyond the radius, which must become padding too.
-        following = ops.take_in_rows(sums, ops.at_most(counts, places - 1)[:, None])[:, 0]
+        following = ops.take_in_rows(rdist, ops.at_most(counts, places - 1)[:, None])[:, 0]
         if xp.any((following < xp.inf) & (counts < places)):
             is_member = index.place.arange(places) < counts[:, None]
-            sums, indices = xp.where(is_member, sums, xp.inf), xp.where(is_member, indices, NO_ROW)
-        return Members(ops.take(self.queries, chosen), counts, sums, indices)
+            rdist, indices = (
+                xp.where(is_member, rdist, xp.inf),
+                xp.where(is_member, indices, NO_ROW),
+            )
+        return Members(ops.take(self.queries, chosen), counts, rdist, indices)
 
 
 def within(index: Index, queries: Array | None, radii: Array | float) -> Iterator[Members]:
@@ -191,22 +194,22 @@ def _complete(
 def _whole_neighborhood(index: Index, queries: Array | None, own: Array, radius: Array) -> _Answer:
     """One neighbourhood that is too large to ask for at once, from a span of rows at a time."""
     place, xp = index.place, index.place.xp
-    asked, sums, rows = _queries_at(index, queries, own), [], []
+    asked, rdist, rows = _queries_at(index, queries, own), [], []
     size = scratch_bytes() // (2 * _BYTES_PER_PLACE + 32 * row_length(index.rows))
     for span in spans(index.n_rows, size):
         ids = place.arange(span.start, span.stop)
         ids = ids[ids != own] if queries is None else ids
         if ids.shape[0]:
             found, count = _ask(index.subset(ids), asked, place.arange(1), radius, ids.shape[0])
-            sums.append(xp.asarray(found.sums[0, : int(count[0])], copy=True))
+            rdist.append(xp.asarray(found.rdist[0, : int(count[0])], copy=True))
             rows.append(ops.take(ids, found.indices[0, : int(count[0])]))
     padding = no_matches(place, 1, 1)
-    sums = xp.concat([*sums, padding.sums[0, :]])
+    rdist = xp.concat([*rdist, padding.rdist[0, :]])
     rows = xp.concat([*rows, padding.indices[0, :]])
-    order = xp.argsort(sums, stable=True)[None, :]
-    sums = ops.take(sums, order)
+    order = xp.argsort(rdist, stable=True)[None, :]
+    rdist = ops.take(rdist, order)
     counts = place.full(1, order.shape[1] - 1, xp.int64)
-    return _Answer(own, counts, Matches(sums, ops.take(rows, order)), place.arange(1))
+    return _Answer(own, counts, Matches(rdist, ops.take(rows, order)), place.arange(1))
 
 
 def _queries_at(index: Index, queries: Array | None, ids: Array) -> Array:
@@ -218,23 +221,23 @@ def _ask(
 ) -> tuple[Matches, Array]:
     """The nearest rows of the queries `ids`, and how many of them are within their `radii`."""
     with np.errstate(over="ignore"):
-        ceilings = index.metric.to_sums(radii) * _SLACK
+        upper_bounds = index.metric.to_rdist(radii) * _SLACK
     with memory_share(0.5):
         asked = _queries_at(index, queries, ids)
-        found = index.nearest(asked, places + (queries is None), ceilings=ceilings)
+        found = index.nearest(asked, places + (queries is None), upper_bounds=upper_bounds)
         found = without_rows(found, ids) if queries is None else found
-    return found, _count_within(index, found.sums, radii)
+    return found, _count_within(index, found.rdist, radii)
 
 
-def _count_within(index: Index, sums: Array, radii: Array) -> Array:
-    """How many of each query's ascending `sums` give a distance within its radius."""
-    place, (n_queries, places) = index.place, sums.shape
+def _count_within(index: Index, rdist: Array, radii: Array) -> Array:
+    """How many of each query's ascending `rdist` give a distance within its radius."""
+    place, (n_queries, places) = index.place, rdist.shape
     xp, counts = place.xp, place.zeros(n_queries, place.xp.int64)
     # A search by digits. With few queries the time goes to the rounds, so they try more places.
     bits = 3 if n_queries < _MANY_QUERIES else 1
     for shift in reversed(range(0, places.bit_length(), bits)):
         trials = counts[:, None] + (place.arange(1, 2**bits) << shift)
-        tried = ops.take_in_rows(sums, ops.at_most(trials, places) - 1)
+        tried = ops.take_in_rows(rdist, ops.at_most(trials, places) - 1)
         is_member = (index.metric.to_distances(tried) <= radii[:, None]) & (tried < xp.inf)
         counts += xp.sum(xp.astype(is_member & (trials <= places), xp.int64), axis=1) << shift
     return counts

@@ -1,19 +1,19 @@
 """A block of queries against some rows, for the questions that need a bound from both sides.
 
-`bound` proves that a row within a sum has a low score. The converse, that a low enough score puts
-a row within the sum, runs the same steps backwards:
+`bound` proves that a row within a reduced distance has a low score. The converse, that a low enough
+score puts a row within the reduced distance, runs the same steps backwards:
 
-1. Embeddings at most t = `Metric.grasp`(s) apart have a sum of at most s. Hollow rows, whose sum
-   with themselves is not 0, are exempt: as queries they get no inner bound, and as training rows
-   `census` gives them to a `DirectScan`.
-2. The frame has no axes, so only clipping brings points closer. A clipped point has a coordinate
-   of `LARGEST_COORDINATE`. No query with one of half that has an inner bound, and no inner radius
-   exceeds a quarter of it, so no clipped point is ever inside.
-3. If two computed points lie R apart, the true ones lie at most T <= R + e * (2 * |q| + T) apart.
+1. Embeddings at most t = `Metric.min_distortion`(s) apart have a reduced distance of at most s.
+   Zero-norm rows, whose reduced distance with themselves is not 0, are exempt: as queries they get
+   no inner bound, and as training rows `counter` gives them to a `DirectScan`.
+2. The transform has no axes, so only clipping brings vectors closer. A clipped vector has a
+   coordinate of `LARGEST_COORDINATE`. No query with one of half that has an inner bound, and no
+   inner radius exceeds a quarter of it, so no clipped vector is ever inside.
+3. If two computed vectors lie R apart, the true ones lie at most T <= R + e * (2 * |q| + T) apart.
 4. A point at distance D scores at least D^2 - `product_error`(D). That is convex in D and not
    positive at 0, so it only grows once it is positive.
 
-Pairs between the two bounds get their exact sum.
+Pairs between the two bounds get their exact reduced distance.
 """
 
 from collections.abc import Callable, Iterator
@@ -32,13 +32,13 @@ from ...backend import (
     spans,
 )
 from ...metrics import Metric
-from ..engines.base import Batch
-from ..engines.brute import pair_sums
-from ..engines.portable import BlockSearch, PortablePiece, combine
+from ..engines.base import QueryBatch
+from ..engines.brute import pair_rdist
+from ..engines.portable import BlockSearch, PortableSegment, combine
 from ..screening.bound import product_error
 from ..screening.transform import LARGEST_COORDINATE
 
-TileSums = Callable[[Metric, Array, Array], Array]
+TileRdist = Callable[[Metric, Array, Array], Array]
 
 # Covers the rounding of a power and of its root.
 _SLACK = 1 + 2.0**-32
@@ -50,7 +50,7 @@ _FEW_CLASSES, _DENSE = 32, 1 / 24
 
 @dataclass(frozen=True)
 class Population:
-    """Training rows and their classes. A row may stand for several copies of itself."""
+    """Training rows and their classes. A row may stand for several duplicates of itself."""
 
     rows: Array
     codes: Array
@@ -81,21 +81,21 @@ class Population:
         return xp.astype(xp.astype(is_member, dtype) @ xp.astype(ballots, dtype), xp.int64)
 
 
-def find_hollow(metric: Metric, rows: Array) -> Array:
+def find_zero_norm(metric: Metric, rows: Array) -> Array:
     """A mask of the rows that lie apart from themselves, as zero rows do under the cosine."""
     place, (n_rows, n_columns) = place_of(rows), rows.shape
     origin = place.zeros((1, n_columns), place.xp.float64)
-    if not metric.sums(origin, origin)[0] > 0:
+    if not metric.rdist(origin, origin)[0] > 0:
         return place.full(n_rows, False, place.xp.bool)
     ids = place.arange(n_rows)
-    return pair_sums(metric, rows, ids, rows, ids) > metric.reach(n_columns).floor
+    return pair_rdist(metric, rows, ids, rows, ids) > metric.max_distortion(n_columns).floor
 
 
-def queries_to_keep(piece: PortablePiece) -> int:
+def queries_to_keep(segment: PortableSegment) -> int:
     """For how many queries `farthest` can keep its scores for `counts`, in half the budget."""
-    if piece.splits is not None or piece.frame.width < _COLUMNS_WORTH_KEEPING:
+    if segment.splits is not None or segment.transform.width < _COLUMNS_WORTH_KEEPING:
         return 0
-    return scratch_bytes() // (2 * (8 if piece.frame.precise else 4) * piece.order.shape[0])
+    return scratch_bytes() // (2 * (8 if segment.transform.precise else 4) * segment.order.shape[0])
 
 
 def direct_queries_to_keep(n_rows: int) -> int:
@@ -104,10 +104,10 @@ def direct_queries_to_keep(n_rows: int) -> int:
 
 
 class DirectScan:
-    """Computes every sum, for the metrics and rows that have no bound from both sides."""
+    """Computes every rdist, for the metrics and rows that have no bound from both sides."""
 
     def __init__(
-        self, population: Population, metric: Metric, measure: TileSums, queries: Array
+        self, population: Population, metric: Metric, measure: TileRdist, queries: Array
     ) -> None:
         self.population, self.metric, self.measure, self.queries = (
             population,
@@ -124,26 +124,26 @@ class DirectScan:
         for span in spans(rows.shape[0], min(width, scratch_bytes() // (128 * n_queries))):
             raise_if_stopped()
             with memory_share(0.25):
-                sums = self.measure(self.metric, self.queries, rows[span, :])
-            yield span.start, sums
+                rdist = self.measure(self.metric, self.queries, rows[span, :])
+            yield span.start, rdist
 
     def farthest(self, known: Array) -> Array:
-        """Each query's largest sum, or the one that is `known` if that is larger."""
+        """Each query's largest reduced distance, or the one that is `known` if that is larger."""
         keeps_tiles = self.queries.shape[0] <= direct_queries_to_keep(self.population.rows.shape[0])
-        xp, undefined = self.place.xp, self.metric.undefined_sum
-        for first, sums in self._tiles():
-            defined = sums if undefined == xp.inf else xp.where(sums < undefined, sums, 0.0)
+        xp, undefined = self.place.xp, self.metric.undefined_rdist
+        for first, rdist in self._tiles():
+            defined = rdist if undefined == xp.inf else xp.where(rdist < undefined, rdist, 0.0)
             known = xp.maximum(known, xp.max(defined, axis=1))
             if keeps_tiles:
-                self.kept_tiles.append((first, sums))
+                self.kept_tiles.append((first, rdist))
         return known
 
     def counts(self, radii: Array) -> Array:
         """The rows of each class at a distance of at most each query's radius."""
         total: Array = 0
-        for first, sums in self.kept_tiles or self._tiles():
-            found = ops.flatnonzero(self.metric.to_distances(sums) <= radii[:, None])
-            height, width = sums.shape
+        for first, rdist in self.kept_tiles or self._tiles():
+            found = ops.flatnonzero(self.metric.to_distances(rdist) <= radii[:, None])
+            height, width = rdist.shape
             total += self.population.count_pairs(found // width, first + found % width, height)
         return total
 
@@ -151,22 +151,22 @@ class DirectScan:
 class ScreenedScan(BlockSearch):
     """Settles most pairs by their score, and whole leaves by their boxes."""
 
-    def __init__(self, population: Population, piece: PortablePiece, queries: Array) -> None:
-        place, frame = piece.place, piece.frame
+    def __init__(self, population: Population, segment: PortableSegment, queries: Array) -> None:
+        place, transform = segment.place, segment.transform
         xp, unlimited = place.xp, place.full(queries.shape[0], place.xp.inf, place.xp.float64)
         with memory_share(0.5):
-            super().__init__(piece, Batch(queries, unlimited), 1, None)
-        self.keeps_tiles = self.n_queries <= queries_to_keep(piece)
-        self.population, self.metric = population, frame.metric
-        self.all_leaves = place.arange(piece.leaves.shape[0])
+            super().__init__(segment, QueryBatch(queries, unlimited), 1, None)
+        self.keeps_tiles = self.n_queries <= queries_to_keep(segment)
+        self.population, self.metric = population, transform.metric
+        self.all_leaves = place.arange(segment.leaves.shape[0])
         self.kept_tiles: list[tuple[Array, Array]] = []
-        centred = frame.centred(queries)
-        is_tame = xp.max(xp.abs(centred), axis=1) < LARGEST_COORDINATE / 2
-        self.has_inner_bound = is_tame & ~find_hollow(self.metric, queries)
-        self.extents = None if piece.splits is None else self._box_extents(centred)
+        centred = transform.centred(queries)
+        is_in_range = xp.max(xp.abs(centred), axis=1) < LARGEST_COORDINATE / 2
+        self.has_inner_bound = is_in_range & ~find_zero_norm(self.metric, queries)
+        self.extents = None if segment.splits is None else self._box_extents(centred)
 
     def farthest(self, known: Array) -> Array:
-        """Each query's largest sum, or the one that is `known` if that is larger."""
+        """Each query's largest reduced distance, or the one that is `known` if that is larger."""
         xp, best = self.xp, self.xp.asarray(known, copy=True)
         if self.extents is None:
             self._raise(best, self.all_leaves)
@@ -184,13 +184,13 @@ class ScreenedScan(BlockSearch):
         """The rows of each class at a distance of at most each query's radius."""
         xp, population, leaves = self.xp, self.population, self.all_leaves
         with np.errstate(over="ignore"):
-            sums = self.metric.to_sums(radii)
-            self.ceilings, floors = sums * _SLACK, sums / _SLACK
+            rdist = self.metric.to_rdist(radii)
+            self.upper_bounds, floors = rdist * _SLACK, rdist / _SLACK
             outer, inner = self.score_limits()[:, None], self._inner_limits(floors)
         total = self.place.zeros((self.n_queries, population.n_classes), xp.int64)
-        if self.gaps is not None:
+        if self.diffs is not None:
             is_inside = self._leaves_inside(floors)
-            is_near = xp.any(self.gaps <= self.narrow(self.reach())[:, None], axis=0)
+            is_near = xp.any(self.diffs <= self.narrow(self.screen_radii())[:, None], axis=0)
             rows, leaves = self._rows_in(leaves[is_inside]), leaves[is_near & ~is_inside]
             total += population.count_pairs(xp.zeros_like(rows), rows, 1)
         held: list[tuple[Array, Array, Array]] = []
@@ -221,12 +221,12 @@ class ScreenedScan(BlockSearch):
         held.clear()
         unsure = ops.flatnonzero(~is_member)
         asking = ops.take(queries, unsure)
-        distances = self.metric.to_distances(self.sums(asking, ops.take(rows, unsure)))
+        distances = self.metric.to_distances(self.rdist(asking, ops.take(rows, unsure)))
         ops.put(is_member, unsure, distances <= ops.take(radii, asking))
         total += self.population.count_pairs(queries[is_member], rows[is_member], self.n_queries)
 
     def _raise(self, best: Array, leaves: Array) -> None:
-        """Raise `best` to each query's largest sum with the rows of `leaves`."""
+        """Raise `best` to each query's largest reduced distance with the rows of `leaves`."""
         xp, limits = self.xp, self._inner_limits(best)
         for rows, scores in self._tiles(leaves):
             if self.keeps_tiles:
@@ -237,25 +237,25 @@ class ScreenedScan(BlockSearch):
             # The row that scores highest sets a limit that few others reach.
             scores, width = ops.take(scores, queries), rows.shape[0]
             tops = xp.argmax(scores, axis=1)
-            sums = self.sums(queries, ops.take(rows, tops))
-            ops.put(best, queries, xp.maximum(ops.take(best, queries), sums))
+            rdist = self.rdist(queries, ops.take(rows, tops))
+            ops.put(best, queries, xp.maximum(ops.take(best, queries), rdist))
             limits = self._inner_limits(best)
             found = ops.flatnonzero(scores >= ops.take(limits, queries)[:, None])
             found = found[found % width != ops.take(tops, found // width)]
             if found.shape[0]:
                 asking = ops.take(queries, found // width)
-                sums = self.sums(asking, ops.take(rows, found % width))
-                order = ops.lexsort([asking, sums])
+                rdist = self.rdist(asking, ops.take(rows, found % width))
+                order = ops.lexsort([asking, rdist])
                 rivals = xp.unique_values(asking)
                 lasts = xp.searchsorted(asking, rivals, side="right") - 1
-                largest = ops.take(sums, ops.take(order, lasts))
+                largest = ops.take(rdist, ops.take(order, lasts))
                 ops.put(best, rivals, xp.maximum(ops.take(best, rivals), largest))
 
     def _rows_in(self, leaves: Array) -> Array:
         """The rows of ascending `leaves`, without those that fill up the last leaf."""
-        piece, rows = self.piece, self.slot_rows(leaves)
-        if leaves.shape[0] and leaves[-1] == piece.leaves.shape[0] - 1:
-            return rows[: rows.shape[0] - (piece.order.shape[0] - piece.rows.shape[0])]
+        segment, rows = self.segment, self.slot_rows(leaves)
+        if leaves.shape[0] and leaves[-1] == segment.leaves.shape[0] - 1:
+            return rows[: rows.shape[0] - (segment.order.shape[0] - segment.rows.shape[0])]
         return rows
 
     def _tiles(self, leaves: Array) -> Iterator[tuple[Array, Array]]:
@@ -267,37 +267,41 @@ class ScreenedScan(BlockSearch):
 
     def _box_extents(self, centred: Array) -> Array:
         """The distance from each query to the far corner of each leaf's box: (queries, leaves)."""
-        piece, total = self.piece, None
-        for lead in range(centred.shape[1]):
-            values = centred[:, lead : lead + 1]
-            gaps = self.xp.maximum(values - piece.lows[lead, :], piece.highs[lead, :] - values)
-            total = combine(total, gaps, piece.norm)
+        segment, total = self.segment, None
+        for coord in range(centred.shape[1]):
+            values = centred[:, coord : coord + 1]
+            diffs = self.xp.maximum(
+                values - segment.lows[coord, :], segment.highs[coord, :] - values
+            )
+            total = combine(total, diffs, segment.norm)
         return total
 
-    def _inner_radii(self, sums: Array) -> Array:
-        """A point strictly within this distance of a query's point has at most the given sum."""
-        frame, n_columns = self.piece.frame, self.batch.rows.shape[1]
-        grasp = self.metric.grasp(n_columns)
-        assert grasp is not None
+    def _inner_radii(self, rdist: Array) -> Array:
+        """A vector strictly within this distance of the query's has at most the given `rdist`."""
+        transform, n_columns = self.segment.transform, self.batch.rows.shape[1]
+        min_distortion = self.metric.min_distortion(n_columns)
+        assert min_distortion is not None
         # The outer bound stretches by at least 1 + e, and 1 / (1 + e) ** 2 is less than 1 - e.
-        stretch = frame.bound.gain / (frame.scale * self.metric.reach(n_columns).gain)
+        stretch = transform.bound.gain / (
+            transform.scale * self.metric.max_distortion(n_columns).gain
+        )
         with np.errstate(over="ignore"):
-            radii = ops.at_least(sums - grasp.floor, 0.0) ** grasp.root
-            radii = radii * (frame.scale * grasp.gain / stretch**2) - self.margins
+            radii = ops.at_least(rdist - min_distortion.floor, 0.0) ** min_distortion.root
+            radii = radii * (transform.scale * min_distortion.gain / stretch**2) - self.margins
         radii = ops.at_most(ops.at_least(radii, 0.0), LARGEST_COORDINATE / 4)
         return self.xp.where(self.has_inner_bound, radii, 0.0)
 
-    def _leaves_inside(self, sums: Array) -> Array:
+    def _leaves_inside(self, rdist: Array) -> Array:
         """A mask of the leaves whose rows all lie within the given sum of every query."""
-        radii = self._inner_radii(sums)
-        limits = self.narrow(radii * radii if self.piece.norm == 2 else radii)
+        radii = self._inner_radii(rdist)
+        limits = self.narrow(radii * radii if self.segment.norm == 2 else radii)
         return self.xp.all(self.extents < limits[:, None], axis=0)
 
-    def _inner_limits(self, sums: Array) -> Array:
-        """A row that scores strictly less than this has at most the given sum."""
-        radii, frame = self._inner_radii(sums), self.piece.frame
-        if self.piece.norm != 2:
+    def _inner_limits(self, rdist: Array) -> Array:
+        """A row that scores strictly less than this has at most the given reduced distance."""
+        radii, transform = self._inner_radii(rdist), self.segment.transform
+        if self.segment.norm != 2:
             return self.narrow(radii)
         lengths = self.xp.sqrt(self.squares)
-        squares = radii * radii - product_error(radii, lengths, frame.width, frame.roundoff)
+        squares = radii * radii - product_error(radii, lengths, transform.width, transform.roundoff)
         return self.narrow(self.xp.where(squares > 0, squares - self.squares, -self.xp.inf))

@@ -26,30 +26,31 @@ def nearest_in_rows(
     ids: Array,
     k: int,
     *,
-    ceilings: Array | None = None,
+    upper_bounds: Array | None = None,
     groups: Array | None = None,
 ) -> Matches:
     """The k nearest of the ascending rows `members`, for the rows `ids` of a checked matrix.
 
-    `ceilings` has a sum for each of `ids`. With `groups`, the queries must be `index.rows`.
+    `upper_bounds` has a reduced distance for each of `ids`. With `groups`, the queries must be
+    `index.rows`.
     """
     xp, size = index.place.xp, scratch_bytes() // (48 * row_length(queries) + 256 * k)
     best = no_matches(index.place, ids.shape[0], k)
     for span in spans(members.shape[0], rows_in_copy(index)):
         part = index.subset(members[span])
         for block in spans(ids.shape[0], size):
-            known, limits = Matches(best.sums[block, :], best.indices[block, :]), {}
-            if ceilings is not None:
-                limits["ceilings"] = xp.minimum(ceilings[block], known.sums[:, -1])
+            known, limits = Matches(best.rdist[block, :], best.indices[block, :]), {}
+            if upper_bounds is not None:
+                limits["upper_bounds"] = xp.minimum(upper_bounds[block], known.rdist[:, -1])
             elif span.start:
-                limits["ceilings"] = known.sums[:, -1]
+                limits["upper_bounds"] = known.rdist[:, -1]
             if groups is not None:
                 limits["groups"] = ops.take(groups, members[span])
                 limits["query_groups"] = ops.take(groups, ids[block])
             with memory_share(0.5):
                 found = part.nearest(gather(index, queries, ids[block]), k, **limits)
             found = renumber(found, members[span])
-            best.sums[block, :], best.indices[block, :] = (
+            best.rdist[block, :], best.indices[block, :] = (
                 merge(known, found, k) if span.start else found
             )
         del part

@@ -1,4 +1,4 @@
-"""The map from rows to the short, well-scaled points that are pruned and screened."""
+"""The map from rows to the short, well-scaled vectors that are pruned and screened."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,29 +9,29 @@ from ...backend import Array, Place, namespace, ops
 from ...metrics import Metric
 from .bound import Bound, accumulated, query_margins
 
-# Points are clipped here, so that float32 scores stay finite whatever the input.
+# Vectors are clipped here, so that float32 scores stay finite whatever the input.
 LARGEST_COORDINATE = 2.0**40
 _CENTRING_ROWS = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Transform:
     """Embed, centre, scale, clip and, given axes, project. Any choice of these is exact."""
 
     metric: Metric
     centre: Array  # (columns,), float32 only if float32 arithmetic on it is safe
     scale: float  # a power of two
-    precise: bool = False  # float64 points rather than float32
+    precise: bool = False  # float64 vectors rather than float32
     axes: Array | None = None  # (columns, width), of spectral norm at most 1
-    lead_axes: Array | None = None  # the same, for the leads
+    tree_axes: Array | None = None  # the same, for the tree coordinates
 
     @property
     def width(self) -> int:
         return self.centre.shape[0] if self.axes is None else self.axes.shape[1]
 
     @property
-    def n_leads(self) -> int:
-        return self.centre.shape[0] if self.lead_axes is None else self.lead_axes.shape[1]
+    def n_tree_coords(self) -> int:
+        return self.centre.shape[0] if self.tree_axes is None else self.tree_axes.shape[1]
 
     @property
     def roundoff(self) -> float:
@@ -44,9 +44,9 @@ class Frame:
 
     @cached_property
     def error(self) -> float:
-        """How far rounding can move a point, as a share of its Euclidean length."""
+        """How far rounding can move a vector, as a share of its Euclidean length."""
         n_columns = self.centre.shape[0]
-        widths = [axes.shape[1] for axes in (self.axes, self.lead_axes) if axes is not None]
+        widths = [axes.shape[1] for axes in (self.axes, self.tree_axes) if axes is not None]
         projecting = accumulated(n_columns, self.roundoff) * math.sqrt(max(widths, default=0))
         to_norm = math.sqrt(n_columns) if self.metric.screen_norm == 1 else 1.0
         return (3 * self.roundoff + projecting) * to_norm * self._summing
@@ -59,20 +59,22 @@ class Frame:
     @cached_property
     def bound(self) -> Bound:
         n_columns = self.centre.shape[0]
-        reach = self.metric.reach(n_columns)
+        max_distortion = self.metric.max_distortion(n_columns)
         to_euclidean = math.sqrt(n_columns) if self.metric.screen_norm == math.inf else 1.0
         stretch = (1 + self.error * to_euclidean) * self._summing
-        return Bound(self.scale * reach.gain * stretch, reach.floor, reach.root)
+        return Bound(
+            self.scale * max_distortion.gain * stretch, max_distortion.floor, max_distortion.root
+        )
 
     @cached_property
     def looseness(self) -> float:
         """A guess at the factor by which rounding makes `bound` overstate a distance."""
         n_columns = self.centre.shape[0]
-        least = self.metric.grasp(n_columns) or self.metric.reach(n_columns)
+        least = self.metric.min_distortion(n_columns) or self.metric.max_distortion(n_columns)
         return self.bound.gain / (self.scale * least.gain) * self._summing * (1 + 2.0**-14)
 
-    def moved_to(self, place: Place) -> "Frame":
-        arrays = {name: getattr(self, name) for name in ("centre", "axes", "lead_axes")}
+    def moved_to(self, place: Place) -> "Transform":
+        arrays = {name: getattr(self, name) for name in ("centre", "axes", "tree_axes")}
         return replace(self, **{name: place.put(a) for name, a in arrays.items() if a is not None})
 
     def centred(self, rows: Array) -> Array:
@@ -88,13 +90,13 @@ class Frame:
         moved *= self.scale
         return xp.astype(moved, self.dtype, copy=False)
 
-    def points(self, centred: Array) -> Array:
+    def vectors(self, centred: Array) -> Array:
         """What the screen compares: (rows, width)."""
         return centred if self.axes is None else _product(centred, self.axes)
 
-    def leads(self, centred: Array) -> Array:
+    def tree_coords(self, centred: Array) -> Array:
         """What the tree's boxes bound: (rows, few)."""
-        return centred if self.lead_axes is None else _product(centred, self.lead_axes)
+        return centred if self.tree_axes is None else _product(centred, self.tree_axes)
 
     def margins(self, centred: Array) -> Array:
         """Each query's float64 `margins` for `screen_radius`."""
@@ -107,13 +109,13 @@ def _product(centred: Array, axes: Array) -> Array:
     return centred @ namespace(axes).astype(axes, centred.dtype, copy=False)
 
 
-def fit_frame(sample: Array, metric: Metric) -> Frame:
-    """A frame without axes in which most of `sample` lies about 1 from the origin."""
+def learn_transform(sample: Array, metric: Metric) -> Transform:
+    """A transform without axes in which most of `sample` lies about 1 from the origin."""
     xp = namespace(sample)
     embedded = metric.embed(sample[: min(sample.shape[0], _CENTRING_ROWS), :])
     values = xp.astype(ops.unflushed(embedded), xp.float64)
     n_rows = values.shape[0]
-    # A winsorised mean and a median, so that wild rows do not cost the others their precision.
+    # A winsorised mean and a median, so that outlying rows do not cost the others their precision.
     # Each limit is the least extreme of a few groups' extremes.
     n_groups = 1 + n_rows // 16
     groups = xp.reshape(values[: n_rows - n_rows % n_groups, :], (n_groups, -1, values.shape[1]))
@@ -125,4 +127,4 @@ def fit_frame(sample: Array, metric: Metric) -> Frame:
     is_moderate = abs(exponent) < 40 and float(xp.max(xp.abs(centre))) < 2.0**80
     if embedded.dtype != xp.float64 and is_moderate:
         centre = xp.astype(centre, xp.float32)
-    return Frame(metric, centre, 2.0**-exponent)
+    return Transform(metric, centre, 2.0**-exponent)

@@ -17,7 +17,7 @@ from ..prototypes import PrototypeVoter
 from ..reducer import classes_of
 from .candidates import METHODS, REAL_ROW_METHODS, Source
 from .choice import best_within_budget, smallest_within_loss
-from .trials import Jury
+from .trials import Validation
 
 
 @dataclass(frozen=True)
@@ -138,18 +138,18 @@ class ShrunkClassifier(PrototypeVoter):
         has_centers = index.metric.has_means and not self.real_rows
         methods = list(METHODS if has_centers else REAL_ROW_METHODS)
         with index.place.active(), progress("Shrinking", None, "candidates") as advance:
-            jury = Jury(index, classes, seed, advance)
-            chosen = full = jury.try_all_rows()
+            validation = Validation(index, classes, seed, advance)
+            chosen = full = validation.try_all_rows()
             if self.max_loss is not None:
-                chosen = smallest_within_loss(jury, methods, full, self.max_loss)
-            elif jury.folds:
-                chosen = best_within_budget(jury, methods, full, budget)
+                chosen = smallest_within_loss(validation, methods, full, self.max_loss)
+            elif validation.folds:
+                chosen = best_within_budget(validation, methods, full, budget)
             source = Source(index, classes, index.place.arange(n_rows), seed)
             if chosen is full:
                 found = Prototypes.of_rows(index, classes, source.rows)
             else:
                 found = source.candidate(chosen.method, chosen.budget)
-        points = sorted({(trial.size, trial.accuracy, trial.method) for trial in jury.trials})
+        points = sorted({(trial.size, trial.accuracy, trial.method) for trial in validation.trials})
         self._adopt_prototypes(
             X, index, labels, found,
             method_=chosen.method,

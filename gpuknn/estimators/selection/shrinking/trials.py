@@ -67,7 +67,7 @@ class _Marks(NamedTuple):
     is_right: Array  # (votes, rows judged)
 
 
-class Jury:
+class Validation:
     """Stratified folds of the training rows. The first row drawn of each class is in none."""
 
     def __init__(
@@ -127,10 +127,10 @@ class Jury:
 
     def _mark(self, found: Matches, codes: Array, truth: Array) -> tuple[float, Array]:
         """On the host, whose means and exponentials do not depend on the device."""
-        metric, sums, truth = self.index.metric, to_numpy(found.sums), to_numpy(truth)
-        voters = Voters(sums, to_numpy(ops.take(codes, found.indices)), self.classes.n_classes)
-        ends, width = sums[:, [0, min(N_NEAREST, sums.shape[1]) - 1]], sums.shape[1]
-        spreads = np.diff(metric.to_distances(ends[ends[:, 1] < metric.undefined_sum]))[:, 0]
+        metric, rdist, truth = self.index.metric, to_numpy(found.rdist), to_numpy(truth)
+        voters = Voters(rdist, to_numpy(ops.take(codes, found.indices)), self.classes.n_classes)
+        ends, width = rdist[:, [0, min(N_NEAREST, rdist.shape[1]) - 1]], rdist.shape[1]
+        spreads = np.diff(metric.to_distances(ends[ends[:, 1] < metric.undefined_rdist]))[:, 0]
         spread = (float(spreads.mean()) if len(spreads) else 0) or 1.0
 
         def is_right(k: int, weights: str, softness: float) -> Array:

@@ -4,7 +4,7 @@
 |---|---|
 | `engine`, `launch`, `packing` | Dense rows: prepare them, and run the kernel on threads |
 | `scans` | The same for tables, sparse rows, and metrics with no bound |
-| `records`, `sums`, `isa`, `imported` | What Python and the kernels must agree on |
+| `records`, `rdist`, `isa`, `imported` | What Python and the kernels must agree on |
 | `kernels` | The kernels' source, in Numba and LLVM IR |
 | `native` | Has a child process compile and `check` that source; caches and loads the result |
 

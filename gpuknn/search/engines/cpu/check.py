@@ -17,12 +17,12 @@ from ....metrics import (
     NanEuclidean,
 )
 from ...matches import Matches
-from ..base import Piece
-from ..brute import DirectPiece, tile_sums
+from ..base import Segment
+from ..brute import BruteForceSegment, tile_rdist
 from ..self_check import METRICS, Case, awkward_case, check_engine, require_same
 from .engine import CpuEngine
 from .scans import ratios
-from .scans.mixed import MixedPiece, mixed_tile_sums
+from .scans.mixed import MixedSegment, mixed_tile_rdist
 
 # A long list is sorted and merged, where a short one is ranked or takes insertions.
 _LONG_LIST = 70
@@ -33,14 +33,14 @@ def _check_dense() -> None:
         awkward_case(),
         awkward_case(3, np.float64),
         awkward_case(7, k=20),
-        awkward_case(301, np.uint8, k=_LONG_LIST),  # several stages, and sums of bytes
+        awkward_case(301, np.uint8, k=_LONG_LIST),  # several stages, and reduced distances of bytes
     ]
     check_engine(CpuEngine(), HOST, cases, (*METRICS, Correlation()))
 
 
-def _check_scan(piece: Piece, case: Case, metric: Metric) -> None:
-    expected = case.ask(DirectPiece(case.rows, metric, 1))
-    require_same(case.ask(piece), expected, f"{type(metric).__name__} on {case.rows.dtype} rows")
+def _check_scan(segment: Segment, case: Case, metric: Metric) -> None:
+    expected = case.ask(BruteForceSegment(case.rows, metric, 1))
+    require_same(case.ask(segment), expected, f"{type(metric).__name__} on {case.rows.dtype} rows")
 
 
 def _changed(case: Case, change: Callable[[Array], Array]) -> Case:
@@ -65,26 +65,28 @@ def _check_mixed() -> None:
         for name in ("heom", "hvdm", "gower")
     ]
     for case, metric in [*pairs, (awkward_case(dtype=np.uint8, k=_LONG_LIST), Hamming())]:
-        _check_scan(MixedPiece(case.rows, metric, 1), case, metric)
-        tables = (sums(metric, case.batch.rows, case.rows) for sums in (mixed_tile_sums, tile_sums))
+        _check_scan(MixedSegment(case.rows, metric, 1), case, metric)
+        tables = (
+            rdist(metric, case.batch.rows, case.rows) for rdist in (mixed_tile_rdist, tile_rdist)
+        )
         rows = np.indices((len(case.batch.rows), len(case.rows)))[1]
-        found, expected = (Matches(sums, rows) for sums in tables)
+        found, expected = (Matches(rdist, rows) for rdist in tables)
         require_same(found, expected, f"The table of {type(metric).__name__}")
 
 
 def _check_sparse() -> None:
     from scipy.sparse import csr_array
 
-    from .scans.sparse import SparsePiece
+    from .scans.sparse import SparseSegment
 
-    def thinned(rows: Array) -> Array:
+    def deduplicated(rows: Array) -> Array:
         # The first columns are frequent enough to be kept dense.
         return np.where(rows.round() % np.arange(1, rows.shape[1] + 1) == 0, rows - 990, 0)
 
     for k in (7, _LONG_LIST):
-        case = _changed(awkward_case(dtype=np.float64, k=k), thinned)
+        case = _changed(awkward_case(dtype=np.float64, k=k), deduplicated)
         for metric in (Minkowski(2.0), Minkowski(1.0), Cosine(), Boolean("jaccard")):
-            _check_scan(SparsePiece(csr_array(case.rows), metric, 1), case, metric)
+            _check_scan(SparseSegment(csr_array(case.rows), metric, 1), case, metric)
 
 
 def _check_ratios() -> None:
@@ -92,7 +94,7 @@ def _check_ratios() -> None:
         for kind in ratios.KINDS:
             has_gaps = kind is NanEuclidean and case.rows.dtype != np.uint8
             asked = _changed(case, _with_gaps) if has_gaps else case
-            _check_scan(ratios.RatioPiece(asked.rows, kind(), 1), asked, kind())
+            _check_scan(ratios.RatioSegment(asked.rows, kind(), 1), asked, kind())
 
 
 #: Each raises `Disagreement` if its library answers wrongly.

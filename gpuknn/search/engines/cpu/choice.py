@@ -8,7 +8,7 @@ from .native.library import Library
 WORTH_LOADING_NS = 20e6
 
 
-def repays_kernels(library: Library, job_ns: float, earlier_ns: float, is_forecast: bool) -> bool:
+def repays_kernels(library: Library, job_ns: float, earlier_ns: float, is_dry_run: bool) -> bool:
     """Whether `engine="auto"` should get `library`. Nothing else depends on what ran before.
 
     The times are the portable engine's on one core: for this job, and for earlier ones on the same
@@ -21,7 +21,7 @@ def repays_kernels(library: Library, job_ns: float, earlier_ns: float, is_foreca
     if library.problem(may_compile=False) is not None:
         return True
     seconds = job_ns / 1e9 / thread_count(HOST, None)
-    if seconds <= library.compile_seconds and not is_forecast:
+    if seconds <= library.compile_seconds and not is_dry_run:
         seconds = library.add_time_without(seconds)
     return seconds > library.compile_seconds
 
@@ -29,23 +29,23 @@ def repays_kernels(library: Library, job_ns: float, earlier_ns: float, is_foreca
 def uses_kernels(
     library: Library,
     place: Place,
-    wish: str,
+    requested: str,
     job_ns: float,
     earlier_ns: float = 0.0,
     *,
-    is_forecast: bool = False,
+    is_dry_run: bool = False,
 ) -> bool:
     """Whether a job runs on `library`, given the `engine` setting.
 
-    If so, the library is now loaded; but a mere forecast under "auto" compiles nothing.
+    If so, the library is now loaded; but a mere estimate under "auto" compiles nothing.
     """
-    if not place.is_numpy or wish == "portable":
+    if not place.is_numpy or requested == "portable":
         return False
-    if wish == "tuned":
+    if requested == "tuned":
         library.require()
-    elif not repays_kernels(library, job_ns, earlier_ns, is_forecast):
+    elif not repays_kernels(library, job_ns, earlier_ns, is_dry_run):
         return False
-    if problem := library.problem(may_compile=not is_forecast):
+    if problem := library.problem(may_compile=not is_dry_run):
         warn_once(
             f"gpuknn's {library.name} CPU kernels cannot be used: {problem}. The portable engine "
             "gives the same answers, more slowly. `gpuknn compile` tries again."

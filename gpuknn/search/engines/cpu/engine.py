@@ -1,4 +1,4 @@
-"""What the CPU kernel offers the planner, and the pieces that it searches."""
+"""What the CPU kernel offers the planner, and the segments that it searches."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from ....backend import Array
 from ....metrics import Metric
 from ...matches import Matches
-from ..base import Batch, Encoding, Plan
+from ..base import Encoding, Plan, QueryBatch
 from .isa import ISA
 from .launch import launch
 from .packing.prepare import FLOAT32, INTEGERS, PackedRows
@@ -33,26 +33,26 @@ class CpuEngine:
     def leaf_rows(self, width: int) -> int:
         return 64 if width <= 12 else 128
 
-    def prepare(self, rows: Array, plan: Plan, threads: int) -> "CpuPiece":
-        return CpuPiece(rows, plan, threads)
+    def prepare(self, rows: Array, plan: Plan, threads: int) -> "CpuSegment":
+        return CpuSegment(rows, plan, threads)
 
 
-class CpuPiece:
+class CpuSegment:
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
         self.rows, self.plan, self.threads = rows, plan, threads
         self.packed = PackedRows(rows, plan, threads)
-        self.is_precise = plan.encoding == FLOAT32 and plan.frame.axes is None
+        self.is_precise = plan.encoding == FLOAT32 and plan.transform.axes is None
         self.n_queries = self.n_failures = 0
 
     @cached_property
     def _precise(self) -> PackedRows:
         """The same rows in float32 and all their columns, for queries unlike the plan's sample."""
         return PackedRows(
-            self.rows, Plan(replace(self.plan.frame, axes=None), FLOAT32), self.threads
+            self.rows, Plan(replace(self.plan.transform, axes=None), FLOAT32), self.threads
         )
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         n_rows = len(self.rows)
         self.n_queries += len(batch.rows)
@@ -65,5 +65,5 @@ class CpuPiece:
             again = launch(
                 packed, batch.select(failed), k, groups, n_rows, self.threads, lambda _: None
             )
-            found.sums[failed], found.indices[failed] = again
+            found.rdist[failed], found.indices[failed] = again
         return found

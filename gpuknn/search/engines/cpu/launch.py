@@ -19,13 +19,13 @@ from ....backend import (
 )
 from ....metrics import LANES
 from ...matches import Matches
-from ..base import Batch
+from ..base import QueryBatch
 from . import records
 from .native.arguments import address
 from .native.library import DENSE
 from .packing.prepare import PackedRows
 from .recipes import as_bytes, byte_power
-from .records import FAN_BYTES, FAN_LEVELS, FEW, MAX_LEAF_ROWS, TILE_QUERIES, room_for
+from .records import FANOUT_BYTES, FEW, MAX_LEAF_ROWS, TILE_QUERIES, WIDE_NODE_LEVELS, room_for
 
 _BLOCK_QUERIES = 76 * TILE_QUERIES
 _SECTION_QUERIES = 4096
@@ -51,17 +51,17 @@ class _Shape(NamedTuple):
 @lru_cache(64)
 def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
     """A `records.SCRATCH` of offsets for `count` queries, and the bytes that it spans."""
-    list_bytes, n_fans = 8 * (count + TILE_QUERIES), math.ceil(shape.depth / FAN_LEVELS)
+    list_bytes, n_wide_nodes = 8 * (count + TILE_QUERIES), math.ceil(shape.depth / WIDE_NODE_LEVELS)
     sizes = {
         "idle": shape.state_bytes,
         "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
         "scores": TILE_QUERIES * MAX_LEAF_ROWS * 4,
         "states": count * shape.state_bytes,
         "query": 8 * (shape.n_columns + LANES),
-        "stack": records.STEP_BYTES * n_fans,
+        "stack": records.STEP_BYTES * n_wide_nodes,
         "roll": list_bytes,
-        "lists": list_bytes * (n_fans + 1),
-        "gaps": FAN_BYTES * (count + TILE_QUERIES) * n_fans,
+        "lists": list_bytes * (n_wide_nodes + 1),
+        "box_distances": FANOUT_BYTES * (count + TILE_QUERIES) * n_wide_nodes,
         "spaces": count * shape.space_bytes,
         "runs": room_for(shape.most_at_once),
         "spare": room_for(shape.most_at_once),
@@ -75,17 +75,20 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
 
 
 def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
-    """The queries' margins, words and residuals and, if there is a tree, their leads and homes."""
-    frame, coding = packed.plan.frame, packed.coding
+    """The queries' margins, codes and residuals; under a tree, also coordinates and home leaves."""
+    transform, coding = packed.plan.transform, packed.coding
     if not packed.depth and (coded := coding.straight_from(queries, are_queries=True)):
         return np.zeros(len(queries)), *coded
-    centred = frame.centred(queries)
-    described = frame.margins(centred), *coding.of_points(frame.points(centred), are_queries=True)
+    centred = transform.centred(queries)
+    described = (
+        transform.margins(centred),
+        *coding.of_vectors(transform.vectors(centred), are_queries=True),
+    )
     if not packed.depth:
         return described
-    leads, homes = frame.leads(centred), np.empty(len(queries), np.int32)
-    DENSE.call("locate", packed.address, address(leads), len(queries), address(homes))
-    return *described, leads, homes
+    tree_coords, homes = transform.tree_coords(centred), np.empty(len(queries), np.int32)
+    DENSE.call("locate", packed.address, address(tree_coords), len(queries), address(homes))
+    return *described, tree_coords, homes
 
 
 def _by_home(homes: Array, depth: int, threads: int) -> Array:
@@ -100,9 +103,9 @@ def _by_home(homes: Array, depth: int, threads: int) -> Array:
 
 
 def _is_faithful(packed: PackedRows) -> bool:
-    """Whether scores order the rows as their sums do, but for rounding."""
-    frame, root = packed.plan.frame, 0.5 if packed.box_kind == records.SQUARES else 1
-    return frame.axes is None and frame.bound.root == root
+    """Whether scores order the rows as their reduced distances do, but for rounding."""
+    transform, root = packed.plan.transform, 0.5 if packed.box_kind == records.SQUARES else 1
+    return transform.axes is None and transform.bound.root == root
 
 
 def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
@@ -117,7 +120,7 @@ def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
         patience = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
         gather = min(int(k * max(patience, 1 if k <= 16 else 3)) + 4, n_rows + k)
         capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
-    state_bytes = records.STATE_BYTES + 4 * (packed.n_leads + packed.n_words)
+    state_bytes = records.STATE_BYTES + 4 * (packed.n_tree_coords + packed.code_length)
     space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
     most = max(k + k // 8, _REFINED_AT_ONCE)
     return (
@@ -128,28 +131,28 @@ def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
 
 def launch(
     packed: PackedRows,
-    batch: Batch,
+    batch: QueryBatch,
     k: int,
     groups: Array | None,
     max_refined: int,
     threads: int,
     advance: Callable[[int], None],
 ) -> Matches:
-    """`Piece.nearest`, except that a query gives up once it has refined `max_refined` rows."""
+    """`Segment.nearest`, except that a query gives up once it has refined `max_refined` rows."""
     queries, (n_rows, n_columns) = batch.rows, packed.rows.shape
     n_queries, plan = len(queries), packed.plan
-    query_ns = 100 * k + n_rows * plan.frame.width * plan.encoding.column_ns
+    query_ns = 100 * k + n_rows * plan.transform.width * plan.encoding.column_ns
     threads = min(threads, n_queries, 1 + int(n_queries * query_ns / _MIN_THREAD_NS))
     blocks = spans(n_queries, block_rows(HOST, 8 * n_columns + 64, threads))
-    margins, words, residuals, *in_tree = fill_blocks(
+    margins, packed_codes, residuals, *in_tree = fill_blocks(
         lambda b: _describe(packed, queries[b]), blocks, threads
     )
-    leads, homes = in_tree or (None, None)
-    power, narrow, are_bytes = byte_power(plan.frame.metric, packed.rows), None, None
+    tree_coords, homes = in_tree or (None, None)
+    power, narrow, are_bytes = byte_power(plan.transform.metric, packed.rows), None, None
     if power:
         narrow, are_bytes = fill_blocks(lambda b: as_bytes(queries[b]), blocks, threads, blas=False)
     sequence = None if homes is None or n_queries == 1 else _by_home(homes, packed.depth, threads)
-    ceilings, query_groups = np.ascontiguousarray(batch.ceilings, np.float64), None
+    upper_bounds, query_groups = np.ascontiguousarray(batch.upper_bounds, np.float64), None
     if groups is not None:
         groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
     found = Matches(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
@@ -157,12 +160,12 @@ def launch(
     call = records.filled(
         records.CALL,
         queries=address(queries), query_type=queries.itemsize,
-        words=address(words), residuals=address(residuals),
+        packed_codes=address(packed_codes), residuals=address(residuals),
         byte_power=power, byte_queries=address(narrow), are_bytes=address(are_bytes),
-        leads=address(leads), margins=address(margins), homes=address(homes),
-        sequence=address(sequence), ceilings=address(ceilings),
+        tree_coords=address(tree_coords), margins=address(margins), homes=address(homes),
+        sequence=address(sequence), upper_bounds=address(upper_bounds),
         groups=address(groups), query_groups=address(query_groups),
-        k=k, sums=address(found.sums), indices=address(found.indices),
+        k=k, rdist=address(found.rdist), indices=address(found.indices),
         max_refined=max_refined, **waiting,
     )  # fmt: skip
 

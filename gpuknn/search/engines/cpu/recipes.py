@@ -1,4 +1,4 @@
-"""Which of the dense kernel's exact sums serves a metric."""
+"""Which of the dense kernel's exact reduced distances serves a metric."""
 
 import math
 from itertools import product
@@ -22,8 +22,8 @@ _FEWER_LANES = (4, 8)
 _NAMES: dict[type, str] = {
     kind: kind.__name__ for kind in (Cosine, Correlation, Haversine, Mahalanobis)
 }
-#: The sums, in the order of their numbers. Minkowski's go by (power, whether weighted), where None
-#: is any power; those for short rows add their lanes.
+#: The reduced distances, in the order of their numbers. Minkowski's go by (power, whether
+#: weighted), where None is any power; those for short rows add their lanes.
 RECIPES: tuple[Any, ...] = (
     *product((2, 1, None), (False, True)),
     (math.inf, False),
@@ -35,7 +35,7 @@ _FEWEST_COLUMNS, _MOST_COLUMNS = 64, 2**15
 
 
 def recipe_for(metric: Metric, n_columns: int = LANES) -> tuple[int, np.ndarray] | None:
-    """The kernel's number for the metric's sum, and its parameters; None if it has none."""
+    """The kernel's number for the metric's rdist, and its parameters; None if it has none."""
     key: Any = _NAMES.get(type(metric))
     parameters: Any = np.empty(0)
     if isinstance(metric, Minkowski | Weighted):
@@ -52,7 +52,7 @@ def recipe_for(metric: Metric, n_columns: int = LANES) -> tuple[int, np.ndarray]
 
 
 def byte_power(metric: Metric, rows: Array) -> int:
-    """The power, 1 or 2, with which `byte_sum` serves these rows; 0 if it does not."""
+    """The power, 1 or 2, with which `byte_rdist` serves these rows; 0 if it does not."""
     fits = rows.dtype == np.uint8 and _FEWEST_COLUMNS <= rows.shape[1] <= _MOST_COLUMNS
     return int(metric.p) if fits and type(metric) is Minkowski and metric.p in (1, 2) else 0
 

@@ -17,16 +17,17 @@ TILE_QUERIES = 5
 MAX_LEAF_ROWS = 512
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
 FEW = 32
-#: Up to this many (sum, row) pairs are ranked by comparing them all; more are sorted and merged.
+#: Up to this many (reduced distance, row) pairs are ranked by comparing them all; more are sorted
+#: and merged.
 SHORT_LIST, PAIRS_AT_ONCE = 36, 12
-#: Points are written this many columns at a time, so their output needs that much room to spare.
+#: Vectors are written this many columns at a time, so their output needs that much room to spare.
 STRIDE = 16
-#: The nodes of a fan, and the levels of the tree that it spans.
-FAN, FAN_LEVELS = 8, 3
-#: The size of a value for each node of a fan.
-FAN_BYTES = 4 * FAN
-#: Leads are copied this many at a time while the tree is built.
-LEAD_LANES = 8
+#: The nodes of a wide node, and the levels of the tree that it spans.
+FANOUT, WIDE_NODE_LEVELS = 8, 3
+#: The size of a value for each node of a wide node.
+FANOUT_BYTES = 4 * FANOUT
+#: Tree coordinates are copied this many at a time while the tree is built.
+COORD_LANES = 8
 
 
 def _record(integers: str, reals: str) -> np.dtype:
@@ -34,32 +35,32 @@ def _record(integers: str, reals: str) -> np.dtype:
     return np.dtype(fields + [(name, np.float64) for name in reals.split()], align=True)
 
 
-#: A prepared piece. Plural names are addresses.
-PIECE = _record(
+#: A prepared segment. Plural names are addresses.
+SEGMENT = _record(
     integers="""
         rows rows_by_slot row_type n_rows n_columns
-        refine sum_kind parameters screen_leaf settle sort_into
-        panels kind width n_words
-        n_stages stage_words shifts lowest_score
+        refine recipe_number parameters screen_leaf settle sort_into
+        panels kind width code_length
+        n_stages stage_length shifts lowest_score
         order leaf_rows n_leaves leaf_stride
-        boxes axes cuts depth n_leads box_kind
+        boxes axes cuts depth n_tree_coords box_kind
     """,
-    reals="gain floor root steps residual residual_gain usual_error looseness",
+    reals="gain floor root code_scale residual residual_gain usual_error looseness",
 )
 
-#: How a piece's points are rounded to integers.
+#: How a segment's vectors are rounded to integers.
 CODING = _record(
-    integers="kind width n_words stage_width stage_words query_offset residual_weights",
-    reals="levels",
+    integers="kind width code_length stage_width stage_length query_offset residual_weights",
+    reals="code_range",
 )
 
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(
     integers="""
         queries query_type byte_power byte_queries are_bytes
-        words residuals leads margins homes sequence
-        ceilings groups query_groups
-        k sums indices
+        packed_codes residuals tree_coords margins homes sequence
+        upper_bounds groups query_groups
+        k rdist indices
         guesses gather capacity most_at_once max_refined
     """,
     reals="",
@@ -69,14 +70,14 @@ CALL = _record(
 SCRATCH = _record(
     integers="""
         state_bytes space_bytes list_bytes
-        idle masks scores states query stack roll lists gaps spaces runs spare stop
+        idle masks scores states query stack roll lists box_distances spaces runs spare stop
     """,
     reals="",
 )
 N_STRIDES = 3
 SCRATCH_BYTES = 192
 
-#: A query in progress. Its leads, and then its words, follow it in memory.
+#: A query in progress. Its tree coordinates, and then its packed codes, follow it in memory.
 STATE = np.dtype(
     [
         ("limit", np.int32),  # the largest score that can matter
@@ -84,15 +85,15 @@ STATE = np.dtype(
         ("home", np.int32),
         *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),
         *((name, np.int64) for name in ("lowest", "n_found", "n_refined")),
-        ("radius", np.float64),  # in the frame: what the two limits stand for
-        *((name, np.float64) for name in ("ceiling", "margin", "allowance", "residual")),
+        ("radius", np.float64),  # in the transform: what the two limits stand for
+        *((name, np.float64) for name in ("upper_bound", "margin", "allowance", "residual")),
     ],
     align=True,
 )
 STATE_BYTES = STATE.itemsize
 
-#: An open fan: room for the turns of its nodes, the node above them, the number of queries that
-#: reached it, and the number of its nodes that have yet to take their turn.
+#: An open wide node: room for the turns of its nodes, the node above them, the number of queries
+#: that reached it, and the number of its nodes that have yet to take their turn.
 STEP = np.dtype(
     [("turns", np.int32, 8), *((name, np.int64) for name in ("node", "count", "n_lanes"))]
 )

@@ -1,9 +1,9 @@
 """The tuned CUDA engine: an int8 or float16 screen on the tensor cores, and a fused float64 refine.
 
-`engine` and `points` drive the Triton kernels (`pack`, `screen`, `refine`, `sums`) on CuPy's arrays
-or torch's, and `launch` runs them. `checked` compares each variant with the portable engine before
-its first use, and falls back to that engine. `health` says whether the kernels can run on a GPU,
-and `choice` whether a GPU is worth using. Only these last two can be imported without Triton.
+`engine` and `vectors` drive the Triton kernels (`pack`, `screen`, `refine`, `rdist`) on CuPy's
+arrays or torch's, and `launch` runs them. `checked` compares each variant with the portable engine
+before its first use, and falls back to that engine. `health` says whether the kernels can run on a
+GPU, and `choice` whether a GPU is worth using. Only these last two can be imported without Triton.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ....backend import Array
 from ....metrics import Correlation, Cosine, Mahalanobis, Metric, Minkowski, Weighted
 
-#: The kernels number the values in a block of points, or in a square map, in 32 bits.
+#: The kernels number the values in a block of vectors, or in a square map, in 32 bits.
 MOST_COLUMNS = 2**15
 
 
@@ -20,7 +20,7 @@ class KernelError(RuntimeError):
 
 
 class Recipe(NamedTuple):
-    """A metric's sum, as `sums.exact_sums` knows it."""
+    """A metric's reduced distance, as `rdist.exact_rdist` knows it."""
 
     form: str
     parameters: Array | None = None  # on the host: a weight for each column, or a square map

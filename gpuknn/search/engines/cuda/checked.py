@@ -13,13 +13,13 @@ import numpy as np
 from ....backend import HOST, Array, Place, place_of
 from ....metrics import Mahalanobis, Metric, Minkowski, Weighted
 from ...matches import Matches
-from ...screening.transform import fit_frame
-from ..base import Batch, Encoding, Piece, Plan
-from ..brute import DirectPiece
+from ...screening.transform import learn_transform
+from ..base import Encoding, Plan, QueryBatch, Segment
+from ..brute import BruteForceSegment
 from ..portable import PortableEngine
 from ..self_check import Disagreement, awkward_case, require_same
 from . import KernelError, health, recipe_for
-from .engine import CudaEngine, CudaPiece, Pass
+from .engine import CudaEngine, CudaSegment, Pass
 from .launch import Launcher, dtype_name
 from .quantized import FLOAT16, INT8
 
@@ -62,18 +62,18 @@ def check(place: Place, metric: Metric, usage: Usage) -> None:
     if not usage.has_groups:
         batch = batch._replace(groups=None)
 
-    def answer(piece: Piece, where: Place) -> Matches:
-        asked = Batch(*(part if part is None else where.put(part) for part in batch))
+    def answer(segment: Segment, where: Place) -> Matches:
+        asked = QueryBatch(*(part if part is None else where.put(part) for part in batch))
         by_row = where.put(groups) if usage.has_groups else None
-        return Matches(*map(HOST.put, piece.nearest(asked, case.k, by_row, lambda _: None)))
+        return Matches(*map(HOST.put, segment.nearest(asked, case.k, by_row, lambda _: None)))
 
     metric = _suited_to(rows, metric)
     plan = _plan(rows, metric, usage)
     with place.active():
-        plan = replace(plan, frame=plan.frame.moved_to(place))
-        found = answer(_TrialPiece(place.put(rows), plan, usage.refine_warps), place)
+        plan = replace(plan, transform=plan.transform.moved_to(place))
+        found = answer(_TrialSegment(place.put(rows), plan, usage.refine_warps), place)
     what = f"a {usage.encoding.name} search of {usage.n_columns} {usage.row_dtype} columns"
-    require_same(found, answer(DirectPiece(rows, metric, 1), HOST), f"{what} ({recipe.form})")
+    require_same(found, answer(BruteForceSegment(rows, metric, 1), HOST), f"{what} ({recipe.form})")
     _passed.add(key)
 
 
@@ -89,12 +89,12 @@ def _suited_to(rows: Array, metric: Metric) -> Metric:
 
 
 def _plan(rows: Array, metric: Metric, usage: Usage) -> Plan:
-    frame = fit_frame(rows, metric)
+    transform = learn_transform(rows, metric)
     if usage.projected_width:
-        axes = np.eye(frame.width, usage.projected_width, dtype=np.float32)
-        frame = replace(frame, axes=axes)
+        axes = np.eye(transform.width, usage.projected_width, dtype=np.float32)
+        transform = replace(transform, axes=axes)
     # Most coordinates lie within 1 of the origin, so the integers' range is filled and exceeded.
-    return Plan(frame, usage.encoding, steps=float(INT8.levels))
+    return Plan(transform, usage.encoding, code_scale=float(INT8.code_range))
 
 
 def check_first_use(place: Place) -> None:
@@ -103,51 +103,53 @@ def check_first_use(place: Place) -> None:
         check(place, Minkowski(), Usage(encoding))
 
 
-class _TrialPiece(CudaPiece):
-    """A piece that refines a few queries in the way that another piece refines many."""
+class _TrialSegment(CudaSegment):
+    """A segment that refines a few queries in the way that another segment refines many."""
 
     def __init__(self, rows: Array, plan: Plan, warps: int) -> None:
         super().__init__(rows, plan, Launcher(place_of(rows)))
         self._warps = warps
 
-    def refine_warps(self, job: Pass, batch: Batch) -> int:
+    def refine_warps(self, job: Pass, batch: QueryBatch) -> int:
         return self._warps
 
 
-class _CheckedPiece(CudaPiece):
-    def before_pass(self, job: Pass, batch: Batch, warps: int) -> None:
+class _CheckedSegment(CudaSegment):
+    def before_pass(self, job: Pass, batch: QueryBatch, warps: int) -> None:
         plan = job.tiles.plan
-        width = 0 if plan.frame.axes is None else plan.frame.width
+        width = 0 if plan.transform.axes is None else plan.transform.width
         row_dtype, query_dtype = dtype_name(self.rows.dtype), dtype_name(batch.rows.dtype)
         usage = Usage(
             plan.encoding, self.rows.shape[1], width, row_dtype, query_dtype,
             job.groups is not None, warps,
         )  # fmt: skip
-        check(self.place, plan.frame.metric, usage)
+        check(self.place, plan.transform.metric, usage)
 
 
 class CheckedEngine(CudaEngine):
     """`CudaEngine`, until a kernel fails in `place`; then what the `engine` setting calls for."""
 
-    def __init__(self, place: Place, wish: str) -> None:
+    def __init__(self, place: Place, requested: str) -> None:
         super().__init__(Launcher(place))
-        self.place, self.wish = place, wish
+        self.place, self.requested = place, requested
 
     @property
     def name(self) -> str:
         return "portable" if health.engine_problem(self.place) else "tuned"
 
-    def prepare(self, rows: Array, plan: Plan, threads: int) -> Piece:
-        return _GuardedPiece(self, rows, plan)
+    def prepare(self, rows: Array, plan: Plan, threads: int) -> Segment:
+        return _GuardedSegment(self, rows, plan)
 
 
-class _GuardedPiece:
-    """A piece that is prepared again for the portable engine if the kernels fail."""
+class _GuardedSegment:
+    """A segment that is prepared again for the portable engine if the kernels fail."""
 
     def __init__(self, engine: CheckedEngine, rows: Array, plan: Plan) -> None:
         self.engine, self.rows, self.plan = engine, rows, plan
-        self._portable: Piece | None = None
-        self._tuned: Piece | None = self._attempt(lambda: _CheckedPiece(rows, plan, engine.launch))
+        self._portable: Segment | None = None
+        self._tuned: Segment | None = self._attempt(
+            lambda: _CheckedSegment(rows, plan, engine.launch)
+        )
 
     def _attempt(self, work: Callable[[], Any]) -> Any:
         """The result of `work`, or None if the kernels cannot run."""
@@ -157,11 +159,11 @@ class _GuardedPiece:
                 return work()
             except (KernelError, Disagreement) as error:
                 health.retire(place, str(error))
-        health.use_kernels(place, self.engine.wish)  # Warns or raises.
+        health.use_kernels(place, self.engine.requested)  # Warns or raises.
         return None
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         tuned = self._tuned
         found = self._attempt(lambda: tuned and tuned.nearest(batch, k, groups, advance))
@@ -169,11 +171,11 @@ class _GuardedPiece:
             return found
         if self._portable is None:
             self._tuned = tuned = None
-            place, frame = self.engine.place, self.plan.frame
+            place, transform = self.engine.place, self.plan.transform
             portable = PortableEngine(place)
-            encoding = portable.encodings(frame.metric)[0]
-            frame = replace(frame, precise=encoding.name == "float64")
-            piece = portable.prepare(self.rows, Plan(frame, encoding), 1)
+            encoding = portable.encodings(transform.metric)[0]
+            transform = replace(transform, precise=encoding.name == "float64")
+            segment = portable.prepare(self.rows, Plan(transform, encoding), 1)
             place.wait()  # The next search may come on another stream.
-            self._portable = piece
+            self._portable = segment
         return self._portable.nearest(batch, k, groups, advance)

@@ -48,11 +48,11 @@ def faster_gpu(shape: tuple[int, int], metric: Metric, n_jobs: int | None) -> Pl
     may_ask_torch = "torch" in sys.modules or n_values >= _IMPORTING_TORCH * MIN_VALUES_FOR_GPU
     if (place := _working_gpu(may_ask_torch)) is None:
         return None
-    wish = setting("engine")
-    if wish != "portable" and n_columns <= MOST_COLUMNS and use_kernels(place, "auto"):
+    requested = setting("engine")
+    if requested != "portable" and n_columns <= MOST_COLUMNS and use_kernels(place, "auto"):
         return place
-    cores = thread_count(HOST, n_jobs) / (_CPU_KERNEL_GAIN if wish == "portable" else 1)
-    return place if wish != "tuned" and _portable_cores(place) > cores else None
+    cores = thread_count(HOST, n_jobs) / (_CPU_KERNEL_GAIN if requested == "portable" else 1)
+    return place if requested != "tuned" and _portable_cores(place) > cores else None
 
 
 def _working_gpu(may_ask_torch: bool) -> Place | None:

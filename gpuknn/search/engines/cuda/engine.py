@@ -1,6 +1,6 @@
 """The host side of the CUDA engine: the buffers and the launches.
 
-A round is two launches, and ceilings stay on the device between rounds, so the host never waits
+A round is two launches, and upper bounds stay on the device between rounds, so the host never waits
 for one. It waits before a long block, and to learn which queries must be asked again.
 """
 
@@ -22,16 +22,16 @@ from ....backend import (
 )
 from ....metrics import Metric
 from ...matches import NO_ROW, Matches, no_matches
-from ..base import Batch, Encoding, Piece, Plan
+from ..base import Encoding, Plan, QueryBatch, Segment
 from . import recipe_for, refine, screen
 from .quantized import FLOAT16, INT8, WHOLE_BYTES, Launch, Packer
 from .rounds import Round, guessing_pays, plan_rounds
 
-_TILE_WORDS = screen.TILE_WORDS.value
+_TILE_BITMASKS = screen.TILE_BITMASKS.value
 
 _MOST_QUERIES = 2**14
-# Words are numbered in 32 bits, and a grid's second axis in 16.
-_MOST_WORDS, _LONGEST_ROUND = 2**28, 2**20
+# Bitmasks are numbered in 32 bits, and a grid's second axis in 16.
+_MOST_BITMASKS, _LONGEST_ROUND = 2**28, 2**20
 # Enough programs to fill the largest GPU a few times over.
 _AMPLE_PROGRAMS = 1024
 # A query is given up if it has this many times the hits of an exact screen, and so many more.
@@ -81,25 +81,25 @@ class CudaEngine:
     def leaf_rows(self, width: int) -> int:
         return 0
 
-    def prepare(self, rows: Array, plan: Plan, threads: int) -> Piece:
-        return CudaPiece(rows, plan, self.launch)
+    def prepare(self, rows: Array, plan: Plan, threads: int) -> Segment:
+        return CudaSegment(rows, plan, self.launch)
 
 
 class _Tiles:
-    """A piece's rows in one format."""
+    """A segment's rows in one format."""
 
     def __init__(self, rows: Array, order: Array, plan: Plan, launch: Launch) -> None:
         self.plan, self.packer = plan, Packer(place_of(rows), plan, launch)
-        self.points, self.offsets, self.bound = self.packer.tiles(rows, order)
-        self.count = self.points.shape[0] // screen.TILE_ROWS.value
-        self.tiling = choose_tiling(launch.architecture, self.packer.width, self.points.itemsize)
+        self.vectors, self.offsets, self.bound = self.packer.tiles(rows, order)
+        self.count = self.vectors.shape[0] // screen.TILE_ROWS.value
+        self.tiling = choose_tiling(launch.architecture, self.packer.width, self.vectors.itemsize)
 
 
-class CudaPiece:
-    """Rows as points in tiles, dealt so that every early round is a fair sample.
+class CudaSegment:
+    """Rows as vectors in tiles, dealt so that every early round is a fair sample.
 
-    Most queries are answered by a first pass that takes chances: it may guess at ceilings, screen
-    in int8, and give up on a query with too many hits. The others are asked again without.
+    Most queries are answered by a first pass that takes chances: it may guess at upper bounds,
+    screen in int8, and give up on a query with too many hits. The others are asked again without.
     """
 
     def __init__(self, rows: Array, plan: Plan, launch: Launch) -> None:
@@ -109,13 +109,13 @@ class CudaPiece:
         # Both formats are kept, since a search on another stream may be reading either.
         self.tiles = self._planned = _Tiles(self.rows, self.order, plan, launch)
         self._halves = self.tiles if plan.encoding is FLOAT16 else None
-        recipe = recipe_for(plan.frame.metric)
+        recipe = recipe_for(plan.transform.metric)
         assert recipe is not None
         self.form = recipe.form
         self.parameters = None if recipe.parameters is None else place.put(recipe.parameters)
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         if groups is None or batch.groups is None:
             return self._answer(batch._replace(groups=None), k, None, advance)
@@ -126,57 +126,59 @@ class CudaPiece:
             return self._answer(batch, k, by_slot, advance)
 
     def _answer(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         tiles, xp = self.tiles, self.place.xp
         guess = guessing_pays(k, batch.rows.shape)
         first = Pass(tiles, k, groups, guess, gives_up=guess or tiles.packer.is_integer)
-        best, ceilings = self._search(first, batch, advance)
+        best, upper_bounds = self._search(first, batch, advance)
         if not first.gives_up:
             return best
         # A full answer lies within the guess, so nothing better was ruled out.
-        short = ops.flatnonzero((best.indices[:, -1] == NO_ROW) & (ceilings < batch.ceilings))
+        short = ops.flatnonzero(
+            (best.indices[:, -1] == NO_ROW) & (upper_bounds < batch.upper_bounds)
+        )
         if short.shape[0]:
-            n_given_up = int(xp.count_nonzero(ceilings[short] < 0))
+            n_given_up = int(xp.count_nonzero(upper_bounds[short] < 0))
             if n_given_up:
                 tiles = self._in_float16()
             if 2 * n_given_up > max(batch.rows.shape[0], _FEW_QUERIES):
                 self.tiles = tiles
             second = Pass(tiles, k, groups, guess=False, gives_up=False)
             again = self._search(second, batch.select(short), lambda _count: None)[0]
-            best.sums[short], best.indices[short] = again
+            best.rdist[short], best.indices[short] = again
         return best
 
     def _in_float16(self) -> _Tiles:
         if self._halves is None:
-            plan = Plan(self.plan.frame, FLOAT16)
+            plan = Plan(self.plan.transform, FLOAT16)
             with memory_share(0.5):
                 halves = _Tiles(self.rows, self.order, plan, self.launch)
             self.place.wait()  # The next search may come on another stream.
             self._halves = halves
         return self._halves
 
-    def refine_warps(self, job: "Pass", batch: Batch) -> int:
+    def refine_warps(self, job: "Pass", batch: QueryBatch) -> int:
         # One warp to a query keeps the most queries in flight. Few or long lists need more.
         return 1 if job.k <= 256 and batch.rows.shape[0] >= _AMPLE_PROGRAMS else 8
 
-    def before_pass(self, job: "Pass", batch: Batch, warps: int) -> None:
+    def before_pass(self, job: "Pass", batch: QueryBatch, warps: int) -> None:
         """A hook, called once the kernels' variants for a pass are settled."""
 
     def _search(
-        self, job: "Pass", batch: Batch, advance: Callable[[int], None]
+        self, job: "Pass", batch: QueryBatch, advance: Callable[[int], None]
     ) -> tuple[Matches, Array]:
-        """The answers, and the ceilings that they end with."""
+        """The answers, and the upper bounds that they end with."""
         n_queries, tiles = batch.rows.shape[0], job.tiles
         best = no_matches(self.place, n_queries, job.k)
-        ceilings = self.place.xp.asarray(batch.ceilings, copy=True)
+        upper_bounds = self.place.xp.asarray(batch.upper_bounds, copy=True)
         pool = _Pool.of(self.refine_warps(job, batch), job.k)
         self.before_pass(job, batch, pool.warps)
         most = min(_MOST_QUERIES, scratch_bytes() // (3 * pool.bytes))
         for block in spans(n_queries, cdiv(n_queries, cdiv(n_queries, max(1, most)))):
-            part = batch._replace(ceilings=ceilings).select(block)
+            part = batch._replace(upper_bounds=upper_bounds).select(block)
             search = _BlockSearch(self, job, part, Matches(*(a[block] for a in best)), pool)
-            if part.rows.shape[0] * math.prod(tiles.points.shape) > _LONG_SEARCH:
+            if part.rows.shape[0] * math.prod(tiles.vectors.shape) > _LONG_SEARCH:
                 # Ctrl-C and the progress bar would otherwise run far ahead of the GPU.
                 self.place.wait()
             longest, shape = search.longest_round, part.rows.shape
@@ -185,7 +187,7 @@ class CudaPiece:
                 search.scan(round_)
             advance(block.stop - block.start)
             del search
-        return best, ceilings
+        return best, upper_bounds
 
 
 class Pass(NamedTuple):
@@ -223,48 +225,51 @@ class _Pool(NamedTuple):
 
 
 class _BlockSearch:
-    """One block of queries on its way through one piece. It updates `best` and the ceilings."""
+    """One block of queries in one segment. It updates `best` and the upper bounds."""
 
     def __init__(
-        self, piece: CudaPiece, job: Pass, batch: Batch, best: Matches, pool: _Pool
+        self, segment: CudaSegment, job: Pass, batch: QueryBatch, best: Matches, pool: _Pool
     ) -> None:
-        self.piece, self.job, self.best, self.pool = piece, job, best, pool
+        self.segment, self.job, self.best, self.pool = segment, job, best, pool
         groups = None if batch.groups is None else ops.contiguous(batch.groups)
-        self.batch = Batch(ops.contiguous(batch.rows), batch.ceilings, groups)
-        place, n_queries = piece.place, batch.rows.shape[0]
-        self.points = job.tiles.packer.queries(self.batch.rows)
+        self.batch = QueryBatch(ops.contiguous(batch.rows), batch.upper_bounds, groups)
+        place, n_queries = segment.place, batch.rows.shape[0]
+        self.vectors = job.tiles.packer.queries(self.batch.rows)
 
-        xp, tile_words = place.xp, n_queries * _TILE_WORDS
-        n_words = min(_MOST_WORDS, scratch_bytes() // (2 * 4))
-        self.longest_round = max(1, min(n_words // tile_words, job.tiles.count, _LONGEST_ROUND))
+        xp, tile_bitmasks = place.xp, n_queries * _TILE_BITMASKS
+        n_bitmasks = min(_MOST_BITMASKS, scratch_bytes() // (2 * 4))
+        self.longest_round = max(
+            1, min(n_bitmasks // tile_bitmasks, job.tiles.count, _LONGEST_ROUND)
+        )
         self.n_blocks = cdiv(n_queries, job.tiles.tiling.height)
         self.ample_runs = cdiv(_AMPLE_PROGRAMS, self.n_blocks)
-        most_runs = max(cdiv(self.longest_round, screen.WORD_BITS.value), self.ample_runs)
-        self.words = place.empty(tile_words * self.longest_round, xp.int32)
-        self.summaries = place.empty(tile_words * min(most_runs, self.longest_round), xp.int32)
+        most_runs = max(cdiv(self.longest_round, screen.BITMASK_BITS.value), self.ample_runs)
+        self.bitmasks = place.empty(tile_bitmasks * self.longest_round, xp.int32)
+        self.summaries = place.empty(tile_bitmasks * min(most_runs, self.longest_round), xp.int32)
         self.hits = place.empty((n_queries, pool.n_hits), xp.int32)
-        self.pool_sums = place.empty((n_queries, 2, pool.capacity), xp.float64)
+        self.pool_rdist = place.empty((n_queries, 2, pool.capacity), xp.float64)
         self.pool_rows = place.empty((n_queries, 2, pool.capacity), xp.int32)
 
     def scan(self, round_: Round) -> None:
-        piece, job, batch, pool = self.piece, self.job, self.batch, self.pool
+        segment, job, batch, pool = self.segment, self.job, self.batch, self.pool
         tiles, tiling, (n_queries, n_columns) = job.tiles, job.tiles.tiling, batch.rows.shape
-        run_tiles = min(screen.WORD_BITS.value, cdiv(round_.n_tiles, self.ample_runs))
+        run_tiles = min(screen.BITMASK_BITS.value, cdiv(round_.n_tiles, self.ample_runs))
         span = (round_.first_tile, round_.n_tiles, run_tiles)
-        piece.launch(
+        segment.launch(
             screen.screen, (self.n_blocks, cdiv(round_.n_tiles, run_tiles)),
-            *self.points, batch.ceilings, tiles.bound, tiles.points, tiles.offsets,
-            job.groups, batch.groups, self.words, self.summaries, n_queries, *span,
+            *self.vectors, batch.upper_bounds, tiles.bound, tiles.vectors, tiles.offsets,
+            job.groups, batch.groups, self.bitmasks, self.summaries, n_queries, *span,
             WIDTH=tiles.packer.width, DEPTH=tiling.depth, HEIGHT=tiling.height, WARPS=tiling.warps,
             warps=tiling.warps, stages=tiling.stages,
         )  # fmt: skip
         # Knowing that rows are whole vectors, the compiler loads four values at a time.
         vector = 1 if n_columns % 4 else 4
-        piece.launch(
+        segment.launch(
             refine.refine, (n_queries,),
-            batch.rows, batch.ceilings, *self.best, piece.rows, piece.order, piece.parameters,
-            self.words, self.summaries, self.hits, self.pool_sums, self.pool_rows,
+            batch.rows, batch.upper_bounds, *self.best,
+            segment.rows, segment.order, segment.parameters,
+            self.bitmasks, self.summaries, self.hits, self.pool_rdist, self.pool_rows,
             n_columns // vector, job.k, round_.rank, pool.capacity, job.allowance(round_), *span,
-            VECTOR=vector, FORM=piece.form, LANES=pool.lanes,
+            VECTOR=vector, FORM=segment.form, LANES=pool.lanes,
             warps=pool.warps,
         )  # fmt: skip

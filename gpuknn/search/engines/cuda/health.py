@@ -57,12 +57,12 @@ def _import_triton() -> None:
         sys.setdlopenflags(flags)
 
 
-def use_kernels(place: Place, wish: str) -> bool:
+def use_kernels(place: Place, requested: str) -> bool:
     """Whether the kernels can run. If not, that is an error under "tuned", and else a warning."""
     if not (problem := engine_problem(place)):
         return True
     message = f"The CUDA kernels cannot run on {place.name}: {problem}."
-    if wish == "tuned":
+    if requested == "tuned":
         raise RuntimeError(f"{message} Use engine='auto' rather than engine='tuned'.")
     warn_once(f"{message} Searches will be slower, with the same answers.")
     return False

@@ -59,7 +59,7 @@ def compile_kernel(kernel: Any, variant: Variant) -> Any:
     return triton.compile(
         ASTSource(kernel, {name: signature[name] for name in kernel.arg_names}, constants, hints),
         target=GPUTarget("cuda", variant.architecture, _WARP_THREADS),
-        # A fused multiply-add would change the bits of a sum.
+        # A fused multiply-add would change the bits of a reduced distance.
         options={
             "num_warps": variant.warps,
             "num_stages": variant.stages,

@@ -1,4 +1,4 @@
-"""`Metric.sums` in Triton, to the bit, for one query and a few rows.
+"""`Metric.rdist` in Triton, to the bit, for one query and a few rows.
 
 `query` points at a (1, 1) block and `rows` at a (rows, 1) block. Columns past the last add zeros.
 """
@@ -6,11 +6,11 @@
 import triton
 import triton.language as tl
 
-from ....metrics import LANES, SMALLEST_SUM
+from ....metrics import LANES, SMALLEST_RDIST
 from .screen import Block, Pointer
 
 _TOTALS = tl.constexpr(LANES)
-_SMALLEST_SUM = tl.constexpr(SMALLEST_SUM)
+_SMALLEST_RDIST = tl.constexpr(SMALLEST_RDIST)
 # Steps of a loop that are written out, to keep several loads in flight.
 _UNROLLED = tl.constexpr(4)
 
@@ -36,8 +36,8 @@ def _squares(query: Pointer, rows: Pointer, n_columns: Block, weights: Pointer) 
             columns = _columns(start + step * _TOTALS)
             present = columns < n_columns
             a = tl.load(query + columns, present, 0).to(tl.float64)
-            gaps = a - tl.load(rows + columns, present, 0).to(tl.float64)
-            terms = gaps * gaps
+            diffs = a - tl.load(rows + columns, present, 0).to(tl.float64)
+            terms = diffs * diffs
             if weights is not None:
                 terms *= tl.load(weights + columns, present, 0.0)
             totals += terms
@@ -50,8 +50,8 @@ def _mapped_squares(query: Pointer, rows: Pointer, n_columns: Block, factor: Poi
     for start in range(0, n_columns, _TOTALS):
         axes, mapped = _columns(start), tl.zeros((rows.shape[0], _TOTALS), tl.float64)
         for column in range(n_columns):
-            gaps = tl.load(query + column).to(tl.float64) - tl.load(rows + column).to(tl.float64)
-            mapped += gaps * tl.load(factor + column * n_columns + axes, axes < n_columns, 0.0)
+            diffs = tl.load(query + column).to(tl.float64) - tl.load(rows + column).to(tl.float64)
+            mapped += diffs * tl.load(factor + column * n_columns + axes, axes < n_columns, 0.0)
         totals += mapped * mapped
     return _fold(totals)
 
@@ -93,20 +93,20 @@ def _angles(query: Pointer, rows: Pointer, n_columns: Block, CENTRED: tl.constex
             query_squares += a * a
             squares += b * b
     lengths = tl.sqrt(_fold(query_squares) * _fold(squares))
-    cosines = _fold(products) / tl.maximum(lengths, tl.full((), _SMALLEST_SUM, tl.float64))
+    cosines = _fold(products) / tl.maximum(lengths, tl.full((), _SMALLEST_RDIST, tl.float64))
     return tl.minimum(tl.maximum(1.0 - cosines, 0.0), 2.0)
 
 
 @triton.jit
-def exact_sums(
+def exact_rdist(
     query: Pointer, rows: Pointer, n_columns: Block, parameters: Pointer, FORM: tl.constexpr
 ) -> Block:
-    """The sums of one query with a vector of rows, for the `Recipe` of `FORM` and `parameters`."""
+    """The rdist of one query with a vector of rows, for the `Recipe` of `FORM` and `parameters`."""
     query, rows = query + tl.zeros((1, 1), tl.int32), rows[:, None]
     if FORM == "squares":
-        sums = _squares(query, rows, n_columns, parameters)
+        rdist = _squares(query, rows, n_columns, parameters)
     elif FORM == "mapped":
-        sums = _mapped_squares(query, rows, n_columns, parameters)
+        rdist = _mapped_squares(query, rows, n_columns, parameters)
     else:
-        sums = _angles(query, rows, n_columns, FORM == "correlation")
-    return tl.reshape(sums, (rows.shape[0],))
+        rdist = _angles(query, rows, n_columns, FORM == "correlation")
+    return tl.reshape(rdist, (rows.shape[0],))

@@ -17,12 +17,12 @@ _LOG_ODDS = 14
 class Round(NamedTuple):
     first_tile: int
     n_tiles: int
-    rank: int  # afterwards, each ceiling falls to the query's sum of this rank
+    rank: int  # afterwards, each upper bound falls to the query's reduced distance of this rank
     n_hits: int  # for each query, if the screen were exact; the first tile aside
 
 
 def guessed_rank(k: int, share: float) -> int:
-    """A rank in a fair `share` of the rows whose sum is all but surely no less than the k-th.
+    """A rank in a fair `share` of the rows whose rdist is all but surely no less than the k-th.
 
     Chernoff's bound gives the odds that so many of the k nearest lie in that share.
     """
@@ -50,8 +50,8 @@ def plan_rounds(
     """Rounds of growing size over `total` tiles, none longer than `longest`.
 
     A round that is n times as long as those before it has about n * rank hits for each query. With
-    `guess`, ceilings fall to where the k-th sum is expected, so that little more than k rows are
-    refined in all. A query that is then left short must be asked again without.
+    `guess`, upper bounds fall to where the k-th reduced distance is expected, so that little more
+    than k rows are refined in all. A query that is then left short must be asked again without.
     """
     done, rank, hits = 0, k, _cheap_hits(shape)
     while done < total:

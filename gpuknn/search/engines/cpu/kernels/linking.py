@@ -12,13 +12,13 @@ from ..native.target import TARGET
 from .llvm.emit import I64
 from .llvm.jit import n_arguments
 from .packing import pack, splits
-from .scans import mixed, ratios, shortlists, sparse
+from .scans import best_lists, mixed, ratios, sparse
 from .search import candidates, sorting, tiles, walk
 
-_SCANNING = [shortlists.write_out, sorting.sort_into]
+_SCANNING = [best_lists.write_out, sorting.sort_into]
 KERNELS = {
     "dense": [
-        *(pack.write_points, pack.fill_panels, splits.split, walk.locate, walk.search),
+        *(pack.write_codes, pack.fill_panels, splits.split, walk.locate, walk.search),
         *(tiles.screen_leaf, candidates.settle, candidates.refine, sorting.sort_into),
     ],
     "mixed": [mixed.search, mixed.fill_table, *_SCANNING],

@@ -21,17 +21,20 @@ FLOAT32 = Encoding("float32", _WORD_NS)
 
 #: The integer encodings that this CPU has, with the norm that each screens and the kernel's kind.
 INTEGERS: dict[Encoding, tuple[int, int]] = {}
-_BYTES = Encoding("int8", _WORD_NS / 4, levels=127, stage_width=128)
+_BYTES = Encoding("int8", _WORD_NS / 4, code_range=127, stage_width=128)
 if ISA.int8_quads:
     INTEGERS[_BYTES] = (2, records.INT8)
 if ISA.int8_pairs:
     # Two products must fit 16 bits: 2 * (90 + 90) * 90. Each half of a share holds up to 2^16,
     # which is a distance of 512 if the halves are equal, and they seldom are.
-    INTEGERS[replace(_BYTES, name="int8 pairs", levels=90, longest=400)] = (2, records.INT8)
+    INTEGERS[replace(_BYTES, name="int8 pairs", code_range=90, longest=400)] = (2, records.INT8)
 if ISA.int8_quads or ISA.int8_pairs:
     INTEGERS[replace(_BYTES, name="int8 maxima", column_ns=_WORD_NS / 3)] = (1, records.INT8_MAXIMA)
 if ISA.int16_pairs:
-    INTEGERS[Encoding("int16", _WORD_NS / 2, levels=2**14, stage_width=256)] = (2, records.INT16)
+    INTEGERS[Encoding("int16", _WORD_NS / 2, code_range=2**14, stage_width=256)] = (
+        2,
+        records.INT16,
+    )
 
 _CALLED_BY_ADDRESS = ("screen_leaf", "settle", "refine", "sort_into")
 _DIFFERENCES = {2: records.SQUARES, 1: records.ABSOLUTES, math.inf: records.LARGEST}
@@ -49,75 +52,88 @@ def _aligned(n_bytes: int) -> np.ndarray:
 
 
 class PackedRows:
-    """Owns every array that its `records.PIECE`, at `address`, points to."""
+    """Owns every array that its `records.SEGMENT`, at `address`, points to."""
 
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
-        self.plan, self.rows, frame = plan, rows, plan.frame
+        self.plan, self.rows, transform = plan, rows, plan.transform
         n_rows, n_columns = rows.shape
-        self.box_kind = _DIFFERENCES[frame.metric.screen_norm or 2]
+        self.box_kind = _DIFFERENCES[transform.metric.screen_norm or 2]
         self.coding = Coding(plan, INTEGERS.get(plan.encoding, (0, self.box_kind))[1])
-        self.kind, self.n_words = self.coding.kind, self.coding.n_words
-        in_cache = _LEAF_BYTES // (4 * self.n_words) // 32 * 32
+        self.kind, self.code_length = self.coding.kind, self.coding.code_length
+        in_cache = _LEAF_BYTES // (4 * self.code_length) // 32 * 32
         self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), records.MAX_LEAF_ROWS)
         self.depth = tree_depth(n_rows, self.leaf_rows) if plan.leaf_rows else 0
-        self.n_leads = frame.n_leads if self.depth else 0
+        self.n_tree_coords = transform.n_tree_coords if self.depth else 0
         self.tree, kept = Tree(None, None, None, None), []
         caches = 1 if rows[0].nbytes <= _SHORT_ROW_BYTES or rows.nbytes < 2**22 * threads else 3
         size = block_rows(HOST, 8 * n_columns + 32, threads, caches=caches)
         blocks = spans(n_rows, max(1, size // 32) * 32)
-        is_plain = frame.axes is None and frame.lead_axes is None
-        self._leads_are_words = is_plain and self.kind < records.INT16
+        is_plain = transform.axes is None and transform.tree_axes is None
+        self._tree_coords_are_codes = is_plain and self.kind < records.INT16
         if self.depth:
-            leads, *kept = fill_blocks(lambda block: self._project(rows[block]), blocks, threads)
-            self.tree = build_tree(leads, self.leaf_rows, threads)
-            if self._leads_are_words:
-                kept = [leads]
+            tree_coords, *kept = fill_blocks(
+                lambda block: self._project(rows[block]), blocks, threads
+            )
+            self.tree = build_tree(tree_coords, self.leaf_rows, threads)
+            if self._tree_coords_are_codes:
+                kept = [tree_coords]
             if rows[0].nbytes <= _SHORT_ROW_BYTES:
                 self.rows = np.empty_like(rows)
-        self.panels = _aligned(4 * self.n_words * (n_rows + ISA.panel_rows))
+        self.panels = _aligned(4 * self.code_length * (n_rows + ISA.panel_rows))
 
         def pack(block: slice) -> None:
             order = self.tree.order[block] if self.depth else None
             if self.rows is not rows:
                 rows.take(order, axis=0, out=self.rows[block], mode="clip")
             if kept:
-                words = kept[0]
+                packed_codes = kept[0]
             else:
                 chosen = rows[block] if order is None else rows.take(order, axis=0)
-                words, order = self.coding.of_rows(chosen).words, None
-            panels = address(self.panels) + 4 * self.n_words * block.start
+                packed_codes, order = self.coding.of_rows(chosen).packed_codes, None
+            panels = address(self.panels) + 4 * self.code_length * block.start
             count = block.stop - block.start
-            DENSE.call("fill_panels", address(words), self.n_words, address(order), count, panels)
+            DENSE.call(
+                "fill_panels",
+                address(packed_codes),
+                self.code_length,
+                address(order),
+                count,
+                panels,
+            )
 
         run_tasks(pack, blocks, threads)
         self.record = self._record(rows_by_slot=self.rows is not rows)
         self.address = address(self.record)
 
     def _project(self, rows: Array) -> tuple[Array, ...]:
-        """The rows' leads and, if making them again would be slow, their words."""
-        frame = self.plan.frame
-        leads = frame.leads(centred := frame.centred(rows))
-        if self._leads_are_words:
-            return (leads,)
-        is_short = frame.axes is not None or 4 * frame.width <= _SHORT_ROW_BYTES
-        return (leads, self.coding.of_points(frame.points(centred)).words) if is_short else (leads,)
+        """The rows' tree coordinates, and their packed codes if those are slow to make again."""
+        transform = self.plan.transform
+        tree_coords = transform.tree_coords(centred := transform.centred(rows))
+        if self._tree_coords_are_codes:
+            return (tree_coords,)
+        is_short = transform.axes is not None or 4 * transform.width <= _SHORT_ROW_BYTES
+        return (
+            (tree_coords, self.coding.of_vectors(transform.vectors(centred)).packed_codes)
+            if is_short
+            else (tree_coords,)
+        )
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
-        frame, rows, tree = self.plan.frame, self.rows, self.tree
-        recipe = recipe_for(frame.metric, rows.shape[1])
+        transform, rows, tree = self.plan.transform, self.rows, self.tree
+        recipe = recipe_for(transform.metric, rows.shape[1])
         assert recipe is not None
-        sum_kind, self.parameters = recipe
+        recipe_number, self.parameters = recipe
         n_leaves = math.ceil(len(rows) / self.leaf_rows)
         return records.filled(
-            records.PIECE,
+            records.SEGMENT,
             rows=address(rows), rows_by_slot=rows_by_slot, row_type=rows.itemsize,
             n_rows=len(rows), n_columns=rows.shape[1],
-            sum_kind=sum_kind, parameters=address(self.parameters),
+            recipe_number=recipe_number, parameters=address(self.parameters),
             **{name: DENSE.address(name) for name in _CALLED_BY_ADDRESS},
             panels=address(self.panels), **self.coding.fields(),
             order=address(tree.order), leaf_rows=self.leaf_rows, n_leaves=n_leaves,
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
-            depth=self.depth, n_leads=self.n_leads,
-            box_kind=self.box_kind, looseness=frame.looseness, **frame.bound._asdict(),
+            depth=self.depth, n_tree_coords=self.n_tree_coords,
+            box_kind=self.box_kind, looseness=transform.looseness, **transform.bound._asdict(),
         )  # fmt: skip

@@ -12,7 +12,7 @@ import numpy as np
 
 from .....backend import HOST, Array, run_tasks, spans
 from ....matches import Matches, no_matches
-from ...base import Batch
+from ...base import QueryBatch
 from ..native.arguments import Float64s, Float64Table, Int64s, Int64Table, Int64Tiles, UInt8Table
 from ..native.library import Library
 from ..records import room_for
@@ -24,10 +24,10 @@ _BLOCK_QUERIES = 128
 _BLOCK_STEPS = 5e8
 
 
-class Shortlists(NamedTuple):
+class BestLists(NamedTuple):
     """Each query's best rows so far. New ones gather behind them, and are merged in together."""
 
-    pairs: Int64Tiles  # (queries, k + 1 + batch, 2): the bits of a sum, and a row
+    pairs: Int64Tiles  # (queries, k + 1 + batch, 2): the bits of a reduced distance, and a row
     counts: Int64Table  # (queries, 2): the pairs in order, and those gathered
     k: int
     batch: int
@@ -38,7 +38,7 @@ class Shortlists(NamedTuple):
 class Limits(NamedTuple):
     """Empty groups leave no row out."""
 
-    ceilings: Float64s
+    upper_bounds: Float64s
     query_groups: Int64s
     groups: Int64s
 
@@ -46,28 +46,28 @@ class Limits(NamedTuple):
 class WriteOut(NamedTuple):
     """The arguments of the kernel `write_out`."""
 
-    lists: Shortlists
-    sums: Float64Table
+    lists: BestLists
+    rdist: Float64Table
     indices: Int64Table
 
 
 @contextmanager
-def shortlists(library: Library, found: Matches) -> Iterator[Shortlists]:
+def best_lists(library: Library, found: Matches) -> Iterator[BestLists]:
     """Empty lists, which end up in `found`. That starts as padding."""
-    n_queries, k = found.sums.shape
+    n_queries, k = found.rdist.shape
     batch = 0 if k <= _LONGEST_INSERTION else k // 4
     pairs, counts = (
         np.empty((n_queries, k + 1 + batch, 2), np.int64),
         np.zeros((n_queries, 2), np.int64),
     )
-    lists = Shortlists(
+    lists = BestLists(
         pairs, counts, k, batch, np.empty((2, room_for(k)), np.uint8), library.address("sort_into")
     )
     yield lists
     library.call_with("write_out", WriteOut(lists, *found))
 
 
-class ScanPiece:
+class ScanSegment:
     """Runs `_scan` on blocks of queries, in threads."""
 
     library: ClassVar[Library]
@@ -82,7 +82,7 @@ class ScanPiece:
         raise NotImplementedError
 
     def nearest(
-        self, batch: Batch, k: int, groups: Array | None, advance: Callable[[int], None]
+        self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
         n_queries = batch.rows.shape[0]
         found = no_matches(HOST, n_queries, k)
@@ -93,7 +93,7 @@ class ScanPiece:
 
         def search(block: slice) -> None:
             limits = Limits(
-                np.array(batch.ceilings[block], np.float64), query_groups[block], row_groups
+                np.array(batch.upper_bounds[block], np.float64), query_groups[block], row_groups
             )
             self._scan(batch.rows[block, :], limits, Matches(*(part[block] for part in found)))
             advance(block.stop - block.start)

@@ -1,4 +1,4 @@
-"""The CPU search for `metrics.ratios`. They have no useful bound, so it computes every sum."""
+"""The CPU search for `metrics.ratios`. They have no useful bound, so it computes every rdist."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from .....metrics import LANES, BrayCurtis, Canberra, Metric, NanEuclidean
 from ....matches import Matches
 from ..native.arguments import Float64Table, address
 from ..native.library import RATIOS
-from .base import Limits, ScanPiece, Shortlists, shortlists
+from .base import BestLists, Limits, ScanSegment, best_lists
 
 #: The metrics, in the order of their numbers in the kernel.
 KINDS = (Canberra, BrayCurtis, NanEuclidean)
@@ -23,11 +23,11 @@ class Search(NamedTuple):
     stored: tuple[int, int, int, int, int]
     queries: Float64Table
     limits: Limits
-    lists: Shortlists
+    lists: BestLists
     pairs: Float64Table  # room for a tile of rows
 
 
-class RatioPiece(ScanPiece):
+class RatioSegment(ScanSegment):
     library = RATIOS
 
     def __init__(self, rows: Array, metric: Metric, threads: int) -> None:
@@ -39,6 +39,6 @@ class RatioPiece(ScanPiece):
         n_rows, n_columns = self.rows.shape
         stored = self.kind, address(self.rows), self.rows.itemsize, n_rows, n_columns
         pairs = np.empty((1 + _TILE_BYTES // (16 + self.rows[0].nbytes), 2))
-        with shortlists(RATIOS, found) as lists:
+        with best_lists(RATIOS, found) as lists:
             arguments = Search(stored, np.ascontiguousarray(padded), limits, lists, pairs)
             RATIOS.call_with("search", arguments)

@@ -11,12 +11,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .....backend import HOST, Array
-from .....metrics import LANES, SMALLEST_SUM, Boolean, Cosine, Metric, Minkowski
+from .....metrics import LANES, SMALLEST_RDIST, Boolean, Cosine, Metric, Minkowski
 from ....matches import Matches, no_matches
 from ....screening.bound import accumulated
 from ..native.arguments import Float32s, Float32Tiles, Float64s, Float64Table, Int64s, UInt32s
 from ..native.library import SPARSE
-from .base import Limits, ScanPiece, Shortlists, shortlists
+from .base import BestLists, Limits, ScanSegment, best_lists
 
 SQUARES, ABSOLUTES, COSINE, JACCARD = range(4)
 _KINDS: dict[Metric, int] = {
@@ -64,14 +64,14 @@ class Search(NamedTuple):
     stored: tuple[Rows, Inverted]
     asked: tuple[Rows, Terms, float]  # with the relative error of a cosine
     limits: Limits
-    lists: Shortlists
-    #: Unless this is empty, rows with no shared column that about tie with a query's ceiling are
-    #: skipped, and the least of their bounds goes here.
+    lists: BestLists
+    #: Unless this is empty, rows with no shared column that about tie with a query's upper bound
+    #: are skipped, and the least of their bounds goes here.
     put_off: Float64s
     scratch: tuple[Float32s, Float64s, Float64Table]
 
 
-class SparsePiece(ScanPiece):
+class SparseSegment(ScanSegment):
     """A CSR matrix, and its inverted index."""
 
     library = SPARSE
@@ -114,7 +114,7 @@ class SparsePiece(ScanPiece):
         )
         counts, lengths = np.diff(ends), np.zeros(matrix.shape[0])
         lengths[counts > 0] = np.sqrt(np.add.reduceat(embedded * embedded, ends[:-1][counts > 0]))
-        units = embedded / np.repeat(np.maximum(lengths, math.sqrt(SMALLEST_SUM)), counts)
+        units = embedded / np.repeat(np.maximum(lengths, math.sqrt(SMALLEST_RDIST)), counts)
         if self.kind == COSINE:
             lengths[:] = math.sqrt(0.5)  # Then the squared distance is 1 - cosine.
         return Rows(ends, columns, np.append(values, 0), lengths), units.astype(np.float32)
@@ -124,12 +124,14 @@ class SparsePiece(ScanPiece):
         # With unit rows, those that share no column tie but for rounding. Few queries need them.
         put_off = np.full(matrix.shape[0], np.inf)
         self._launch(matrix, limits, found, put_off)
-        ceilings, query_groups, groups = limits
-        if (unsure := np.flatnonzero(np.isfinite(put_off) & (put_off <= ceilings))).size:
-            again = no_matches(HOST, len(unsure), found.sums.shape[1])
-            limits = Limits(ceilings[unsure], query_groups[unsure if len(groups) else []], groups)
+        upper_bounds, query_groups, groups = limits
+        if (unsure := np.flatnonzero(np.isfinite(put_off) & (put_off <= upper_bounds))).size:
+            again = no_matches(HOST, len(unsure), found.rdist.shape[1])
+            limits = Limits(
+                upper_bounds[unsure], query_groups[unsure if len(groups) else []], groups
+            )
             self._launch(matrix[unsure], limits, again, put_off[:0])
-            found.sums[unsure], found.indices[unsure] = again
+            found.rdist[unsure], found.indices[unsure] = again
 
     def _launch(self, matrix: Any, limits: Limits, found: Matches, put_off: Array) -> None:
         queries, weights = self._embed(matrix)
@@ -141,6 +143,6 @@ class SparsePiece(ScanPiece):
         error = 2 * accumulated(longest, 2.0**-24) + 4 * accumulated(self.longest_row, 2.0**-53)
         scratch = np.empty(TILE_ROWS, np.float32), np.empty(TILE_ROWS), np.zeros((3, LANES))
         stored, asked = (self.rows, self.inverted), (queries, terms, error)
-        with shortlists(SPARSE, found) as lists:
+        with best_lists(SPARSE, found) as lists:
             arguments = Search(self.kind, stored, asked, limits, lists, put_off, scratch)
             SPARSE.call_with("search", arguments)

@@ -15,16 +15,16 @@ def _shorts(value: int) -> Any:
     return _SHORTS([value] * _SHORTS.count)
 
 
-def byte_sum(builder: Any, power: int, query: Any, row: Any, ahead: Any, n_columns: Any) -> Any:
-    """Write the IR of the sum for a query from `as_bytes`, which also fetches the row `ahead`."""
+def byte_rdist(builder: Any, power: int, query: Any, row: Any, ahead: Any, n_columns: Any) -> Any:
+    """Write the IR of the rdist for a query from `as_bytes`, which also fetches the row `ahead`."""
 
-    def gaps_from(first: Any) -> Any:
+    def diffs_from(first: Any) -> Any:
         emit.prefetch(builder, emit.offset(builder, ahead, first))
         pair = [emit.load(builder, emit.offset(builder, at, first), _BYTES) for at in (query, row)]
         return builder.sub(*(emit.vector_call(builder, end, *pair) for end in ("umax", "umin")))
 
-    def added(totals: Any, gaps: Any) -> Any:
-        both = builder.bitcast(gaps, _SHORTS)
+    def added(totals: Any, diffs: Any) -> Any:
+        both = builder.bitcast(diffs, _SHORTS)
         halves = builder.and_(both, _shorts(255)), builder.lshr(both, _shorts(8))
         factors = (
             [(each, each) for each in halves]
@@ -36,13 +36,13 @@ def byte_sum(builder: Any, power: int, query: Any, row: Any, ahead: Any, n_colum
         return totals
 
     def add_next(number: Any, totals: list[Any]) -> list[Any]:
-        return [added(totals[0], gaps_from(builder.mul(number, I64(_STRIDE))))]
+        return [added(totals[0], diffs_from(builder.mul(number, I64(_STRIDE))))]
 
     n_whole, rest = builder.udiv(n_columns, I64(_STRIDE)), builder.urem(n_columns, I64(_STRIDE))
     (totals,) = emit.loop(builder, n_whole, [ir.VectorType(I32, _STRIDE // 4)(None)], add_next)
     # The last columns come with some that were added already: few CPUs have masked loads of bytes.
     n_left = emit.splat(builder, builder.trunc(rest, I8), _STRIDE)
     is_new = builder.icmp_signed("<", _BYTES(list(reversed(range(_STRIDE)))), n_left)
-    last = gaps_from(builder.sub(n_columns, I64(_STRIDE)))
+    last = diffs_from(builder.sub(n_columns, I64(_STRIDE)))
     totals = added(totals, builder.select(is_new, last, _BYTES(None)))
     return builder.sitofp(emit.fold(builder, totals, builder.add), emit.F64)

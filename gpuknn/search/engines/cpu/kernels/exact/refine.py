@@ -1,4 +1,4 @@
-"""Exact float64 sums in vector instructions, with the bits of `metrics.ordered_sum`.
+"""Exact float64 reduced distances in vector instructions, with the bits of `metrics.ordered_sum`.
 
 LLVM fuses no multiply and add unless told to, and nothing here tells it to.
 """
@@ -12,13 +12,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ...imported import LANES, SMALLEST_SUM
+from ...imported import LANES, SMALLEST_RDIST
 from ...recipes import RECIPES
 from ...records import FLOAT32, FLOAT64, UINT8
 from ..llvm import emit
 from ..llvm.emit import F32, F64, I8, I64, call, larger, load, offset, splat, vector_call
 from ..llvm.jit import emitted
-from .bytewise import byte_sum
+from .bytewise import byte_rdist
 
 _DOUBLES = ir.VectorType(F64, LANES)
 #: About this much of the next rows is on its way from memory while one is summed.
@@ -27,7 +27,7 @@ _ELEMENTS = {UINT8: I8, FLOAT32: F32, FLOAT64: F64}
 
 
 class Pair(NamedTuple):
-    """The IR values that a sum is made from."""
+    """The IR values that a reduced distance is made from."""
 
     row_type: int
     query: Any  # the address of float64 values, with zeros up to a multiple of sixteen
@@ -71,8 +71,8 @@ def _minkowski(builder: Any, pair: Pair, power: float | None, is_weighted: bool)
     """The parameters are the power, which `power=None` reads, and then any weights."""
 
     def terms(first: Any, query: Any, row: Any) -> list[Any]:
-        gap = builder.fsub(query, row)
-        term = builder.fmul(gap, gap) if power == 2 else vector_call(builder, "fabs", gap)
+        diff = builder.fsub(query, row)
+        term = builder.fmul(diff, diff) if power == 2 else vector_call(builder, "fabs", diff)
         if power is None:
             powers = splat(builder, load(builder, pair.parameters, F64), LANES)
             term = vector_call(builder, "pow", term, powers)
@@ -90,7 +90,7 @@ def _short_minkowski(builder: Any, pair: Pair, power: float, lanes: int) -> Any:
 
 
 def _in_bytes(builder: Any, pair: Pair, power: int) -> Any:
-    return byte_sum(builder, power, pair.query, pair.row, pair.ahead, pair.n_columns)
+    return byte_rdist(builder, power, pair.query, pair.row, pair.ahead, pair.n_columns)
 
 
 def _clipped(builder: Any, value: Any, most: float) -> Any:
@@ -111,7 +111,7 @@ def _cosine(builder: Any, pair: Pair, moved: Any = lambda _first, *rows: rows) -
         builder.store(*add_up(builder, pair, query_terms), kept)
     query_square, (dot, row_square) = builder.load(kept), add_up(builder, pair, terms, 2)
     lengths = call(builder, "llvm.sqrt.f64", F64, builder.fmul(query_square, row_square))
-    cosine = builder.fdiv(dot, larger(builder, lengths, F64(SMALLEST_SUM)))
+    cosine = builder.fdiv(dot, larger(builder, lengths, F64(SMALLEST_RDIST)))
     return _clipped(builder, builder.fsub(F64(1), cosine), 2)
 
 
@@ -146,9 +146,9 @@ def _mahalanobis(builder: Any, pair: Pair) -> Any:
     def add_strip(strip: Any, totals: list[Any]) -> list[Any]:
         def add_column(column: Any, mapped: list[Any]) -> list[Any]:
             at = builder.mul(builder.add(builder.mul(strip, pair.n_columns), column), I64(LANES))
-            gap = splat(builder, builder.fsub(*_column(builder, pair, column)), LANES)
+            diff = splat(builder, builder.fsub(*_column(builder, pair, column)), LANES)
             factors = _doubles(builder, pair.parameters, at)
-            return [builder.fadd(mapped[0], builder.fmul(gap, factors))]
+            return [builder.fadd(mapped[0], builder.fmul(diff, factors))]
 
         (mapped,) = emit.loop(builder, pair.n_columns, [_DOUBLES(None)], add_column)
         return [builder.fadd(totals[0], builder.fmul(mapped, mapped))]
@@ -167,7 +167,7 @@ _OTHERS = {
 
 
 def _recipe(key: Any) -> Callable[[Any, Pair], Any]:
-    """What writes the IR of one of `sums.RECIPES`."""
+    """What writes the IR of one of `rdist.RECIPES`."""
     match key:
         case (power, is_weighted):
             return partial(_minkowski, power=power, is_weighted=is_weighted)
@@ -209,15 +209,15 @@ def _over_columns(
     return emit.over_row(builder, vector, row, n_columns, state, widened)
 
 
-def sums_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
+def rdist_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
     """For kernels: (recipe number, row type, widened query, pairs, count, columns, parameters).
 
-    Each of the 16-byte pairs starts with the address of a stored row, which becomes its sum.
-    There is at least one.
+    Each of the 16-byte pairs starts with the address of a stored row, which becomes its reduced
+    distance. There is at least one.
     """
 
     @emitted(types.int64, *[types.int64] * 7)
-    def any_sums(builder: Any, sum_kind: Any, row_type: Any, *operands: Any) -> Any:
+    def any_rdist(builder: Any, recipe_number: Any, row_type: Any, *operands: Any) -> Any:
         query, pairs, count, n_columns, parameters = operands
 
         def write_case(recipe: Callable[[Any, Pair], Any], each: int) -> Any:
@@ -240,15 +240,17 @@ def sums_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
             for number, recipe in enumerate(recipes)
             for each in ((UINT8,) if recipe in _BYTE_RECIPES else _ELEMENTS)
         }
-        return emit.switch(builder, builder.add(builder.mul(sum_kind, I64(16)), row_type), cases)
+        return emit.switch(
+            builder, builder.add(builder.mul(recipe_number, I64(16)), row_type), cases
+        )
 
-    return any_sums
+    return any_rdist
 
 
-#: With a query from `sums.as_bytes`, the recipe number is this plus the power.
-BYTE_SUMS = len(RECIPES) - 1
+#: With a query from `rdist.as_bytes`, the recipe number is this plus the power.
+BYTE_RECIPES_START = len(RECIPES) - 1
 _BYTE_RECIPES = [partial(_in_bytes, power=power) for power in (1, 2)]
-exact_sums = sums_function([*map(_recipe, RECIPES), *_BYTE_RECIPES])
+exact_rdist = rdist_function([*map(_recipe, RECIPES), *_BYTE_RECIPES])
 
 
 @emitted(types.int64, *[types.int64] * 4)

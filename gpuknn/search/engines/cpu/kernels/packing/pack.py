@@ -1,4 +1,4 @@
-"""Points rounded, if the encoding is an integer one, and written as the tiles read them."""
+"""Vectors rounded, if the encoding is an integer one, and written as the tiles read them."""
 
 from functools import partial
 from typing import Any
@@ -22,19 +22,21 @@ _FLOATS, _INTEGERS = ir.VectorType(F32, STRIDE), ir.VectorType(I32, STRIDE)
 _ROUNDER = _FLOATS([1.5 * 2**23] * STRIDE)
 
 
-def _emit_words(
-    builder: Any, element: Any, point: Any, origin: Any, width: Any, factor: Any, steps: Any,
-    levels: Any, shift: Any, squared: Any, linear: Any, out: Any,
+def _emit_codes(
+    builder: Any, element: Any, coordinates: Any, origin: Any,
+    width: Any, factor: Any, code_scale: Any,
+    code_range: Any, shift: Any, squared: Any, linear: Any, out: Any,
 ) -> Any:  # fmt: skip
-    factor, steps, levels, shift, squared, linear = (
-        splat(builder, value, STRIDE) for value in (factor, steps, levels, shift, squared, linear)
+    factor, code_scale, code_range, shift, squared, linear = (
+        splat(builder, value, STRIDE)
+        for value in (factor, code_scale, code_range, shift, squared, linear)
     )
 
     def write(first: Any, values: Any, totals: list[Any]) -> list[Any]:
         centre = emit.load(builder, offset(builder, origin, builder.mul(first, I64(4))), _FLOATS)
         moved = emit.vector_call(builder, "fmuladd", values, factor, builder.fneg(centre))
-        scaled = emit.larger(builder, builder.fmul(moved, steps), builder.fneg(levels))
-        scaled = emit.smaller(builder, scaled, levels)
+        scaled = emit.larger(builder, builder.fmul(moved, code_scale), builder.fneg(code_range))
+        scaled = emit.smaller(builder, scaled, code_range)
         raised = builder.fadd(scaled, _ROUNDER)
         rest = builder.fsub(scaled, builder.fsub(raised, _ROUNDER))
         whole = builder.trunc(builder.bitcast(raised, _INTEGERS), shift.type)
@@ -49,7 +51,7 @@ def _emit_words(
         return [builder.add(totals[0], terms), rests]
 
     zeros = [ir.VectorType(I32, STRIDE // 2)(None), _FLOATS(None)]
-    terms, rests = emit.over_row(builder, _FLOATS, point, width, zeros, write)
+    terms, rests = emit.over_row(builder, _FLOATS, coordinates, width, zeros, write)
     halves = (range(half, STRIDE // 2, 2) for half in (0, 1))
     sums = [emit.fold(builder, emit.shuffled(builder, terms, half), builder.add) for half in halves]
     return cgutils.make_anonymous_struct(builder, [*sums, emit.fold(builder, rests, builder.fadd)])
@@ -59,7 +61,7 @@ def _emit_words(
     types.Tuple([types.int32, types.int32, types.float32]),
     *[types.int64] * 4, *[types.float32] * 3, *[types.int16] * 3, types.int64,
 )  # fmt: skip
-def _write_words(builder: Any, is_wide: Any, *operands: Any) -> Any:
+def _write_codes(builder: Any, is_wide: Any, *operands: Any) -> Any:
     """Round some columns to integers v, and write `v + shift` in 16 or 8 bits.
 
     The operands are the columns, an origin padded with zeros, their number, factor, steps, levels,
@@ -67,25 +69,26 @@ def _write_words(builder: Any, is_wide: Any, *operands: Any) -> Any:
     low and in the high halves of 8-bit words, and the squared length of what rounding removed.
     """
     cases = {
-        0: partial(_emit_words, builder, I8, *operands),
-        1: partial(_emit_words, builder, I16, *operands),
+        0: partial(_emit_codes, builder, I8, *operands),
+        1: partial(_emit_codes, builder, I16, *operands),
     }
     return emit.switch(builder, is_wide, cases)
 
 
 @kernel
-def write_points(
-    coding_address: int, points: int, factors: int, origin: int, steps: int, are_queries: int,
+def write_codes(
+    coding_address: int, vectors: int, factors: int, origin: int, code_scale: int, are_queries: int,
     count: int, out: int, residuals: int,
 ) -> None:  # fmt: skip
-    """Write the integer words of `count` float32 points, and their squared residuals.
+    """Write the integer packed codes of `count` float32 vectors, and their squared residuals.
 
-    A point is multiplied by its factor, if there are any, moved to `origin`, and multiplied by each
-    stage's `steps`. Half the squared distance is |x|^2 / 2 + |q|^2 / 2 - q.x, and half the
-    Manhattan distance is the sum of max(q, x) - x / 2 - q / 2. The constants hold the terms of one
-    point, rounded down for a row and up for a query, so that no share is negative.
+    A vector is multiplied by its factor, if there are any, moved to `origin`, and multiplied by
+    each stage's `code_scale`. Half the squared distance is |x|^2 / 2 + |q|^2 / 2 - q.x, and half
+    the Manhattan distance is the sum of max(q, x) - x / 2 - q / 2. The constants hold the terms of
+    one vector, rounded down for a row and up for a query, so that no share is negative.
 
-    For products, a query's words hold `query_offset - q`, and a row's constant undoes that offset.
+    For products, a query's packed codes hold `query_offset - q`, and a row's constant undoes that
+    offset.
     """
     coding = coding_at(coding_address)
     kind, width = coding.kind, coding.width
@@ -95,29 +98,33 @@ def write_points(
     elif are_queries:
         linear, shift, sign = 0, coding.query_offset, -1
     for row in range(count):
-        point, words, residual = points + 4 * row * width, out + 4 * row * coding.n_words, 0.0
+        coordinates, packed_codes, residual = (
+            vectors + 4 * row * width,
+            out + 4 * row * coding.code_length,
+            0.0,
+        )
         factor, stage, first = f32s(factors)[row] if factors else 1.0, 0, 0
         while first < width:
-            low, high, rest = _write_words(
-                kind == INT16, point + 4 * first, origin + 4 * first,
-                min(coding.stage_width, width - first), factor, sign * f32s(steps)[stage],
-                coding.levels, shift, squared, linear, words + 4,
+            low, high, rest = _write_codes(
+                kind == INT16, coordinates + 4 * first, origin + 4 * first,
+                min(coding.stage_width, width - first), factor, sign * f32s(code_scale)[stage],
+                coding.code_range, shift, squared, linear, packed_codes + 4,
             )  # fmt: skip
             low, high = low + are_queries >> 1, high + are_queries >> 1
             # A query's constant also moves the share to the signed range.
             if _HAS_HALVES and kind >= INT8:
-                i32s(words)[0] = (low & 0xFFFF | high << 16) ^ are_queries * 0x80008000
+                i32s(packed_codes)[0] = (low & 0xFFFF | high << 16) ^ are_queries * 0x80008000
             else:
-                i32s(words)[0] = low + high ^ are_queries << 31
+                i32s(packed_codes)[0] = low + high ^ are_queries << 31
             residual += rest * f32s(coding.residual_weights)[stage]
             stage, first = stage + 1, first + coding.stage_width
-            words += 4 * coding.stage_words
+            packed_codes += 4 * coding.stage_length
         f32s(residuals)[row] = residual
 
 
 @emitted(types.void, *[types.int64] * 6)
 def _fill_panel(
-    builder: Any, words: Any, n_words: Any, order: Any, first: Any, last: Any, panel: Any
+    builder: Any, packed_codes: Any, code_length: Any, order: Any, first: Any, last: Any, panel: Any
 ) -> None:
     """Interleave the rows from `first` on, and repeat row `last` if they do not fill the panel."""
 
@@ -129,23 +136,25 @@ def _fill_panel(
             return [builder.zext(row, I64)]
 
         (row,) = emit.when(builder, builder.icmp_unsigned("!=", order, I64(0)), [slot], listed)
-        return builder.mul(row, n_words)
+        return builder.mul(row, code_length)
 
     starts = [start_of(lane) for lane in range(PANEL_ROWS)]
 
     def write(word: Any, _: list[Any]) -> list[Any]:
         vector = ir.VectorType(I32, PANEL_ROWS)(None)
         for lane, start in enumerate(starts):
-            at = offset(builder, words, builder.mul(builder.add(start, word), I64(4)))
+            at = offset(builder, packed_codes, builder.mul(builder.add(start, word), I64(4)))
             vector = builder.insert_element(vector, emit.load(builder, at, I32), I32(lane))
         emit.store(builder, vector, offset(builder, panel, builder.mul(word, I64(4 * PANEL_ROWS))))
         return []
 
-    emit.loop(builder, n_words, [], write)
+    emit.loop(builder, code_length, [], write)
 
 
 @kernel
-def fill_panels(words: int, n_words: int, order: int, count: int, panels: int) -> None:
-    """Write `count` rows of `words` as panels: the first ones, or those that `order` lists."""
+def fill_panels(packed_codes: int, code_length: int, order: int, count: int, panels: int) -> None:
+    """Write `count` rows of `packed_codes` as panels: the first, or those that `order` lists."""
     for first in range(0, count, PANEL_ROWS):
-        _fill_panel(words, n_words, order, first, count - 1, panels + 4 * first * n_words)
+        _fill_panel(
+            packed_codes, code_length, order, first, count - 1, panels + 4 * first * code_length
+        )

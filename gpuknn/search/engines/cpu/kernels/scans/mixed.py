@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from ......backend import Array
-from ...imported import LANES, SMALLEST_SUM
-from ...scans.mixed import PANEL_ROWS, FillTable, Screen, Search, Sums
+from ...imported import LANES, SMALLEST_RDIST
+from ...scans.mixed import PANEL_ROWS, FillTable, RdistInputs, Screen, Search
 from ..exact.refine import widen
 from ..llvm.jit import helper, kernel
 from ..llvm.unpacking import unpacker
-from .shortlists import folded, is_closed, next_within, offer
+from .best_lists import folded, is_closed, next_within, offer
 
 _search_at, _fill_table_at = unpacker(Search), unpacker(FillTable)
 
 
 @helper
-def _profile_term(how: Sums, first: int, code: float, other: float, totals: Array) -> float:
-    """`Profiles.terms` for a query's code, which is not unseen, and a row's."""
+def _profile_term(how: RdistInputs, first: int, code: float, other: float, totals: Array) -> float:
+    """`ValueProfiles.terms` for a query's code, which is not unseen, and a row's."""
     value = int(code)
     a, b, size = (
         how.profiles[first + value],
@@ -36,19 +36,19 @@ def _profile_term(how: Sums, first: int, code: float, other: float, totals: Arra
 
 
 @helper
-def _exact_sum(how: Sums, query: Array, row: Array, totals: Array) -> float:
-    """`Mixed.sums`, with 2 x `LANES` zeros in `totals` to work in."""
+def _exact_rdist(how: RdistInputs, query: Array, row: Array, totals: Array) -> float:
+    """`Mixed.rdist`, with 2 x `LANES` zeros in `totals` to work in."""
     n_present = 0
     for column in range(len(query)):
-        gap, first = abs(query[column] - row[column]), how.first_profiles[column]
-        if np.isnan(gap):
+        diff, first = abs(query[column] - row[column]), how.first_profiles[column]
+        if np.isnan(diff):
             term = 0.0 if how.is_gower else 1.0
         elif first >= 0 and query[column] >= 0:
             term = _profile_term(how, first, query[column], row[column], totals[1])
         else:
-            term = gap / how.scales[column] if how.scales[column] > 0 else 1.0 * (gap > 0)
+            term = diff / how.scales[column] if how.scales[column] > 0 else 1.0 * (diff > 0)
             term = term if how.is_gower else term * term
-        n_present += not np.isnan(gap)
+        n_present += not np.isnan(diff)
         totals[0, column % LANES] += term
     total = folded(totals[0])
     if how.is_gower:
@@ -58,39 +58,41 @@ def _exact_sum(how: Sums, query: Array, row: Array, totals: Array) -> float:
 
 @helper
 def _score_limit(
-    how: Sums, screen: Screen, ceiling: float, margin: float, n_present: int
+    how: RdistInputs, screen: Screen, upper_bound: float, margin: float, n_present: int
 ) -> np.float32:
-    """The largest score of a row within the ceiling."""
+    """The largest score of a row within the upper bound."""
     if how.is_gower:
         # The mean is over at most the columns that the query has.
-        return np.float32((ceiling * max(n_present, 1) + margin) * screen.gain)
-    return np.float32((math.sqrt(ceiling + SMALLEST_SUM) + margin) ** 2 * screen.gain)
+        return np.float32((upper_bound * max(n_present, 1) + margin) * screen.gain)
+    return np.float32((math.sqrt(upper_bound + SMALLEST_RDIST) + margin) ** 2 * screen.gain)
 
 
 @helper
-def _score(how: Sums, screen: Screen, point: Array, panel: Array, scores: Array) -> None:
+def _score(
+    how: RdistInputs, screen: Screen, coordinates: Array, panel: Array, scores: Array
+) -> None:
     for slot in range(PANEL_ROWS):
         scores[slot] = 0
-    for column in range(len(point)):
-        value, cap, fill = point[column], screen.caps[column], screen.fills[column]
+    for column in range(len(coordinates)):
+        value, cap, fill = coordinates[column], screen.caps[column], screen.fills[column]
         values = panel[column]
         if how.is_gower:
             for slot in range(PANEL_ROWS):
-                gap = abs(values[slot] - value)
-                gap = gap if gap > fill else fill
-                scores[slot] += gap if gap < cap else cap
+                diff = abs(values[slot] - value)
+                diff = diff if diff > fill else fill
+                scores[slot] += diff if diff < cap else cap
         else:
             for slot in range(PANEL_ROWS):
-                gap = abs(values[slot] - value)
-                gap = fill if gap != gap else gap if gap < cap else cap
-                scores[slot] += gap * gap
+                diff = abs(values[slot] - value)
+                diff = fill if diff != diff else diff if diff < cap else cap
+                scores[slot] += diff * diff
 
 
 @kernel
 def search(arguments: int) -> None:
     how, screen, asked, limits, lists, scratch = _search_at(arguments)
-    queries, points, margins, excesses, n_present = asked
-    ceilings, query_groups, groups = limits
+    queries, vectors, margins, excesses, n_present = asked
+    upper_bounds, query_groups, groups = limits
     scores, row_values, totals = scratch
     n_panels, n_columns = len(screen.panels), queries.shape[1]
     for step in range(n_panels):
@@ -99,8 +101,10 @@ def search(arguments: int) -> None:
         for q in range(len(queries)):
             if is_closed(lists, q, first):
                 continue
-            _score(how, screen, points[q], screen.panels[panel], scores)
-            limit = _score_limit(how, screen, ceilings[q] + excesses[q], margins[q], n_present[q])
+            _score(how, screen, vectors[q], screen.panels[panel], scores)
+            limit = _score_limit(
+                how, screen, upper_bounds[q] + excesses[q], margins[q], n_present[q]
+            )
             slot, n_slots = -1, min(PANEL_ROWS, how.n_rows - first)
             while True:
                 slot = next_within(scores, limit, slot + 1, n_slots)
@@ -111,10 +115,10 @@ def search(arguments: int) -> None:
                     continue
                 source = how.rows + row * n_columns * how.row_type
                 widen(how.row_type, source, n_columns, np.int64(row_values.ctypes.data))
-                value = _exact_sum(how, queries[q], row_values, totals)
-                ceilings[q] = offer(lists, q, ceilings[q], value, row)
+                value = _exact_rdist(how, queries[q], row_values, totals)
+                upper_bounds[q] = offer(lists, q, upper_bounds[q], value, row)
                 limit = _score_limit(
-                    how, screen, ceilings[q] + excesses[q], margins[q], n_present[q]
+                    how, screen, upper_bounds[q] + excesses[q], margins[q], n_present[q]
                 )
 
 
@@ -126,4 +130,4 @@ def fill_table(arguments: int) -> None:
         source = how.rows + number * n_columns * how.row_type
         widen(how.row_type, source, n_columns, np.int64(row.ctypes.data))
         for q in range(len(queries)):
-            table[q, number] = _exact_sum(how, queries[q], row, totals)
+            table[q, number] = _exact_rdist(how, queries[q], row, totals)

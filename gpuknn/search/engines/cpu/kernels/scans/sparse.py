@@ -5,20 +5,20 @@ import math
 import numpy as np
 
 from ......backend import Array
-from ...imported import LANES, SMALLEST_SUM
+from ...imported import LANES, SMALLEST_RDIST
 from ...scans.sparse import COSINE, JACCARD, SQUARES, TILE_ROWS, Inverted, Rows, Search, Terms
 from ..llvm.jit import helper, kernel
 from ..llvm.pointers import prefetch
 from ..llvm.unpacking import unpacker
-from .shortlists import folded, next_within, offer
+from .best_lists import folded, next_within, offer
 
 _TERMS_AHEAD = 4
 _search_at = unpacker(Search)
 
 
 @helper
-def _exact_sum(kind: int, a: Rows, i: int, b: Rows, j: int, totals: Array) -> float:
-    """The metric's `sums`, to the bit: the columns that neither row has would add zeros."""
+def _exact_rdist(kind: int, a: Rows, i: int, b: Rows, j: int, totals: Array) -> float:
+    """The metric's `rdist`, to the bit: the columns that neither row has would add zeros."""
     at_a, at_b, end_a, end_b = a.ends[i], b.ends[j], a.ends[i + 1], b.ends[j + 1]
     for at in range(at_b, min(end_b, at_b + 256), 8):
         prefetch(b.columns.ctypes.data + 8 * at)
@@ -45,7 +45,7 @@ def _exact_sum(kind: int, a: Rows, i: int, b: Rows, j: int, totals: Array) -> fl
     total = folded(totals[0])
     if kind == COSINE:
         lengths = math.sqrt(folded(totals[1]) * folded(totals[2]))
-        return min(max(1.0 - total / max(lengths, SMALLEST_SUM), 0.0), 2.0)
+        return min(max(1.0 - total / max(lengths, SMALLEST_RDIST), 0.0), 2.0)
     return total / max(folded(totals[1]), 1.0) if kind == JACCARD else total
 
 
@@ -76,13 +76,13 @@ def _add_up_cosines(
 
 
 @helper
-def _bound_sums(
+def _bound_rdist(
     kind: int, length: float, lengths: Array, cosines: Array, error: float, bounds: Array
 ) -> None:
     for slot in range(len(lengths)):
         squares = length * length + lengths[slot] * lengths[slot]
-        gap = squares * (1 - error) - 2 * length * lengths[slot] * cosines[slot]
-        bounds[slot] = gap - 16 * SMALLEST_SUM
+        diff = squares * (1 - error) - 2 * length * lengths[slot] * cosines[slot]
+        bounds[slot] = diff - 16 * SMALLEST_RDIST
     if kind == JACCARD:
         for slot in range(len(lengths)):
             squares = length * length + lengths[slot] * lengths[slot]
@@ -93,16 +93,16 @@ def _bound_sums(
 def search(arguments: int) -> None:
     kind, stored, asked, limits, lists, put_off, scratch = _search_at(arguments)
     (rows, inverted), (queries, terms, error) = stored, asked
-    (ceilings, query_groups, groups), (cosines, bounds, totals) = limits, scratch
+    (upper_bounds, query_groups, groups), (cosines, bounds, totals) = limits, scratch
     for tile in range(len(inverted.dense)):
         first = tile * TILE_ROWS
         lengths = rows.lengths[first : first + TILE_ROWS]
-        for q in range(len(ceilings)):
+        for q in range(len(upper_bounds)):
             _add_up_cosines(inverted, tile, terms, queries.ends[q], queries.ends[q + 1], cosines)
-            _bound_sums(kind, queries.lengths[q], lengths, cosines, error, bounds)
-            ceiling, slot = ceilings[q], -1
+            _bound_rdist(kind, queries.lengths[q], lengths, cosines, error, bounds)
+            upper_bound, slot = upper_bounds[q], -1
             while True:
-                slot = next_within(bounds, ceiling, slot + 1, len(lengths))
+                slot = next_within(bounds, upper_bound, slot + 1, len(lengths))
                 if slot == len(lengths):
                     break
                 row, bound = first + slot, bounds[slot]
@@ -111,10 +111,10 @@ def search(arguments: int) -> None:
                 is_apart = cosines[slot] == 0 and math.copysign(1.0, cosines[slot]) < 0
                 if is_apart and (kind == COSINE or (kind == JACCARD and lengths[slot] > 0)):
                     value = 1.0
-                elif len(put_off) and cosines[slot] == 0 and bound * (1 + 4 * error) >= ceiling:
+                elif len(put_off) and cosines[slot] == 0 and bound * (1 + 4 * error) >= upper_bound:
                     put_off[q] = min(put_off[q], bound)
                     continue
                 else:
-                    value = _exact_sum(kind, queries, q, rows, row, totals)
-                ceiling = offer(lists, q, ceiling, value, row)
-            ceilings[q] = ceiling
+                    value = _exact_rdist(kind, queries, q, rows, row, totals)
+                upper_bound = offer(lists, q, upper_bound, value, row)
+            upper_bounds[q] = upper_bound

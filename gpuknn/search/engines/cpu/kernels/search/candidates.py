@@ -3,9 +3,9 @@
 A hit waits as the key score << 32 | slot. Once enough are waiting, the k that score best are
 refined; that lowers the limit, which then drops most of the others unrefined.
 
-Where scores follow the sums closely, the k-th lowest score is a good guess at that limit, and
-refining waits until the end. Nothing rests on the guess: the refined sums must prove it large
-enough, or the query is searched again without one.
+Where scores follow the reduced distances closely, the k-th lowest score is a good guess at that
+limit, and refining waits until the end. Nothing rests on the guess: the refined reduced distances
+must prove it large enough, or the query is searched again without one.
 """
 
 import math
@@ -15,7 +15,7 @@ import numpy as np
 from ... import imported
 from ...imported import NO_ROW
 from ...records import FEW, GAVE_UP, INT16, SQUARES
-from ..exact.refine import BYTE_SUMS, FETCHED_BYTES, exact_sums, widen
+from ..exact.refine import BYTE_RECIPES_START, FETCHED_BYTES, exact_rdist, widen
 from ..llvm.jit import by_address, helper, keep_small, kernel
 from ..llvm.pointers import (
     bits_float,
@@ -24,9 +24,9 @@ from ..llvm.pointers import (
     float_bits,
     i32s,
     i64s,
-    piece_at,
     prefetch,
     scratch_at,
+    segment_at,
     state_at,
     u8s,
 )
@@ -36,42 +36,50 @@ from .sorting import sort_into_at
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 _SLOT = 2**32 - 1
 # Below the infinite gap to an empty box, and above any other.
-_LARGEST_GAP = 2.0**127
+_LARGEST_BOX_DISTANCE = 2.0**127
 
 screen_radius = helper(imported.screen_radius)
 
 
 @helper
-def proven_radius(piece_address: int, state_address: int, ceiling: float) -> float:
-    """How far from the query's point that of a row within `ceiling` can be."""
-    piece, margin = piece_at(piece_address), state_at(state_address).margin
-    if piece.root == 0.5:  # As a constant, this power becomes a square root.
-        return screen_radius(ceiling, margin, piece.gain, piece.floor, 0.5)
-    return screen_radius(ceiling, margin, piece.gain, piece.floor, piece.root)
+def proven_radius(segment_address: int, state_address: int, upper_bound: float) -> float:
+    """How far from the query's vector that of a row within `upper_bound` can be."""
+    segment, margin = segment_at(segment_address), state_at(state_address).margin
+    if segment.root == 0.5:  # As a constant, this power becomes a square root.
+        return screen_radius(upper_bound, margin, segment.gain, segment.floor, 0.5)
+    return screen_radius(upper_bound, margin, segment.gain, segment.floor, segment.root)
 
 
 @helper
-def narrow_to(piece_address: int, state_address: int, radius: float) -> None:
+def narrow_to(segment_address: int, state_address: int, radius: float) -> None:
     """Lower the query's radius, and with it the largest box gap and score that matter."""
-    piece, state = piece_at(piece_address), state_at(state_address)
+    segment, state = segment_at(segment_address), state_at(state_address)
     radius = state.radius = min(radius, state.radius)
-    state.box_limit = min(radius * radius if piece.box_kind == SQUARES else radius, _LARGEST_GAP)
-    if piece.kind < INT16:
+    state.box_limit = min(
+        radius * radius if segment.box_kind == SQUARES else radius, _LARGEST_BOX_DISTANCE
+    )
+    if segment.kind < INT16:
         state.limit = float_bits(state.box_limit)
     else:
-        radius = radius * piece.steps + state.residual
-        limit = (radius * radius if piece.box_kind == SQUARES else radius) / 2 + piece.n_stages
-        state.limit = math.floor(min(limit + piece.lowest_score, _HIGHEST))
+        radius = radius * segment.code_scale + state.residual
+        limit = (radius * radius if segment.box_kind == SQUARES else radius) / 2 + segment.n_stages
+        state.limit = math.floor(min(limit + segment.lowest_score, _HIGHEST))
 
 
 @helper
-def guess_radius(piece_address: int, state_address: int, score: int) -> float:
+def guess_radius(segment_address: int, state_address: int, score: int) -> float:
     """The radius that refining should prove, once k rows score no more than `score`."""
-    piece = piece_at(piece_address)
-    gap = bits_float(score) if piece.kind < INT16 else 2.0 * max(score - piece.lowest_score, 0)
-    gap = math.sqrt(gap) if piece.box_kind == SQUARES else gap
-    gap = gap if piece.kind < INT16 else (gap + piece.usual_error) / piece.steps
-    return gap * piece.looseness + state_at(state_address).allowance
+    segment = segment_at(segment_address)
+    box_distance = (
+        bits_float(score) if segment.kind < INT16 else 2.0 * max(score - segment.lowest_score, 0)
+    )
+    box_distance = math.sqrt(box_distance) if segment.box_kind == SQUARES else box_distance
+    box_distance = (
+        box_distance
+        if segment.kind < INT16
+        else (box_distance + segment.usual_error) / segment.code_scale
+    )
+    return box_distance * segment.looseness + state_at(state_address).allowance
 
 
 @helper
@@ -87,22 +95,35 @@ def _drop_beyond(address: int, first: int, count: int, limit: int) -> int:
 
 @kernel
 def refine(
-    piece_address: int, call_address: int, scratch_address: int, state_address: int, count: int
+    segment_address: int, call_address: int, scratch_address: int, state_address: int, count: int
 ) -> int:
-    """Sum the first `count` waiting hits exactly; returns how many are within the ceiling.
+    """Sum the first `count` waiting hits exactly; returns how many are within the upper bound.
 
-    Those go to the scratch space's runs, as (sum, row) pairs.
+    Those go to the scratch space's runs, as (reduced distance, row) pairs.
     """
     keep_small()
-    piece, call, state = piece_at(piece_address), call_at(call_address), state_at(state_address)
-    scratch, keys, n_columns = scratch_at(scratch_address), i64s(state.candidates), piece.n_columns
-    rows, row_type, order, kind = piece.rows, piece.row_type, piece.order, piece.sum_kind
-    query, runs, ceiling, n_within = scratch.query, scratch.runs, state.ceiling, 0
+    segment, call, state = (
+        segment_at(segment_address),
+        call_at(call_address),
+        state_at(state_address),
+    )
+    scratch, keys, n_columns = (
+        scratch_at(scratch_address),
+        i64s(state.candidates),
+        segment.n_columns,
+    )
+    rows, row_type, order, kind = (
+        segment.rows,
+        segment.row_type,
+        segment.order,
+        segment.recipe_number,
+    )
+    query, runs, upper_bound, n_within = scratch.query, scratch.runs, state.upper_bound, 0
     # Long rows stay where they are; short ones are kept in slot order.
-    by_slot, row_bytes = piece.rows_by_slot, n_columns * row_type
+    by_slot, row_bytes = segment.rows_by_slot, n_columns * row_type
     power = call.byte_power if call.byte_power and u8s(call.are_bytes)[state.number] else 0
     if power:
-        kind, query = BYTE_SUMS + power, call.byte_queries + state.number * n_columns
+        kind, query = BYTE_RECIPES_START + power, call.byte_queries + state.number * n_columns
     else:
         source = call.queries + state.number * n_columns * call.query_type
         widen(call.query_type, source, n_columns, query)
@@ -112,14 +133,14 @@ def refine(
         start = rows + (slot if by_slot else row) * row_bytes
         i64s(runs)[2 * i], i64s(runs)[2 * i + 1] = start, row
         prefetch(start)
-        # The sums fetch the later rows themselves.
+        # The reduced distances fetch the later rows themselves.
         for byte in range(64, min(row_bytes, FETCHED_BYTES - i * row_bytes), 64):
             prefetch(start + byte)
-    exact_sums(kind, row_type, query, runs, count, n_columns, piece.parameters)
+    exact_rdist(kind, row_type, query, runs, count, n_columns, segment.parameters)
     for i in range(count):
         value, row = f64s(runs)[2 * i], i64s(runs)[2 * i + 1]
         f64s(runs)[2 * n_within], i64s(runs)[2 * n_within + 1] = value, row
-        n_within += value <= ceiling
+        n_within += value <= upper_bound
     return n_within
 
 
@@ -128,14 +149,18 @@ refine_at = by_address(refine)
 
 @kernel
 def settle(
-    piece_address: int, call_address: int, scratch_address: int, state_address: int, is_last: int
+    segment_address: int, call_address: int, scratch_address: int, state_address: int, is_last: int
 ) -> int:
     """Refine the query's most promising hits, or all that can matter if these are its last.
 
     Returns the number that still wait.
     """
     keep_small()
-    piece, call, state = piece_at(piece_address), call_at(call_address), state_at(state_address)
+    segment, call, state = (
+        segment_at(segment_address),
+        call_at(call_address),
+        state_at(state_address),
+    )
     scratch, k, best = scratch_at(scratch_address), call.k, state.best
     n_waiting, n_found = state.n_waiting, state.n_found
     wanted = k
@@ -143,7 +168,7 @@ def settle(
         if FEW < k < n_waiting:
             score = smallest_first(state.candidates, n_waiting, k) >> 32
             narrow_to(
-                piece_address, state_address, guess_radius(piece_address, state_address, score)
+                segment_address, state_address, guess_radius(segment_address, state_address, score)
             )
         if k < n_waiting:
             n_waiting = _drop_beyond(state.candidates, np.int64(0), n_waiting, state.limit)
@@ -154,19 +179,19 @@ def settle(
         if count < n_waiting:
             best_first(state.candidates, n_waiting, count, scratch.spare)
         n_new = refine_at(
-            piece.refine, piece_address, call_address, scratch_address, state_address, count
+            segment.refine, segment_address, call_address, scratch_address, state_address, count
         )
         n_found = sort_into_at(
-            piece.sort_into, best, n_found, k, scratch.runs, n_new, scratch.spare
+            segment.sort_into, best, n_found, k, scratch.runs, n_new, scratch.spare
         )
         if n_found == k:
-            state.ceiling = f64s(best)[2 * k - 2]
+            state.upper_bound = f64s(best)[2 * k - 2]
         state.n_refined += count
         if is_last and count == n_waiting:
             n_waiting = 0
             break
-        radius = proven_radius(piece_address, state_address, state.ceiling)
-        narrow_to(piece_address, state_address, radius)
+        radius = proven_radius(segment_address, state_address, state.upper_bound)
+        narrow_to(segment_address, state_address, radius)
         n_waiting = _drop_beyond(state.candidates, count, n_waiting, state.limit)
         if is_last:
             wanted = max(k, n_waiting // 4)
@@ -187,11 +212,11 @@ def finish(call_address: int, state_address: int) -> None:
     """Write out the query's best rows, and padding."""
     call, state = call_at(call_address), state_at(state_address)
     start = 8 * call.k * state.number
-    sums, rows = f64s(call.sums + start), i64s(call.indices + start)
+    rdist, rows = f64s(call.rdist + start), i64s(call.indices + start)
     best, n_found = state.best, state.n_found
     for place in range(n_found):
-        sums[place], rows[place] = f64s(best)[2 * place], i64s(best)[2 * place + 1]
+        rdist[place], rows[place] = f64s(best)[2 * place], i64s(best)[2 * place + 1]
     for place in range(n_found, call.k):
-        sums[place], rows[place] = np.inf, NO_ROW
+        rdist[place], rows[place] = np.inf, NO_ROW
     if state.n_refined > call.max_refined:
         rows[0] = GAVE_UP

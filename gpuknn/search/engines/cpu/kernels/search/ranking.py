@@ -39,7 +39,7 @@ def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
     which makes the ranks distinct.
     """
 
-    def deal(turn: Any, lowest: list[Any]) -> list[Any]:
+    def distribute(turn: Any, lowest: list[Any]) -> list[Any]:
         first = builder.mul(turn, I64(FEW))
         pairs = emit.load(
             builder, builder.add(keys, builder.mul(first, I64(8))), ir.VectorType(I32, 2 * FEW)
@@ -52,7 +52,7 @@ def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
         return [emit.vector_call(builder, "smin", lowest[0], scores)]
 
     turns = builder.udiv(builder.add(count, I64(FEW - 1)), I64(FEW))
-    lowest = emit.loop(builder, turns, [_HIGHEST], deal)[0]
+    lowest = emit.loop(builder, turns, [_HIGHEST], distribute)[0]
     lowest = builder.or_(builder.and_(lowest, _SCORES([-FEW] * FEW)), _LANE_NUMBERS)
     ranks = _ranks(builder, lowest, emit.call(builder, "llvm.smin.i64", I64, count, I64(FEW)), out)
     emit.store(builder, ranks, emit.offset(builder, out, 4 * FEW))

@@ -1,7 +1,7 @@
-"""The ordering rule on the CPU, for lists of (sum, row) pairs: by sum, then by row.
+"""The ordering rule on the CPU, for lists of (rdist, row) pairs: by rdist, then by row.
 
-Sums are not negative, so their bits order as integers; adding the carry of the rows' comparison
-applies the whole rule without a branch.
+Reduced distances are not negative, so their bits order as integers; adding the carry of the rows'
+comparison applies the whole rule without a branch.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ _RUN, _CROWDED = 8, 48
 
 @emitted(types.void, *[types.int64] * 3)
 def _rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
-    """Write the int64 rank of each of `count` (sum, row) pairs, by comparing it with all others.
+    """Write the int64 rank of each of `count` (rdist, row) pairs, by comparing it with all others.
 
     It reads and writes up to `PAIRS_AT_ONCE` entries past the end.
     """
@@ -38,11 +38,11 @@ def _rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
 
         def compare(other: Any, ranks: list[Any]) -> list[Any]:
             halves = (emit.load(builder, at(pairs, other, 16, shift), I64) for shift in (0, 8))
-            its_sum, its_row = (emit.splat(builder, half, 4) for half in halves)
+            its_rdist, its_row = (emit.splat(builder, half, 4) for half in halves)
             raised = []
-            for (sums, rows), rank in zip(own, ranks, strict=True):
+            for (rdist, rows), rank in zip(own, ranks, strict=True):
                 carry = builder.zext(builder.icmp_signed(">", rows, its_row), vector)
-                follows = builder.icmp_signed(">", builder.add(sums, carry), its_sum)
+                follows = builder.icmp_signed(">", builder.add(rdist, carry), its_rdist)
                 raised.append(builder.add(rank, builder.zext(follows, vector)))
             return raised
 
@@ -57,7 +57,7 @@ def _rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
 
 @helper
 def _merge(left: int, n_left: int, right: int, n_right: int, out: int, limit: int) -> None:
-    """Merge two ascending lists of (sum, row) pairs into `out`, up to `limit` pairs."""
+    """Merge two ascending lists of (rdist, row) pairs into `out`, up to `limit` pairs."""
     keep_small()
     left_end, right_end = left + 16 * n_left, right + 16 * n_right
     end = out + 16 * min(limit, n_left + n_right)
@@ -84,25 +84,25 @@ def insert(address: int, count: int, value: int, row: int) -> None:
 
 @helper
 def _bucket(address: int, count: int, out: int) -> int:
-    """Deal `count` pairs into twice as many equal ranges of sums; returns the size of the fullest.
+    """Deal `count` pairs into twice as many equal ranges of rdist; returns the size of the fullest.
 
     `out` needs 24 bytes for each pair.
     """
     keep_small()
-    sums, rows, ends = f64s(address), i64s(address), i32s(out + 16 * count)
-    low = high = sums[0]
+    rdist, rows, ends = f64s(address), i64s(address), i32s(out + 16 * count)
+    low = high = rdist[0]
     for i in range(count):
-        low, high, i64s(out + 16 * count)[i] = min(low, sums[2 * i]), max(high, sums[2 * i]), 0
+        low, high, i64s(out + 16 * count)[i] = min(low, rdist[2 * i]), max(high, rdist[2 * i]), 0
     scale = (2 * count - 1) / max(high - low, 1e-290)
     for i in range(count):
-        ends[int((sums[2 * i] - low) * scale)] += 1
+        ends[int((rdist[2 * i] - low) * scale)] += 1
     total = fullest = 0
     for i in range(2 * count):
         fullest, total, ends[i] = max(fullest, ends[i]), total + ends[i], total
     for i in range(count):
-        number = int((sums[2 * i] - low) * scale)
+        number = int((rdist[2 * i] - low) * scale)
         at = ends[number]
-        f64s(out)[2 * at], i64s(out)[2 * at + 1] = sums[2 * i], rows[2 * i + 1]
+        f64s(out)[2 * at], i64s(out)[2 * at + 1] = rdist[2 * i], rows[2 * i + 1]
         ends[number] = at + 1
     return fullest
 

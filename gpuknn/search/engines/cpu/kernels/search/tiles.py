@@ -1,11 +1,12 @@
 """The screen's inner loops, in vector instructions.
 
-Rows are packed in panels: their first words, their second words, and so on. A tile keeps the
-scores of five queries and one panel in registers, and writes them to memory only if one is within
-its query's limit.
+Rows are packed in panels: their first packed codes, their second packed codes, and so on. A tile
+keeps the scores of five queries and one panel in registers, and writes them to memory only if one
+is within its query's limit.
 
-Integer points come in stages, each a word of constants and then the words of some columns. A stage
-adds its share of the distance to the score, and the tile ends once every score is past its limit.
+Integer vectors come in stages, each a word of constants and then the packed codes of some columns.
+A stage adds its share of the distance to the score, and the tile ends once every score is past its
+limit.
 """
 
 from collections.abc import Iterator
@@ -46,15 +47,15 @@ if ISA.int8_quads or ISA.int8_pairs:
     _ACCUMULATORS[INT8] = _ACCUMULATORS[INT8_MAXIMA] = _HALVES if ISA.int8_pairs else _WORDS
 
 
-def add_gap(builder: Any, kind: int, total: Any, gap: Any) -> Any:
+def add_diff(builder: Any, kind: int, total: Any, diff: Any) -> Any:
     if kind == SQUARES:
-        return vector_call(builder, "fmuladd", gap, gap, total)
-    size = vector_call(builder, "fabs", gap)
+        return vector_call(builder, "fmuladd", diff, diff, total)
+    size = vector_call(builder, "fabs", diff)
     return builder.fadd(total, size) if kind == ABSOLUTES else emit.larger(builder, total, size)
 
 
 def add_quads(builder: Any, total: Any, query: Any, rows: Any) -> Any:
-    # LLVM reads x86's operands as words: from version 22 it upgrades them to bytes itself.
+    # LLVM reads x86's operands as packed codes: from version 22 it upgrades them to bytes itself.
     operand = _WORDS if ISA.unsigned_queries else _BYTES
     operands = (builder.bitcast(value, operand) for value in (query, rows))
     return call(builder, ISA.int8_quads, _WORDS, total, *operands)
@@ -64,7 +65,7 @@ def _add_word(builder: Any, kind: int, total: Any, query: Any, rows: Any) -> Any
     operand = _FLOATS if kind < INT16 else _HALVES if kind == INT16 else _BYTES
     query, rows = builder.bitcast(query, operand), builder.bitcast(rows, operand)
     if kind < INT16:
-        return add_gap(builder, kind, total, builder.fsub(query, rows))
+        return add_diff(builder, kind, total, builder.fsub(query, rows))
     if kind == INT8_MAXIMA:
         query, rows = _BYTES([1] * _BYTES.count), vector_call(builder, "smax", query, rows)
     if kind != INT16 and ISA.int8_quads:
@@ -173,22 +174,22 @@ class _Tile(NamedTuple):
 
 
 def _emit_leaf(
-    builder: Any, kind: int, height: int, piece: Any, active: Any, words: Any, panels: Any,
+    builder: Any, kind: int, height: int, segment: Any, active: Any, packed_codes: Any, panels: Any,
     n_panels: Any, scores: Any, masks: Any,
 ) -> Any:  # fmt: skip
     states = [load(builder, offset(builder, active, 8 * q), I64) for q in range(height)]
 
     def field(name: str) -> Any:
         # Read where it is used, so that it takes no register.
-        return _field(builder, records.PIECE, piece, name, I64)
+        return _field(builder, records.SEGMENT, segment, name, I64)
 
-    def after(start: Any, words: str) -> Any:
-        return offset(builder, start, builder.mul(field(words), I64(_PANEL_WORD_BYTES)))
+    def after(start: Any, packed_codes: str) -> Any:
+        return offset(builder, start, builder.mul(field(packed_codes), I64(_PANEL_WORD_BYTES)))
 
     def screen_panel(number: Any, values: list[Any]) -> list[Any]:
         tile = _Tile(builder, kind, states, builder.mul(number, I64(ISA.panel_rows)))
         panel, queries_hit = values
-        panel_end = after(panel, "n_words")
+        panel_end = after(panel, "code_length")
 
         def screen_stage(values: list[Any]) -> tuple[list[Any], Any]:
             queries_hit, stage, *start = values
@@ -212,7 +213,7 @@ def _emit_leaf(
 
             end = panel_end
             if kind >= INT16:
-                end = call(builder, "llvm.umin.i64", I64, after(start[0], "stage_words"), end)
+                end = call(builder, "llvm.umin.i64", I64, after(start[0], "stage_length"), end)
             at, within, *totals = tile.shares(end, *start)
             if kind >= INT16:
                 is_later = builder.icmp_signed(">", stage, I64(0))
@@ -224,7 +225,7 @@ def _emit_leaf(
 
         return [
             panel_end,
-            emit.repeat(builder, [queries_hit, I64(0), panel, words], screen_stage)[0],
+            emit.repeat(builder, [queries_hit, I64(0), panel, packed_codes], screen_stage)[0],
         ]
 
     return emit.loop(builder, n_panels, [panels, I64(0)], screen_panel)[1]
@@ -242,15 +243,19 @@ def _emit_screen(builder: Any, kind: Any, height: Any, *operands: Any) -> Any:
 
 @kernel
 def screen_leaf(
-    kind: int, height: int, piece: int, active: int, words: int, panels: int, n_panels: int,
+    kind: int, height: int, segment: int, active: int,
+    packed_codes: int, panels: int, n_panels: int,
     scores: int, masks: int,
 ) -> int:  # fmt: skip
     """Screen a leaf for `height` queries, one or a whole tile; returns a bit for each with a hit.
 
-    `active` lists the queries' states, whose words start `words` bytes in. `scores` and `masks`
-    hold a score and a bit for each query and each of MAX_LEAF_ROWS rows; the bits start clear.
+    `active` lists the queries' states, whose packed codes start `packed_codes` bytes in. `scores`
+    and `masks` hold a score and a bit for each query and each of MAX_LEAF_ROWS rows; the bits start
+    clear.
     """
-    return _emit_screen(kind, height, piece, active, words, panels, n_panels, scores, masks)
+    return _emit_screen(
+        kind, height, segment, active, packed_codes, panels, n_panels, scores, masks
+    )
 
 
 screen_leaf_at = by_address(screen_leaf)

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from ...records import (
-    FAN,
-    FAN_BYTES,
-    FAN_LEVELS,
+    FANOUT,
+    FANOUT_BYTES,
     FEW,
     INT16,
     MAX_LEAF_ROWS,
@@ -16,6 +15,7 @@ from ...records import (
     STATE_BYTES,
     STEP_BYTES,
     TILE_QUERIES,
+    WIDE_NODE_LEVELS,
 )
 from ..llvm.jit import helper, keep_small, kernel
 from ..llvm.pointers import (
@@ -25,9 +25,9 @@ from ..llvm.pointers import (
     i32s,
     i64s,
     lowest_bit,
-    piece_at,
     prefetch,
     scratch_at,
+    segment_at,
     state_at,
     step_at,
 )
@@ -35,7 +35,7 @@ from ..packing.pack import PANEL_ROWS
 from .candidates import finish, guess_radius, narrow_to, proven_radius, settle_at
 from .ranking import NO_SCORE, bound_on_kth, clear_lowest, note_lowest, within_limit
 from .tiles import screen_leaf_at
-from .wide_nodes import next_lane, open_fan
+from .wide_nodes import next_lane, open_wide_node
 
 _SCRATCH_FIELDS = SCRATCH.itemsize // 8
 _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
@@ -43,74 +43,76 @@ _AHEAD = 8
 
 
 @helper
-def _fetch_query(piece_address: int, call_address: int, number: int) -> None:
+def _fetch_query(segment_address: int, call_address: int, number: int) -> None:
     """Queries are taken in the order of their homes, which the CPU cannot foresee."""
-    piece, call = piece_at(piece_address), call_at(call_address)
-    prefetch(call.ceilings + 8 * number)
+    segment, call = segment_at(segment_address), call_at(call_address)
+    prefetch(call.upper_bounds + 8 * number)
     prefetch(call.margins + 8 * number)
     prefetch(call.homes + 4 * number)
-    prefetch(call.leads + 4 * number * piece.n_leads)
-    prefetch(call.words + 4 * number * piece.n_words)
-    prefetch(call.queries + number * piece.n_columns * call.query_type)
+    prefetch(call.tree_coords + 4 * number * segment.n_tree_coords)
+    prefetch(call.packed_codes + 4 * number * segment.code_length)
+    prefetch(call.queries + number * segment.n_columns * call.query_type)
 
 
 @helper
 def _fetch_answer(call_address: int, number: int) -> None:
     call = call_at(call_address)
     for place in (0, call.k >> 1, call.k - 1):
-        prefetch(call.sums + 8 * (call.k * number + place))
+        prefetch(call.rdist + 8 * (call.k * number + place))
         prefetch(call.indices + 8 * (call.k * number + place))
 
 
 @helper
-def _start(piece_address: int, call_address: int, address: int, number: int, space: int) -> None:
+def _start(segment_address: int, call_address: int, address: int, number: int, space: int) -> None:
     """Fill in the state of query `number`."""
     keep_small()
-    piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
+    segment, call, state = segment_at(segment_address), call_at(call_address), state_at(address)
     state.number, state.lowest = number, space if call.guesses else 0
     state.best, state.candidates = space + 4 * FEW, space + 4 * FEW + 16 * (call.k + 1)
-    state.ceiling, state.margin = f64s(call.ceilings)[number], f64s(call.margins)[number]
-    state.home = i32s(call.homes)[number] if piece.depth else 0
-    for lead in range(piece.n_leads):
-        f32s(address + STATE_BYTES)[lead] = f32s(call.leads)[number * piece.n_leads + lead]
-    words = address + STATE_BYTES + 4 * piece.n_leads
-    for word in range(piece.n_words):
-        i32s(words)[word] = i32s(call.words)[number * piece.n_words + word]
-    if piece.kind >= INT16:
+    state.upper_bound, state.margin = f64s(call.upper_bounds)[number], f64s(call.margins)[number]
+    state.home = i32s(call.homes)[number] if segment.depth else 0
+    for coord in range(segment.n_tree_coords):
+        f32s(address + STATE_BYTES)[coord] = f32s(call.tree_coords)[
+            number * segment.n_tree_coords + coord
+        ]
+    packed_codes = address + STATE_BYTES + 4 * segment.n_tree_coords
+    for word in range(segment.code_length):
+        i32s(packed_codes)[word] = i32s(call.packed_codes)[number * segment.code_length + word]
+    if segment.kind >= INT16:
         residual = math.sqrt(f32s(call.residuals)[number])
-        state.residual = (residual + piece.residual) * piece.residual_gain
+        state.residual = (residual + segment.residual) * segment.residual_gain
     if call.guesses:
         clear_lowest(state.lowest)
-        state.allowance = 3 * proven_radius(piece_address, address, np.float64(0))
+        state.allowance = 3 * proven_radius(segment_address, address, np.float64(0))
 
 
 @helper
-def _set_out(piece_address: int, call_address: int, address: int) -> None:
-    """Begin a query's walk with nothing found, from the ceiling that it has."""
-    piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
+def _set_out(segment_address: int, call_address: int, address: int) -> None:
+    """Begin a query's walk with nothing found, from the upper bound that it has."""
+    segment, call, state = segment_at(segment_address), call_at(call_address), state_at(address)
     is_noted = state.lowest != 0 and call.k <= FEW
-    state.trigger = call.gather if is_noted or not piece.depth else call.k + (state.lowest != 0)
+    state.trigger = call.gather if is_noted or not segment.depth else call.k + (state.lowest != 0)
     state.n_waiting = state.n_found = state.n_refined = 0
     state.radius = math.inf
-    narrow_to(piece_address, address, proven_radius(piece_address, address, state.ceiling))
+    narrow_to(segment_address, address, proven_radius(segment_address, address, state.upper_bound))
 
 
 @helper
 def _collect(
-    piece_address: int, call_address: int, address: int, first_slot: int, scores: int, masks: int
+    segment_address: int, call_address: int, address: int, first_slot: int, scores: int, masks: int
 ) -> None:
     """Move a query's hits in one leaf to its waiting list, and clear their bits."""
     keep_small()
-    piece, call, state = piece_at(piece_address), call_at(call_address), state_at(address)
+    segment, call, state = segment_at(segment_address), call_at(call_address), state_at(address)
     keys, n_waiting = i64s(state.candidates), state.n_waiting
-    n_rows, groups, is_noted = piece.n_rows, call.groups, state.lowest != 0 and call.k <= FEW
-    for part in range((piece.leaf_rows + 63) >> 6):
+    n_rows, groups, is_noted = segment.n_rows, call.groups, state.lowest != 0 and call.k <= FEW
+    for part in range((segment.leaf_rows + 63) >> 6):
         bits = i64s(masks)[part]
         i64s(masks)[part] = 0
         if bits == -1 and is_noted and not groups and first_slot + 64 * part + 64 <= n_rows:
             # With no limit yet, most hits can be dropped all at once.
             score = bound_on_kth(scores + 256 * part, call.k, state.candidates + 8 * n_waiting)
-            narrow_to(piece_address, address, guess_radius(piece_address, address, score))
+            narrow_to(segment_address, address, guess_radius(segment_address, address, score))
             bits = within_limit(scores + 256 * part, state.limit)
         while bits:
             within = 64 * part + lowest_bit(bits)
@@ -120,35 +122,41 @@ def _collect(
                 break
             keys[n_waiting] = i32s(scores)[within] << 32 | slot
             if groups:
-                row = i32s(piece.order)[slot] if piece.order else slot
+                row = i32s(segment.order)[slot] if segment.order else slot
                 n_waiting -= i64s(groups)[row] == i64s(call.query_groups)[state.number]
             n_waiting += 1
     if is_noted:
         first = state.n_waiting
         score = note_lowest(state.lowest, state.candidates + 8 * first, n_waiting - first, call.k)
         if score < NO_SCORE:
-            narrow_to(piece_address, address, guess_radius(piece_address, address, score))
+            narrow_to(segment_address, address, guess_radius(segment_address, address, score))
     state.n_waiting = n_waiting
 
 
 @helper
 def _visit(
-    piece_address: int, call_address: int, scratch_address: int, leaf: int, active: int, count: int
+    segment_address: int,
+    call_address: int,
+    scratch_address: int,
+    leaf: int,
+    active: int,
+    count: int,
 ) -> None:
     """Screen a leaf for the `count` queries listed at `active`."""
     keep_small()
-    piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
-    first_slot, states = leaf * piece.leaf_rows, i64s(active)
-    panels = piece.panels + 4 * first_slot * piece.n_words
-    n_panels = (min(piece.leaf_rows, piece.n_rows - first_slot) + PANEL_ROWS - 1) // PANEL_ROWS
+    segment, scratch = segment_at(segment_address), scratch_at(scratch_address)
+    first_slot, states = leaf * segment.leaf_rows, i64s(active)
+    panels = segment.panels + 4 * first_slot * segment.code_length
+    n_panels = (min(segment.leaf_rows, segment.n_rows - first_slot) + PANEL_ROWS - 1) // PANEL_ROWS
     for spare in range(count, count + TILE_QUERIES - 1):
         states[spare] = scratch.idle
     done = 0
     while done < count:
         height = TILE_QUERIES if count - done > TILE_QUERIES // 2 else 1
         queries_hit = screen_leaf_at(
-            piece.screen_leaf, piece.kind, height, piece_address, active + 8 * done,
-            STATE_BYTES + 4 * piece.n_leads, panels, n_panels, scratch.scores, scratch.masks,
+            segment.screen_leaf, segment.kind, height, segment_address, active + 8 * done,
+            STATE_BYTES + 4 * segment.n_tree_coords, panels, n_panels,
+            scratch.scores, scratch.masks,
         )  # fmt: skip
         while queries_hit:
             query = lowest_bit(queries_hit)
@@ -156,36 +164,42 @@ def _visit(
             address = states[done + query]
             scores = scratch.scores + 4 * MAX_LEAF_ROWS * query
             masks = scratch.masks + 8 * _MASKS_PER_QUERY * query
-            _collect(piece_address, call_address, address, first_slot, scores, masks)
+            _collect(segment_address, call_address, address, first_slot, scores, masks)
             if state_at(address).n_waiting >= state_at(address).trigger:
                 settle_at(
-                    piece.settle, piece_address, call_address, scratch_address, address, False
+                    segment.settle, segment_address, call_address, scratch_address, address, False
                 )
         done += height
 
 
 @helper
 def _descend(
-    piece_address: int, call_address: int, scratch_address: int, node: int, height: int, count: int
+    segment_address: int,
+    call_address: int,
+    scratch_address: int,
+    node: int,
+    height: int,
+    count: int,
 ) -> None:
     """Visit the leaves under `node`, each with those of the listed queries that reach its box."""
     keep_small()
-    piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
-    # Each open fan has a step on the stack, a list of queries, and their gaps to its boxes.
+    segment, scratch = segment_at(segment_address), scratch_at(scratch_address)
+    # Each open wide node has a step on the stack, a list of queries, and their gaps to its boxes.
     level, active = -1, scratch.lists
     while not i64s(scratch.stop)[0]:
-        below = height - FAN_LEVELS * (level + 1)
+        below = height - WIDE_NODE_LEVELS * (level + 1)
         if count and not below:
-            leaf = node - (1 << piece.depth) if piece.depth else node
-            _visit(piece_address, call_address, scratch_address, leaf, active, count)
+            leaf = node - (1 << segment.depth) if segment.depth else node
+            _visit(segment_address, call_address, scratch_address, leaf, active, count)
         elif count:
             level += 1
             step = scratch.stack + STEP_BYTES * level
             step_at(step).node = node
-            step_at(step).count, step_at(step).n_lanes = open_fan(
-                piece.box_kind, piece.boxes + 2 * FAN_BYTES * piece.n_leads * node, piece.n_leads,
-                FAN * node, below - FAN_LEVELS, active, count,
-                scratch.gaps + level * scratch.list_bytes * (FAN_BYTES // 8), step,
+            step_at(step).count, step_at(step).n_lanes = open_wide_node(
+                segment.box_kind, segment.boxes + 2 * FANOUT_BYTES * segment.n_tree_coords * node,
+                segment.n_tree_coords,
+                FANOUT * node, below - WIDE_NODE_LEVELS, active, count,
+                scratch.box_distances + level * scratch.list_bytes * (FANOUT_BYTES // 8), step,
             )  # fmt: skip
         while level >= 0 and not step_at(scratch.stack + STEP_BYTES * level).n_lanes:
             level -= 1
@@ -193,34 +207,38 @@ def _descend(
             return
         step = scratch.stack + STEP_BYTES * level
         lane, source = next_lane(step), scratch.lists + level * scratch.list_bytes
-        gaps = f32s(scratch.gaps + level * scratch.list_bytes * (FAN_BYTES // 8) + 4 * lane)
-        node, active, count = FAN * step_at(step).node + lane, source + scratch.list_bytes, 0
+        box_distances = f32s(
+            scratch.box_distances + level * scratch.list_bytes * (FANOUT_BYTES // 8) + 4 * lane
+        )
+        node, active, count = FANOUT * step_at(step).node + lane, source + scratch.list_bytes, 0
         step_at(step).n_lanes -= 1
         for i in range(step_at(step).count):
             address = i64s(active)[count] = i64s(source)[i]
-            count += gaps[FAN * i] <= state_at(address).box_limit
+            count += box_distances[FANOUT * i] <= state_at(address).box_limit
 
 
 @helper
-def _walk(piece_address: int, call_address: int, scratch_address: int, count: int) -> None:
+def _walk(segment_address: int, call_address: int, scratch_address: int, count: int) -> None:
     """Take the `count` queries of the scratch space's roll through every leaf that can matter."""
     keep_small()
-    piece, scratch = piece_at(piece_address), scratch_at(scratch_address)
+    segment, scratch = segment_at(segment_address), scratch_at(scratch_address)
     roll, listed = i64s(scratch.roll), i64s(scratch.lists)
-    # Outwards from home: the leaf, the rest of its fan, the rest of the fan above, and so on.
-    # Queries come sorted by home, so those that share the next node are consecutive. Without a
-    # tree, all go to each leaf.
-    for turn in range((piece.depth - 1) // FAN_LEVELS + 2 if piece.depth else piece.n_leaves):
-        height, i = FAN_LEVELS * turn if piece.depth else 0, 0
+    # Outwards from home: the leaf, the rest of its wide node, the rest of the wide node above, and
+    # so on. Queries come sorted by home, so those that share the next node are consecutive. Without
+    # a tree, all go to each leaf.
+    for turn in range(
+        (segment.depth - 1) // WIDE_NODE_LEVELS + 2 if segment.depth else segment.n_leaves
+    ):
+        height, i = WIDE_NODE_LEVELS * turn if segment.depth else 0, 0
         while i < count:
             node, n_listed = state_at(roll[i]).home >> height, 0
             while i < count and state_at(roll[i]).home >> height == node:
                 listed[n_listed] = roll[i]
                 i, n_listed = i + 1, n_listed + 1
-            if not piece.depth:
+            if not segment.depth:
                 # In a scattered order, so that the first limits are good even if rows came sorted.
-                node = turn * piece.leaf_stride % piece.n_leaves
-            _descend(piece_address, call_address, scratch_address, node, height, n_listed)
+                node = turn * segment.leaf_stride % segment.n_leaves
+            _descend(segment_address, call_address, scratch_address, node, height, n_listed)
 
 
 @helper
@@ -240,7 +258,7 @@ def _set_up(layout: int, space: int, stop: int) -> int:
 
 @kernel
 def search(
-    piece_address: int,
+    segment_address: int,
     call_address: int,
     layout: int,
     space: int,
@@ -252,8 +270,8 @@ def search(
     """Answer places first..last-1 of the call's sequence, `block` queries at a time."""
     keep_small()
     scratch_address = _set_up(layout, space, stop)
-    piece, call, scratch = (
-        piece_at(piece_address),
+    segment, call, scratch = (
+        segment_at(segment_address),
         call_at(call_address),
         scratch_at(scratch_address),
     )
@@ -263,10 +281,10 @@ def search(
         for i in range(count):
             number = i64s(call.sequence)[start + i] if call.sequence else start + i
             if call.sequence and start + i + _AHEAD < last:
-                _fetch_query(piece_address, call_address, i64s(call.sequence)[start + i + _AHEAD])
+                _fetch_query(segment_address, call_address, i64s(call.sequence)[start + i + _AHEAD])
             roll[i] = scratch.states + i * scratch.state_bytes
             _start(
-                piece_address,
+                segment_address,
                 call_address,
                 roll[i],
                 number,
@@ -274,14 +292,16 @@ def search(
             )
         while count:
             for i in range(count):
-                _set_out(piece_address, call_address, roll[i])
-            _walk(piece_address, call_address, scratch_address, count)
+                _set_out(segment_address, call_address, roll[i])
+            _walk(segment_address, call_address, scratch_address, count)
             n_walked, count = count, 0
             for i in range(n_walked):
                 address, state = roll[i], state_at(roll[i])
                 _fetch_answer(call_address, state_at(roll[min(i + 2, n_walked - 1)]).number)
-                settle_at(piece.settle, piece_address, call_address, scratch_address, address, True)
-                needed = proven_radius(piece_address, address, state.ceiling)
+                settle_at(
+                    segment.settle, segment_address, call_address, scratch_address, address, True
+                )
+                needed = proven_radius(segment_address, address, state.upper_bound)
                 if state.lowest and state.radius < needed:
                     # Its guess was too low, so it walks again without one.
                     roll[count], count, state.lowest = address, count + 1, 0
@@ -290,12 +310,12 @@ def search(
 
 
 @kernel
-def locate(piece_address: int, leads: int, count: int, homes: int) -> None:
+def locate(segment_address: int, tree_coords: int, count: int, homes: int) -> None:
     """Write the node of the leaf that each query falls in."""
-    piece = piece_at(piece_address)
+    segment = segment_at(segment_address)
     for query in range(count):
         node = 1
-        for _ in range(piece.depth):
-            lead = f32s(leads)[query * piece.n_leads + i64s(piece.axes)[node]]
-            node = 2 * node + (lead > f32s(piece.cuts)[node])
+        for _ in range(segment.depth):
+            coord = f32s(tree_coords)[query * segment.n_tree_coords + i64s(segment.axes)[node]]
+            node = 2 * node + (coord > f32s(segment.cuts)[node])
         i32s(homes)[query] = node

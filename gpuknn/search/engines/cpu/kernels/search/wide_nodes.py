@@ -1,7 +1,7 @@
-"""Fans: the eight nodes three levels under a node of the tree, whose boxes fill a vector.
+"""Wide nodes: the eight nodes three levels under a node of the tree, whose boxes fill a vector.
 
-Fan f holds nodes 8f to 8f + 7 as (leads, 2, 8) float32 values: for each lead, their lows and their
-negated highs. An empty node's are all infinite.
+Wide node f holds nodes 8f to 8f + 7 as (tree coordinates, 2, 8) float32 values: for each tree
+coordinate, their lows and their negated highs. An empty node's are all infinite.
 """
 
 from functools import partial
@@ -11,47 +11,54 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from ...records import ABSOLUTES, FAN, FAN_BYTES, LARGEST, SQUARES, STATE_BYTES
+from ...records import ABSOLUTES, FANOUT, FANOUT_BYTES, LARGEST, SQUARES, STATE_BYTES
 from ..llvm import emit
 from ..llvm.emit import F32, I8, I32, I64, larger, load, offset, splat, store
 from ..llvm.jit import emitted
-from .tiles import add_gap, state_field
+from .tiles import add_diff, state_field
 
-_GAPS, _TURNS = ir.VectorType(F32, FAN), ir.VectorType(I32, FAN)
-_LANES, _NEVER = _TURNS(list(range(FAN))), _TURNS([2**31 - 1] * FAN)
+_BOX_DISTANCES, _TURNS = ir.VectorType(F32, FANOUT), ir.VectorType(I32, FANOUT)
+_LANES, _NEVER = _TURNS(list(range(FANOUT))), _TURNS([2**31 - 1] * FANOUT)
 
 
-def _box_gaps(builder: Any, kind: int, leads: Any, boxes: Any, n_leads: Any) -> Any:
-    """The distances (squared for SQUARES) from a query's leads to the boxes."""
+def _box_distances(
+    builder: Any, kind: int, tree_coords: Any, boxes: Any, n_tree_coords: Any
+) -> Any:
+    """The distances (squared for SQUARES) from a query's tree coordinates to the boxes."""
 
-    def add_lead(lead: Any, total: list[Any]) -> list[Any]:
-        value = load(builder, offset(builder, leads, builder.mul(lead, I64(4))), F32)
-        point = splat(builder, value, FAN)
-        start = offset(builder, boxes, builder.mul(lead, I64(2 * FAN_BYTES)))
-        low, high = (load(builder, offset(builder, start, at), _GAPS) for at in (0, FAN_BYTES))
-        outside = larger(builder, builder.fsub(low, point), builder.fadd(high, point))
-        return [add_gap(builder, kind, total[0], larger(builder, outside, _GAPS(None)))]
+    def add_coord(coord: Any, total: list[Any]) -> list[Any]:
+        value = load(builder, offset(builder, tree_coords, builder.mul(coord, I64(4))), F32)
+        coordinates = splat(builder, value, FANOUT)
+        start = offset(builder, boxes, builder.mul(coord, I64(2 * FANOUT_BYTES)))
+        low, high = (
+            load(builder, offset(builder, start, at), _BOX_DISTANCES) for at in (0, FANOUT_BYTES)
+        )
+        outside = larger(builder, builder.fsub(low, coordinates), builder.fadd(high, coordinates))
+        return [add_diff(builder, kind, total[0], larger(builder, outside, _BOX_DISTANCES(None)))]
 
-    return emit.loop(builder, n_leads, [_GAPS(None)], add_lead)[0]
+    return emit.loop(builder, n_tree_coords, [_BOX_DISTANCES(None)], add_coord)[0]
 
 
 def _emit_open(
-    builder: Any, kind: int, boxes: Any, n_leads: Any, first_node: Any, height: Any, listed: Any,
-    count: Any, gaps: Any, turns: Any,
+    builder: Any, kind: int, boxes: Any, n_tree_coords: Any,
+    first_node: Any, height: Any, listed: Any,
+    count: Any, box_distances: Any, turns: Any,
 ) -> Any:  # fmt: skip
-    nodes = builder.add(splat(builder, builder.trunc(first_node, I32), FAN), _LANES)
-    nowhere = _GAPS([float("inf")] * FAN)
+    nodes = builder.add(splat(builder, builder.trunc(first_node, I32), FANOUT), _LANES)
+    nowhere = _BOX_DISTANCES([float("inf")] * FANOUT)
 
     def measure(number: Any, values: list[Any]) -> list[Any]:
         total, is_reached, n_kept = values
         state = load(builder, offset(builder, listed, builder.mul(number, I64(8))), I64)
-        own = _box_gaps(builder, kind, offset(builder, state, STATE_BYTES), boxes, n_leads)
+        own = _box_distances(
+            builder, kind, offset(builder, state, STATE_BYTES), boxes, n_tree_coords
+        )
         home = builder.lshr(state_field(builder, state, "home", I32), builder.trunc(height, I32))
-        is_home = builder.icmp_signed("==", nodes, splat(builder, home, FAN))
+        is_home = builder.icmp_signed("==", nodes, splat(builder, home, FANOUT))
         away = builder.select(is_home, nowhere, own)
-        store(builder, away, offset(builder, gaps, builder.mul(n_kept, I64(FAN_BYTES))))
+        store(builder, away, offset(builder, box_distances, builder.mul(n_kept, I64(FANOUT_BYTES))))
         store(builder, state, offset(builder, listed, builder.mul(n_kept, I64(8))))
-        limit = splat(builder, state_field(builder, state, "box_limit", F32), FAN)
+        limit = splat(builder, state_field(builder, state, "box_limit", F32), FANOUT)
         reaches = builder.bitcast(builder.fcmp_ordered("<=", away, limit), I8)
         is_kept = builder.zext(builder.icmp_unsigned("!=", reaches, I8(0)), I64)
         return [
@@ -60,9 +67,13 @@ def _emit_open(
             builder.add(n_kept, is_kept),
         ]
 
-    total, reached, n_kept = emit.loop(builder, count, [_GAPS(None), I8(0), I64(0)], measure)
-    is_reached = builder.bitcast(reached, ir.VectorType(ir.IntType(1), FAN))
-    order = builder.or_(builder.and_(builder.bitcast(total, _TURNS), _TURNS([-FAN] * FAN)), _LANES)
+    total, reached, n_kept = emit.loop(
+        builder, count, [_BOX_DISTANCES(None), I8(0), I64(0)], measure
+    )
+    is_reached = builder.bitcast(reached, ir.VectorType(ir.IntType(1), FANOUT))
+    order = builder.or_(
+        builder.and_(builder.bitcast(total, _TURNS), _TURNS([-FANOUT] * FANOUT)), _LANES
+    )
     store(builder, builder.select(is_reached, order, _NEVER), turns)
     return cgutils.make_anonymous_struct(
         builder, [n_kept, builder.zext(builder.ctpop(reached), I64)]
@@ -70,14 +81,14 @@ def _emit_open(
 
 
 @emitted(types.Tuple([types.int64] * 2), *[types.int64] * 9)
-def open_fan(builder: Any, kind: Any, *operands: Any) -> Any:
-    """Keep the listed queries that reach a node of a fan, and write their gaps to its boxes.
+def open_wide_node(builder: Any, kind: Any, *operands: Any) -> Any:
+    """Keep the listed queries that reach a node of a wide node, and write their gaps to its boxes.
 
     Returns their number, and that of the nodes reached.
 
-    The operands are the boxes, the number of leads, the first node, its height above the leaves,
-    the list of states, their number, the gaps, and the turns for `next_lane`. A query has been
-    through the node that holds its home already, and so never reaches it.
+    The operands are the boxes, the number of tree coordinates, the first node, its height above the
+    leaves, the list of states, their number, the gaps, and the turns for `next_lane`. A query has
+    been through the node that holds its home already, and so never reaches it.
     """
     kinds = (SQUARES, ABSOLUTES, LARGEST)
     cases = {each: partial(_emit_open, builder, each, *operands) for each in kinds}
@@ -86,9 +97,9 @@ def open_fan(builder: Any, kind: Any, *operands: Any) -> Any:
 
 @emitted(types.int64, types.int64)
 def next_lane(builder: Any, address: Any) -> Any:
-    """Take the reached node that is nearest to the queries, on average, from a fan's turns."""
+    """Take the next child of a wide node: the reached one nearest to the queries on average."""
     turns = load(builder, address, _TURNS)
-    first = emit.call(builder, f"llvm.vector.reduce.smin.v{FAN}i32", I32, turns)
-    is_first = builder.icmp_signed("==", turns, splat(builder, first, FAN))
+    first = emit.call(builder, f"llvm.vector.reduce.smin.v{FANOUT}i32", I32, turns)
+    is_first = builder.icmp_signed("==", turns, splat(builder, first, FANOUT))
     store(builder, builder.select(is_first, _NEVER, turns), address)
-    return builder.zext(builder.and_(first, I32(FAN - 1)), I64)
+    return builder.zext(builder.and_(first, I32(FANOUT - 1)), I64)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ......backend import Array
 from ...imported import LANES
-from ...scans.base import Shortlists, WriteOut
+from ...scans.base import BestLists, WriteOut
 from ..llvm.jit import helper, kernel
 from ..llvm.pointers import double_bits, f64s, i64s
 from ..llvm.unpacking import unpacker
@@ -44,7 +44,7 @@ def next_within(values: Array, limit: float, start: int, stop: int) -> int:
 
 
 @helper
-def _merge_gathered(lists: Shortlists, q: int) -> None:
+def _merge_gathered(lists: BestLists, q: int) -> None:
     pairs, counts, k = lists.pairs[q], lists.counts[q], lists.k
     runs, spare = np.int64(lists.work[0].ctypes.data), np.int64(lists.work[1].ctypes.data)
     for i in range(counts[1]):
@@ -57,10 +57,10 @@ def _merge_gathered(lists: Shortlists, q: int) -> None:
 
 
 @helper
-def offer(lists: Shortlists, q: int, ceiling: float, value: float, row: int) -> float:
-    """Let a row into query q's list; returns the new ceiling."""
-    if not value <= ceiling:
-        return ceiling
+def offer(lists: BestLists, q: int, upper_bound: float, value: float, row: int) -> float:
+    """Let a row into query q's list; returns the new upper bound."""
+    if not value <= upper_bound:
+        return upper_bound
     pairs, counts, k = lists.pairs[q], lists.counts[q], lists.k
     if lists.batch:
         pairs[k + 1 + counts[1], 0], pairs[k + 1 + counts[1], 1] = double_bits(value), row
@@ -70,11 +70,11 @@ def offer(lists: Shortlists, q: int, ceiling: float, value: float, row: int) -> 
     else:
         insert(np.int64(pairs.ctypes.data), counts[0], double_bits(value), row)
         counts[0] = min(counts[0] + 1, k)
-    return f64s(np.int64(pairs.ctypes.data))[2 * k - 2] if counts[0] == k else ceiling
+    return f64s(np.int64(pairs.ctypes.data))[2 * k - 2] if counts[0] == k else upper_bound
 
 
 @helper
-def is_closed(lists: Shortlists, q: int, first: int) -> bool:
+def is_closed(lists: BestLists, q: int, first: int) -> bool:
     """Whether no row from `first` on can enter query q's list."""
     last = lists.pairs[q, lists.k - 1]
     return lists.counts[q, 0] == lists.k and last[0] == 0 and last[1] < first
@@ -82,9 +82,9 @@ def is_closed(lists: Shortlists, q: int, first: int) -> bool:
 
 @kernel
 def write_out(arguments: int) -> None:
-    lists, all_sums, indices = _write_out_at(arguments)
+    lists, all_rdist, indices = _write_out_at(arguments)
     for q in range(len(lists.pairs)):
         _merge_gathered(lists, q)
-        sums = f64s(np.int64(lists.pairs[q].ctypes.data))
+        rdist = f64s(np.int64(lists.pairs[q].ctypes.data))
         for place in range(lists.counts[q, 0]):
-            all_sums[q, place], indices[q, place] = sums[2 * place], lists.pairs[q, place, 1]
+            all_rdist[q, place], indices[q, place] = rdist[2 * place], lists.pairs[q, place, 1]
