@@ -12,8 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 
 import gpuknn
-from tests import reference
-from tests.methods import literal
+from tests.support import literal_methods as literal, reference
 
 from .harness import Bench, Split, timed
 

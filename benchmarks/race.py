@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuknn
 from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
-from tests import reference
+from tests.support import reference
 
 from . import peers
 from .harness import Bench, Split, timed

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests import reference
+from tests.support import reference
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import gpuknn
 from gpuknn.cli import main
 from gpuknn.tables import answers, delimited
 from gpuknn.tables.methods import METHODS
-from tests import reference
 from tests.storage import catalog
+from tests.support import reference
 
 
 @pytest.fixture

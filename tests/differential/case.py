@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from tests.measures import FLAGS, MIXED, Measure
-from tests.search.cases import awkward_rows
+from tests.support.measures import FLAGS, MIXED, Measure
+from tests.support.search_cases import awkward_rows
 
 _COMMON = ["euclidean"] * 14 + ["cosine", "manhattan"] * 4 + ["chebyshev", "minkowski"] * 2
 _RARE = ["sqeuclidean", "correlation", "seuclidean", "mahalanobis", "hamming", "canberra"]

@@ -10,10 +10,9 @@ from gpuknn.estimators.selection.shrinking import trials
 from gpuknn.reduction import auto_alpha, quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
-from tests import reference
 from tests.differential.votes import WEIGHTS, assert_votes, weigher
-from tests.methods.literal import chain, dudani, template_reduction, templates
-from tests.reduction import literal
+from tests.support import literal_reducers as literal, reference
+from tests.support.literal_methods import chain, dudani, template_reduction, templates
 
 
 def _reducers(case, n_rows):

@@ -13,7 +13,7 @@ from gpuknn.search.planning import segments
 from tests.conftest import LIBRARIES
 from tests.differential import reductions, searches, shards, thresholds, votes
 from tests.differential.case import Case, pick
-from tests.search.cases import check_case, random_plan
+from tests.support.search_cases import check_case, random_plan
 
 _ANY = ("sparse", "precomputed")
 #: Each check, its share of the cases, the most rows, and what it takes beyond dense rows.

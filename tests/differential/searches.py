@@ -10,7 +10,7 @@ from gpuknn.backend.place import to_numpy
 from gpuknn.estimators.common.indexing import index_of
 from gpuknn.search.building import checked_queries
 from tests.differential.votes import WEIGHTS, edge_radius, members_within, weigher
-from tests.measures import MIXED
+from tests.support.measures import MIXED
 
 
 def neighbors(case):

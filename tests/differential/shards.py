@@ -7,7 +7,7 @@ import numpy as np
 import gpuknn
 from gpuknn import distributed
 from tests.differential.votes import WEIGHTS
-from tests.measures import MIXED
+from tests.support.measures import MIXED
 
 
 def _sharded(case, array):

@@ -4,9 +4,8 @@ import numpy as np
 
 import gpuknn
 from gpuknn.backend.place import namespace
-from tests import reference
-from tests.methods import literal
-from tests.test_audit import literal_audit
+from tests.estimators.selection.test_audit import literal_audit
+from tests.support import literal_methods as literal, reference
 
 
 def _steps(distances):

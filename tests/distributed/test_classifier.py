@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 import gpuknn
 from gpuknn.distributed import KNeighborsClassifier
 from gpuknn.search.planning.segments import PreparedIndex
-from tests import reference
 from tests.distributed.sets import CHUNKS, assert_same, hard_set, sharded
+from tests.support import reference
 
 X, y, QUERIES = hard_set()
 

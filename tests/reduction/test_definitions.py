@@ -8,9 +8,8 @@ import pytest
 
 import gpuknn
 from gpuknn.reduction import among, condensing, multiedit
-from tests import reference
-from tests.measures import Measure
-from tests.reduction import literal
+from tests.support import literal_reducers as literal, reference
+from tests.support.measures import Measure
 
 METHODS = {
     "wilson": (gpuknn.EditedNearestNeighbors(4), lambda X, y: literal.wilson(X, y, 4)),

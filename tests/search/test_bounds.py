@@ -12,8 +12,8 @@ from gpuknn.search.planning import segments
 from gpuknn.search.planning.pca import contracting
 from gpuknn.search.screening.bound import screen_radius
 from gpuknn.search.screening.transform import LARGEST_COORDINATE, Transform, learn_transform
-from tests import reference
-from tests.search.cases import awkward_rows, check_case, random_plan
+from tests.support import reference
+from tests.support.search_cases import awkward_rows, check_case, random_plan
 
 
 @pytest.mark.parametrize("first", range(0, 240, 60))

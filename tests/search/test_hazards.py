@@ -7,7 +7,7 @@ import gpuknn
 from gpuknn.backend.place import to_numpy
 from gpuknn.metrics import make_metric
 from gpuknn.search.index import Index
-from tests import reference
+from tests.support import reference
 
 
 def column(values, dtype=np.float64):

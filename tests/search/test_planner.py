@@ -7,7 +7,7 @@ import pytest
 
 import gpuknn
 from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
-from tests import reference
+from tests.support import reference
 
 
 def search(X, queries, **parameters):

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import gpuknn
 from gpuknn.estimators.common.indexing import index_of
-from tests import reference
+from tests.support import reference
 
 KERNEL_METRICS = ["euclidean", "manhattan", "cosine", "jaccard"]
 

@@ -1,0 +1,163 @@
+"""Chains, template reduction and TWKNN against their definitions."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import make_moons
+
+import gpuknn
+from gpuknn.reduction import auto_alpha, chains
+from gpuknn.reduction.classes import Classes
+from gpuknn.reduction.sampling import sample
+from gpuknn.search.index import Index
+from gpuknn.search.queries import by_class
+from tests.support import literal_methods as literal, reference
+from tests.support.literal_reducers import CASES, make_data
+
+
+def kept(X, y, alpha=1.2, **parameters):
+    return gpuknn.TemplateReduction(alpha, **parameters).fit(X, y).sample_indices_
+
+
+@pytest.mark.parametrize(("kind", "n_classes"), CASES)
+@pytest.mark.parametrize("against", [None, 7])
+def test_chains_follow_the_definition(lib, kind, n_classes, against):
+    X, y = make_data(kind, n_classes)
+    found = gpuknn.nearest_neighbor_chains(lib(X), lib(y), against=against)
+    indices, distances, lengths = map(lib.back, found)
+    table, longest = reference.rdist(X, X), lengths.max()
+    assert (indices.shape, distances.shape) == ((len(X), longest), (len(X), longest - 1))
+    for row in range(len(X)):
+        rivals = np.flatnonzero(y != y[row] if against is None else y == against)
+        rows, steps = literal.chain(table, y, row, rivals)
+        padding = longest - len(rows)
+        assert lengths[row] == len(rows)
+        assert indices[row].tolist() == rows + [-1] * padding
+        np.testing.assert_array_equal(distances[row], steps[:-1] + [np.nan] * padding)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_chains_never_lengthen(engine, metric):
+    X, y = make_data("random", 4, n_rows=2500)
+    found = gpuknn.nearest_neighbor_chains(X.round(1), y, metric=metric)
+    assert found.lengths.max() > 4
+    assert not (np.diff(found.distances, axis=1) > 0).any()
+
+
+def test_a_chain_can_visit_every_row(monkeypatch):
+    X, y = np.arange(60.0)[::-1, None] ** 2, np.array(["odd", "even"] * 30)
+    found = gpuknn.nearest_neighbor_chains(X, y, against="even")
+    assert found.indices[0].tolist() == list(range(60))
+    assert found.lengths[1::2].tolist() == [1] * 30
+    monkeypatch.setattr(chains, "MAX_RESULTS", 1000)
+    with pytest.raises(ValueError, match="limit of 1,000 results"):
+        gpuknn.nearest_neighbor_chains(X, y)
+
+
+@pytest.mark.parametrize("against", [2, "0", [0, 1]])
+def test_against_must_name_a_class(against):
+    with pytest.raises(ValueError, match=r"against must be None or one of the classes \[0 1\]"):
+        gpuknn.nearest_neighbor_chains([[0], [1]], [0, 1], against=against)
+
+
+@pytest.mark.parametrize(("kind", "n_classes"), CASES)
+@pytest.mark.parametrize("multiclass", ["pairwise", "rest"])
+def test_template_reduction_follows_the_definition(lib, kind, n_classes, multiclass):
+    X, y = make_data(kind, n_classes, n_rows=60)
+    found = lib.back(kept(lib(X), lib(y), 1.1, multiclass=multiclass))
+    assert found.tolist() == literal.template_reduction(X, y, 1.1, multiclass)
+
+
+@pytest.mark.parametrize("kind", ["random", "ties"])
+def test_classes_with_searches_of_their_own_give_the_same(lib, monkeypatch, kind):
+    X, y = make_data(kind, 5)
+    monkeypatch.setattr(by_class, "_TERMS_PER_SEARCH", 5000)
+    assert lib.back(kept(lib(X), lib(y))).tolist() == literal.template_reduction(X, y, 1.2)
+
+
+def test_the_test_is_the_strict_product_to_the_last_bit(rng):
+    y = np.array([0, 1, 0])
+    for d_0, d_1 in np.sort(rng.random((40, 2)))[:, ::-1]:
+        for alpha in np.nextafter(d_0 / d_1, [0, d_0 / d_1, np.inf]):
+            found = kept([[d_0], [0], [-d_1]], y, alpha, metric="manhattan")
+            assert (0 not in found) == (d_0 > alpha * d_1)
+    assert kept([[3], [0], [-2]], y, 1.5).tolist() == [0, 1, 2]
+
+
+def test_a_second_step_of_zero_drops_the_row_at_any_finite_alpha():
+    X, y = [[1], [0], [0]], [0, 1, 0]
+    assert kept(X, y, 1e300).tolist() == [1, 2]
+    assert kept(X, y, np.inf).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("multiclass", ["pairwise", "rest"])
+def test_row_order_does_not_matter_without_ties(engine, rng, multiclass):
+    X, y = make_data("random", 3, n_rows=2000)
+    order = rng.permutation(len(X))
+    shuffled = order[kept(X[order], y[order], multiclass=multiclass)]
+    assert sorted(shuffled) == kept(X, y, multiclass=multiclass).tolist()
+
+
+def test_many_classes_take_few_searches(monkeypatch):
+    calls, nearest = [], Index.nearest
+    monkeypatch.setattr(Index, "nearest", lambda *a, **k: calls.append(1) or nearest(*a, **k))
+    X, y = make_data("random", 1000, n_rows=5000)
+    assert len(kept(X, y)) > 4900
+    assert len(calls) < 50
+
+
+def test_as_many_classes_as_rows():
+    y = np.arange(90_000)
+    assert len(kept(y[:, None], y)) == len(y)
+
+
+@pytest.mark.parametrize(("kind", "n_classes"), CASES)
+def test_twknn_is_dudanis_vote_on_the_templates(lib, rng, kind, n_classes):
+    X, y = make_data(kind, n_classes, n_rows=60)
+    queries, rows = (
+        X[:25] + rng.integers(-1, 2, X[:25].shape),
+        literal.template_reduction(X, y, 1.3),
+    )
+    model = gpuknn.TWKNNClassifier(alpha=1.3).fit(lib(X), lib(y))
+    assert (model.alpha_, lib.back(model.sample_indices_).tolist()) == (1.3, rows)
+    expected = literal.dudani_votes(X[rows], y[rows], queries, 5)
+    assert np.array_equal(lib.back(model.predict(lib(queries))), expected)
+
+
+def moons(noise):
+    return make_moons(1000, noise=noise, random_state=0)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.2, 0.35])
+def test_auto_takes_the_smallest_alpha_that_costs_half_a_point_at_most(noise):
+    X, y = moons(noise)
+    held = sample(Classes(y ^ y[0], 2), 0.2, True, np.random.default_rng(3))
+
+    def n_right(alpha):
+        rows = kept(X[~held], y[~held], alpha)
+        return (literal.dudani_votes(X[~held][rows], y[~held][rows], X[held], 5) == y[held]).sum()
+
+    enough = n_right(np.inf) - 0.005 * held.sum()
+    alpha = next((alpha for alpha in auto_alpha.ALPHAS if n_right(alpha) >= enough), np.inf)
+    model = gpuknn.TWKNNClassifier(random_state=3).fit(X, y)
+    assert model.alpha_ == alpha
+    assert np.array_equal(model.sample_indices_, kept(X, y, alpha))
+
+
+def test_auto_chooses_alike_on_every_library(lib):
+    X, y = moons(0.1)
+    y[0] = 2  # A class of one row.
+    expected = gpuknn.TWKNNClassifier(random_state=0).fit(X, (-y).astype(str))
+    model = gpuknn.TWKNNClassifier(random_state=0).fit(lib(X), lib(y))
+    assert model.alpha_ == expected.alpha_ < np.inf
+    assert np.array_equal(lib.back(model.sample_indices_), expected.sample_indices_)
+
+
+def test_auto_keeps_every_row_if_too_few_can_be_held_out():
+    X, y = (part[:990] for part in moons(0.1))
+    model = gpuknn.TWKNNClassifier().fit(X, y)
+    assert (model.alpha_, model.n_samples_fit_) == (np.inf, 990)
+
+
+def test_twknn_caps_k_at_the_rows_left():
+    model = gpuknn.TWKNNClassifier(alpha=1.2).fit([[0], [1], [10], [11]] * 2, [0, 0, 1, 1] * 2)
+    assert model.set_params(n_neighbors=50).predict([[2], [9]]).tolist() == [0, 1]

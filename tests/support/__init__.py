@@ -1,0 +1,1 @@
+"""What several test modules share: literal references, data, stand-ins and fixtures."""

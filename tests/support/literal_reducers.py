@@ -1,0 +1,113 @@
+"""Slow, row-by-row versions of the reducers, and data to try them on."""
+
+import numpy as np
+import pandas as pd
+
+from tests.support import reference
+from tests.support.measures import EUCLIDEAN
+
+
+def make_data(kind, n_classes, n_rows=90, seed=0):
+    """Overlapping classes: "random" has no ties, and "ties" is full of ties and duplicates."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(0, n_classes, n_rows)
+    X = rng.normal(size=(n_rows, 3)) + 1.5 * rng.normal(size=(n_classes, 3))[y]
+    return (np.round(X[:, :2]) if kind == "ties" else X), 7 - 3 * y
+
+
+def make_table(n_rows=60):
+    """A frame with text, gaps and a class of one row."""
+    X, y = make_data("random", 3, n_rows)
+    table = pd.DataFrame({"width": X[:, 0], "colour": np.where(X[:, 1] > 0, "red", "blue")})
+    table["band"] = pd.Categorical(X[:, 2].round().astype(str))
+    table.loc[::7, "width"], table.loc[::11, "colour"] = np.nan, None
+    return table, np.array(["lone", *y[1:].astype(str)])
+
+
+CASES = [("random", 1), ("random", 2), ("random", 12), ("ties", 2), ("ties", 12)]
+
+
+def nearest(table, row, among, k=1):
+    among = np.sort(np.fromiter(among, int))
+    return among[np.argsort(table[row, among], kind="stable")[:k]]
+
+
+def mean(rows):
+    return sum(rows.astype(np.float64)) / len(rows)
+
+
+def central_row(X, y, label, measure=EUCLIDEAN):
+    """The row nearest the class mean or, failing one, the medoid among 16 evenly spaced rows."""
+    members = np.flatnonzero(y == label)
+    if measure.has_means:
+        return members[measure.rdist([mean(X[members])], X[members]).argmin()]
+    tried = members[np.arange(16) * len(members) // 16]
+    return tried[sum(measure.rdist(X, X)[members][:, tried]).argmin()]
+
+
+def with_every_class(X, y, kept, measure=EUCLIDEAN):
+    lost = set(y) - {y[row] for row in kept}
+    return sorted([*kept, *(central_row(X, y, label, measure) for label in lost)])
+
+
+def wilson(X, y, k, repeat=False, measure=EUCLIDEAN):
+    table, live = measure.rdist(X, X), list(range(len(X)))
+    while len(live) > 1:
+        votes = [reference.vote(y[nearest(table, row, set(live) - {row}, k)]) for row in live]
+        before, live = live, [row for row, vote in zip(live, votes, strict=True) if vote == y[row]]
+        if not repeat or live == before:
+            break
+    return with_every_class(X, y, live, measure)
+
+
+def tomek(X, y, measure=EUCLIDEAN):
+    table, rows = measure.rdist(X, X), set(range(len(X)))
+    other = {row: nearest(table, row, rows - {row} or rows)[0] for row in rows}
+    linked = {row for row in rows if other[other[row]] == row and y[other[row]] != y[row]}
+    return with_every_class(X, y, rows - linked, measure)
+
+
+def holdout(X, y, test_size, seed, measure=EUCLIDEAN):
+    table = measure.rdist(X, X)
+    n_test = min(max(1, round(test_size * len(X))), len(X) - 1)
+    is_test = np.random.default_rng(seed).permutation(len(X)) < n_test
+    test, judges = np.flatnonzero(is_test), np.flatnonzero(~is_test)
+    right = [row for row in test if y[nearest(table, row, judges)[0]] == y[row]]
+    return with_every_class(X, y, right, measure)
+
+
+def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN):
+    table, rng = measure.rdist(X, X), np.random.default_rng(seed)
+    live, calm = np.arange(len(X)), 0
+    while calm < patience and len(live) >= n_splits:
+        blocks = rng.permutation(len(live)) % n_splits
+        is_right = [
+            y[nearest(table, row, live[blocks == (block + 1) % n_splits])[0]] == y[row]
+            for row, block in zip(live, blocks, strict=True)
+        ]
+        live, calm = live[is_right], calm + 1 if all(is_right) else 0
+    return with_every_class(X, y, live, measure)
+
+
+def hart(X, y, order, measure=EUCLIDEAN):
+    table, store, size = measure.rdist(X, X), {order[0]}, 0
+    while len(store) > size:
+        size = len(store)
+        for row in order:
+            if row not in store and y[nearest(table, row, store)[0]] != y[row]:
+                store.add(row)
+    return sorted(store)
+
+
+def fcnn(X, y, measure=EUCLIDEAN):
+    table, store = measure.rdist(X, X), set()
+    nominees = {central_row(X, y, label, measure) for label in set(y)}
+    while nominees:
+        store |= nominees
+        cells = {}
+        for row in set(range(len(X))) - store:
+            [owner] = nearest(table, row, store)
+            if y[owner] != y[row]:
+                cells.setdefault(owner, []).append(row)
+        nominees = {nearest(table.T, owner, wrong)[0] for owner, wrong in cells.items()}
+    return sorted(store)
