@@ -1,7 +1,7 @@
 """What a metric provides: its exact rdist, and how far apart that lets two screened vectors be."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..backend import Array, namespace, ops
 
@@ -41,8 +41,7 @@ def widened(rows: Array) -> Array:
     return xp.astype(ops.unflushed(rows), xp.float64, copy=False)
 
 
-@dataclass(frozen=True)
-class Distortion:
+class Distortion(NamedTuple):
     """Rows with a computed rdist s have embeddings at most gain * (s + floor) ** root apart."""
 
     gain: float

@@ -89,8 +89,8 @@ class _Mapped(Metric):
 
     def _floored(self, max_distortion: Distortion) -> Distortion:
         # A term that underflows before it is weighted loses that much more.
-        return replace(
-            max_distortion, floor=SMALLEST_RDIST * max(1.0, self._gain()) ** self.base.power
+        return max_distortion._replace(
+            floor=SMALLEST_RDIST * max(1.0, self._gain()) ** self.base.power
         )
 
     def max_distortion(self, n_columns: int) -> Distortion:

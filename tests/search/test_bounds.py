@@ -44,7 +44,8 @@ def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
         apart = np.linalg.norm(vectors[:, None] - vectors, measure.screen_norm, axis=2)
         rdist = reference.rdist(rows, rows, metric, p)
         assert (
-            apart <= screen_radius(rdist, transform.margins(centred)[:, None], *transform.bound)
+            apart
+            <= screen_radius(rdist, transform.margins(centred)[:, None], *transform.distortion)
         ).all()
 
 

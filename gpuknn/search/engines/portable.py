@@ -120,7 +120,7 @@ class PortableSegment:
         if self.splits is not None:
             # Queries from the same leaves need the same leaves.
             tree_coords = self.transform.tree_coords(self.transform.centred(batch.rows))
-            order = place.xp.argsort(tree.home_leaves(self.splits, tree_coords))
+            order = place.xp.argsort(tree.start_leaves(self.splits, tree_coords))
         n_boxes = 0 if self.splits is None else self.leaves.shape[0]
         query_bytes = 24 * n_boxes + _BYTES_PER_PAIR * max(4 * k, self.leaf_rows)
         height = min(
@@ -208,7 +208,7 @@ class BlockSearch:
 
     def screen_radii(self) -> Array:
         """The screen's radius for each query, squared in the 2-norm."""
-        radii = screen_radius(self.upper_bounds, self.margins, *self.segment.transform.bound)
+        radii = screen_radius(self.upper_bounds, self.margins, *self.segment.transform.distortion)
         radii = ops.at_most(radii, 2.0**100)
         return radii * radii if self.segment.norm == 2 else radii
 

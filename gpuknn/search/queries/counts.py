@@ -194,7 +194,7 @@ def map_range_queries(
     elif segment is not None and segment.splits is not None:
         # Queries from the same leaves have the same leaves inside and outside.
         order = place.xp.argsort(
-            tree.home_leaves(segment.splits, segment.transform.centred(queries))
+            tree.start_leaves(segment.splits, segment.transform.centred(queries))
         )
         height, n_leaves = height if place.is_cuda else _PRUNED_QUERIES, segment.leaves.shape[0]
     # A query's counts, vectors, box distances, and its part of the smallest tile.

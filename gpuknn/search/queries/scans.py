@@ -282,7 +282,7 @@ class ScreenedScan(BlockSearch):
         min_distortion = self.metric.min_distortion(n_columns)
         assert min_distortion is not None
         # The outer bound stretches by at least 1 + e, and 1 / (1 + e) ** 2 is less than 1 - e.
-        stretch = transform.bound.gain / (
+        stretch = transform.distortion.gain / (
             transform.scale * self.metric.max_distortion(n_columns).gain
         )
         with np.errstate(over="ignore"):

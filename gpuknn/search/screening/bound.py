@@ -1,24 +1,26 @@
 """The proof that pruning and screening never rule out a neighbour.
 
-Let row x have a computed reduced distance of at most s with query q.
+Let row x have a computed reduced distance of at most s with query q. Each step bounds how far apart
+they are after one more operation, so a row that scores above the final bound is no neighbour.
 
-1. Their embeddings lie at most t = `Distortion`(s) apart; the transform scales that to T.
-2. Clipping, and projecting on axes of spectral norm at most 1, bring no two vectors further apart.
-3. Rounding moves a vector y by at most e * |y|, with e the transform's `error`. Since |x| <= |q| +
-   T, the two computed vectors lie at most T + e * (2 * |q| + T) apart. So the slack depends on the
-   query alone, and an outlying training row loosens no bound.
-4. Integers are clipped too. Rounding to them moves the query by its own residual, and a row by at
-   most the largest residual of any. A stage of columns may be rounded in finer steps; its part of
-   the residual shrinks with them. In the 1-norm, a residual is at most sqrt(width) times as long.
+1. Embedding. The metric's `max_distortion` bounds the distance of the two embeddings, given s.
+   Centring keeps that distance, and scaling makes it at most T.
+2. Clipping, and projecting on axes of spectral norm at most 1, move no two vectors further apart.
+3. Floating-point rounding moves a vector y by at most e * |y|, with e the transform's `error`.
+   Since |x| <= |q| + T, the computed vectors lie at most (1 + e) * T + 2 * e * |q| apart: that is
+   `screen_radius`. It depends on the query alone, so an outlying training row loosens no bound.
+4. Quantisation clips again, and rounds to integers. A vector's *residual* is the length of that
+   rounding error, so the distance grows by at most the query's residual plus the largest of any
+   row. A stage of columns may have a finer scale, which shrinks its part of the residual. In the
+   1-norm, a residual is at most sqrt(width) times as long.
 5. An integer score is a sum of shares, one for each stage. A share is not negative, and exceeds
-   half the stage's distance (squared, in the 2-norm) by at most 1. Wrapping it around, shifting it
-   down to the common steps and leaving out later stages can each only lower the score.
-6. Scores from differences are off by a relative amount, which `Bound.gain` includes. Scores from
-   floating-point products are off by `product_error`.
+   half the stage's distance (squared, in the 2-norm) by at most 1. Overflow that wraps around,
+   shifting a share down to the common scale, and leaving out later stages can only lower the score.
+6. A floating-point score made from differences has a relative error, which the gain of
+   `Transform.distortion` includes. One made from products is off by at most `product_error`.
 """
 
 import math
-from typing import NamedTuple
 
 from ...backend import Array
 
@@ -30,18 +32,10 @@ _LONGEST_VECTOR = 37_000
 LONGEST_DISTANCE = 65_000
 
 
-class Bound(NamedTuple):
-    """The constants of `screen_radius` for one metric and transform."""
-
-    gain: float
-    floor: float
-    root: float
-
-
 def screen_radius(rdist: Array, margins: Array, gain: float, floor: float, root: float) -> Array:
     """How far from a query's vector the vector of a row within `rdist` can be.
 
-    Kernels compile this same function for scalars.
+    The last three arguments are `Transform.distortion`. Kernels compile this function for scalars.
     """
     return gain * (rdist + floor) ** root + margins
 

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from ...backend import Array, Place, namespace, ops
-from ...metrics import Metric
-from .bound import Bound, accumulated, query_margins
+from ...metrics import Distortion, Metric
+from .bound import accumulated, query_margins
 
 # Vectors are clipped here, so that float32 scores stay finite whatever the input.
 LARGEST_COORDINATE = 2.0**40
@@ -53,25 +53,24 @@ class Transform:
 
     @cached_property
     def _summing(self) -> float:
-        """Covers the rounding of a length, and of a score or box gap made from differences."""
+        """Covers the rounding of a length, and of a score or box distance made from differences."""
         return 1 + 2 * accumulated(self.centre.shape[0], self.roundoff)
 
     @cached_property
-    def bound(self) -> Bound:
+    def distortion(self) -> Distortion:
+        """The metric's `max_distortion`, carried through this transform and its rounding."""
         n_columns = self.centre.shape[0]
-        max_distortion = self.metric.max_distortion(n_columns)
+        embedded = self.metric.max_distortion(n_columns)
         to_euclidean = math.sqrt(n_columns) if self.metric.screen_norm == math.inf else 1.0
         stretch = (1 + self.error * to_euclidean) * self._summing
-        return Bound(
-            self.scale * max_distortion.gain * stretch, max_distortion.floor, max_distortion.root
-        )
+        return embedded._replace(gain=self.scale * embedded.gain * stretch)
 
     @cached_property
     def looseness(self) -> float:
-        """A guess at the factor by which rounding makes `bound` overstate a distance."""
+        """A guess at the factor by which rounding makes `distortion` overstate a distance."""
         n_columns = self.centre.shape[0]
         least = self.metric.min_distortion(n_columns) or self.metric.max_distortion(n_columns)
-        return self.bound.gain / (self.scale * least.gain) * self._summing * (1 + 2.0**-14)
+        return self.distortion.gain / (self.scale * least.gain) * self._summing * (1 + 2.0**-14)
 
     def moved_to(self, place: Place) -> "Transform":
         arrays = {name: getattr(self, name) for name in ("centre", "axes", "tree_axes")}

@@ -50,7 +50,7 @@ def split_rows(tree_coords: Array, leaf_rows: int) -> Splits:
     return Splits(order, axes, cuts)
 
 
-def home_leaves(splits: Splits, tree_coords: Array) -> Array:
+def start_leaves(splits: Splits, tree_coords: Array) -> Array:
     """The leaf that each query falls in."""
     place = place_of(tree_coords)
     xp, first_leaf = place.xp, splits.axes.shape[0]

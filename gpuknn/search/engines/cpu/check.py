@@ -48,12 +48,12 @@ def _changed(case: Case, change: Callable[[Array], Array]) -> Case:
     return case._replace(rows=change(case.rows), batch=batch)
 
 
-def _with_gaps(rows: Array) -> Array:
+def _with_missing(rows: Array) -> Array:
     return np.where(rows.round() % 9 == 0, np.nan, rows)
 
 
 def _with_codes(rows: Array) -> Array:
-    return _with_gaps(np.concat([rows[:, :2].round() % 5 + 1, rows[:, 2:]], axis=1))
+    return _with_missing(np.concat([rows[:, :2].round() % 5 + 1, rows[:, 2:]], axis=1))
 
 
 def _check_mixed() -> None:
@@ -79,12 +79,12 @@ def _check_sparse() -> None:
 
     from .scans.sparse import SparseSegment
 
-    def deduplicated(rows: Array) -> Array:
+    def sparsified(rows: Array) -> Array:
         # The first columns are frequent enough to be kept dense.
         return np.where(rows.round() % np.arange(1, rows.shape[1] + 1) == 0, rows - 990, 0)
 
     for k in (7, _LONG_LIST):
-        case = _changed(awkward_case(dtype=np.float64, k=k), deduplicated)
+        case = _changed(awkward_case(dtype=np.float64, k=k), sparsified)
         for metric in (Minkowski(2.0), Minkowski(1.0), Cosine(), Boolean("jaccard")):
             _check_scan(SparseSegment(csr_array(case.rows), metric, 1), case, metric)
 
@@ -92,8 +92,8 @@ def _check_sparse() -> None:
 def _check_ratios() -> None:
     for case in awkward_case(), awkward_case(3, np.float64), awkward_case(19, np.uint8, _LONG_LIST):
         for kind in ratios.KINDS:
-            has_gaps = kind is NanEuclidean and case.rows.dtype != np.uint8
-            asked = _changed(case, _with_gaps) if has_gaps else case
+            has_missing = kind is NanEuclidean and case.rows.dtype != np.uint8
+            asked = _changed(case, _with_missing) if has_missing else case
             _check_scan(ratios.RatioSegment(asked.rows, kind(), 1), asked, kind())
 
 

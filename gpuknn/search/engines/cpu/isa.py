@@ -35,17 +35,15 @@ def instruction_set(target: Target) -> InstructionSet:
     if not target.is_x86:
         return InstructionSet("generic", 4)
     if {"avx512f", "avx512bw"} <= has:
-        packed_codes = "llvm.x86.avx512.pmaddw.d.512"
+        pairs = "llvm.x86.avx512.pmaddw.d.512"
         if "avx512vnni" in has:
-            return InstructionSet(
-                "AVX-512 VNNI", 16, 2, packed_codes, "llvm.x86.avx512.vpdpbusd.512"
-            )
-        return InstructionSet("AVX-512", 16, 2, packed_codes, "", "llvm.x86.avx512.pmaddubs.w.512")
+            return InstructionSet("AVX-512 VNNI", 16, 2, pairs, "llvm.x86.avx512.vpdpbusd.512")
+        return InstructionSet("AVX-512", 16, 2, pairs, "", "llvm.x86.avx512.pmaddubs.w.512")
     if "avx2" in has:
-        packed_codes = "llvm.x86.avx2.pmadd.wd"
+        pairs = "llvm.x86.avx2.pmadd.wd"
         if "avxvnni" in has:
-            return InstructionSet("AVX-VNNI", 8, 2, packed_codes, "llvm.x86.avx512.vpdpbusd.256")
-        return InstructionSet("AVX2", 8, 2, packed_codes, "", "llvm.x86.avx2.pmadd.ub.sw")
+            return InstructionSet("AVX-VNNI", 8, 2, pairs, "llvm.x86.avx512.vpdpbusd.256")
+        return InstructionSet("AVX2", 8, 2, pairs, "", "llvm.x86.avx2.pmadd.ub.sw")
     return InstructionSet("SSE2", 4, 2, "llvm.x86.sse2.pmadd.wd")
 
 

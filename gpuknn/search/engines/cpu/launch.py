@@ -32,9 +32,9 @@ _SECTION_QUERIES = 4096
 _REFINED_AT_ONCE = 512
 # Below this much work in a call, waking another thread costs more than it saves.
 _MIN_THREAD_NS = 200_000
-# A block that should take this long may, if it refines most rows, take a second.
+# A task expected to take this long can take a second at worst, so it must be interruptible.
 _LONG_NS = 30e6
-# Under a tree, a task that could take this long mostly takes a small part of it.
+# The same under a tree, where estimates ignore pruning and so are far too high.
 _PRUNED_TASK_NS = 1e9
 
 
@@ -58,8 +58,8 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
         "scores": TILE_QUERIES * MAX_LEAF_ROWS * 4,
         "states": count * shape.state_bytes,
         "query": 8 * (shape.n_columns + LANES),
-        "stack": records.STEP_BYTES * n_wide_nodes,
-        "roll": list_bytes,
+        "stack": records.FRAME_BYTES * n_wide_nodes,
+        "pending": list_bytes,
         "lists": list_bytes * (n_wide_nodes + 1),
         "box_distances": FANOUT_BYTES * (count + TILE_QUERIES) * n_wide_nodes,
         "spaces": count * shape.space_bytes,
@@ -75,7 +75,7 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
 
 
 def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
-    """The queries' margins, codes and residuals; under a tree, also coordinates and home leaves."""
+    """The queries' margins, codes and residuals; with a tree, coordinates and start leaves."""
     transform, coding = packed.plan.transform, packed.coding
     if not packed.depth and (coded := coding.straight_from(queries, are_queries=True)):
         return np.zeros(len(queries)), *coded
@@ -86,32 +86,36 @@ def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
     )
     if not packed.depth:
         return described
-    tree_coords, homes = transform.tree_coords(centred), np.empty(len(queries), np.int32)
-    DENSE.call("locate", packed.address, address(tree_coords), len(queries), address(homes))
-    return *described, tree_coords, homes
+    tree_coords, start_leaves = transform.tree_coords(centred), np.empty(len(queries), np.int32)
+    DENSE.call("locate", packed.address, address(tree_coords), len(queries), address(start_leaves))
+    return *described, tree_coords, start_leaves
 
 
-def _by_home(homes: Array, depth: int, threads: int) -> Array:
-    """An order for the queries: sections of them, each sorted by home.
+def _by_start_leaf(start_leaves: Array, depth: int, threads: int) -> Array:
+    """An order for the queries: sections of them, each sorted by start leaf.
 
-    A section is long enough for its queries to share their visits, and no longer, so that their
-    rows and answers stay in cache.
+    Neighbouring queries then visit the same leaves. Sorting them all at once would scatter the
+    accesses to their rows and answers beyond the cache.
     """
-    size = min(max(_SECTION_QUERIES, 32 << depth), math.ceil(len(homes) / math.ceil(threads / 8)))
-    sections = spans(len(homes), size)
-    return fill_blocks(lambda s: np.argsort(homes[s]) + s.start, sections, threads, blas=False)
+    size = min(
+        max(_SECTION_QUERIES, 32 << depth), math.ceil(len(start_leaves) / math.ceil(threads / 8))
+    )
+    sections = spans(len(start_leaves), size)
+    return fill_blocks(
+        lambda s: np.argsort(start_leaves[s]) + s.start, sections, threads, blas=False
+    )
 
 
-def _is_faithful(packed: PackedRows) -> bool:
+def _scores_follow_rdist(packed: PackedRows) -> bool:
     """Whether scores order the rows as their reduced distances do, but for rounding."""
     transform, root = packed.plan.transform, 0.5 if packed.box_kind == records.SQUARES else 1
-    return transform.axes is None and transform.bound.root == root
+    return transform.axes is None and transform.distortion.root == root
 
 
 def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
     """The fields of a `records.CALL` that say how many hits wait, and the space that this takes."""
     n_rows, n_columns = packed.rows.shape
-    if guesses := _is_faithful(packed):
+    if guesses := _scores_follow_rdist(packed):
         gather = 4 * k + 96 if k <= FEW else k * (2 if packed.depth else 3)
         capacity = 2 * gather + 2 * k
     else:
@@ -147,11 +151,15 @@ def launch(
     margins, packed_codes, residuals, *in_tree = fill_blocks(
         lambda b: _describe(packed, queries[b]), blocks, threads
     )
-    tree_coords, homes = in_tree or (None, None)
+    tree_coords, start_leaves = in_tree or (None, None)
     power, narrow, are_bytes = byte_power(plan.transform.metric, packed.rows), None, None
     if power:
         narrow, are_bytes = fill_blocks(lambda b: as_bytes(queries[b]), blocks, threads, blas=False)
-    sequence = None if homes is None or n_queries == 1 else _by_home(homes, packed.depth, threads)
+    sequence = (
+        None
+        if start_leaves is None or n_queries == 1
+        else _by_start_leaf(start_leaves, packed.depth, threads)
+    )
     upper_bounds, query_groups = np.ascontiguousarray(batch.upper_bounds, np.float64), None
     if groups is not None:
         groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
@@ -162,8 +170,9 @@ def launch(
         queries=address(queries), query_type=queries.itemsize,
         packed_codes=address(packed_codes), residuals=address(residuals),
         byte_power=power, byte_queries=address(narrow), are_bytes=address(are_bytes),
-        tree_coords=address(tree_coords), margins=address(margins), homes=address(homes),
-        sequence=address(sequence), upper_bounds=address(upper_bounds),
+        tree_coords=address(tree_coords), margins=address(margins),
+        start_leaves=address(start_leaves), sequence=address(sequence),
+        upper_bounds=address(upper_bounds),
         groups=address(groups), query_groups=address(query_groups),
         k=k, rdist=address(found.rdist), indices=address(found.indices),
         max_refined=max_refined, **waiting,

@@ -1,4 +1,4 @@
-"""Which of the dense kernel's exact reduced distances serves a metric."""
+"""Recipes: the exact reduced distances that the dense kernel has code for, and their numbers."""
 
 import math
 from itertools import product
@@ -22,8 +22,8 @@ _FEWER_LANES = (4, 8)
 _NAMES: dict[type, str] = {
     kind: kind.__name__ for kind in (Cosine, Correlation, Haversine, Mahalanobis)
 }
-#: The reduced distances, in the order of their numbers. Minkowski's go by (power, whether
-#: weighted), where None is any power; those for short rows add their lanes.
+#: Recipes, by number. A Minkowski recipe is (power, whether weighted), with None for any power, and
+#: with the vector length as a third item if it is specialised for short rows.
 RECIPES: tuple[Any, ...] = (
     *product((2, 1, None), (False, True)),
     (math.inf, False),

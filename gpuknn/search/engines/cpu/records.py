@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# How a score is made. Every kind reads 32-bit words, and gives an int32 that grows with distance.
+# Kinds of score. Each is made from 32-bit words, and is an int32 that grows with distance.
 SQUARES, ABSOLUTES, LARGEST = 0, 1, 2  # of float32 differences; the bits order as integers do
 INT16, INT8 = 3, 4  # half the squared distance, from products
 INT8_MAXIMA = 5  # half the Manhattan distance
@@ -10,7 +10,7 @@ INT8_MAXIMA = 5  # half the Manhattan distance
 # The dtypes of stored rows, by their size.
 UINT8, FLOAT32, FLOAT64 = 1, 4, 8
 
-#: Marks, in a query's first index, that its screen let too much through.
+#: Written as a query's first index if it was abandoned for having too many hits.
 GAVE_UP = -2
 
 TILE_QUERIES = 5
@@ -22,9 +22,9 @@ FEW = 32
 SHORT_LIST, PAIRS_AT_ONCE = 36, 12
 #: Vectors are written this many columns at a time, so their output needs that much room to spare.
 STRIDE = 16
-#: The nodes of a wide node, and the levels of the tree that it spans.
+#: A wide node has this many children, and so spans this many levels of the binary tree.
 FANOUT, WIDE_NODE_LEVELS = 8, 3
-#: The size of a value for each node of a wide node.
+#: The size of a value for each child of a wide node.
 FANOUT_BYTES = 4 * FANOUT
 #: Tree coordinates are copied this many at a time while the tree is built.
 COORD_LANES = 8
@@ -58,7 +58,7 @@ CODING = _record(
 CALL = _record(
     integers="""
         queries query_type byte_power byte_queries are_bytes
-        packed_codes residuals tree_coords margins homes sequence
+        packed_codes residuals tree_coords margins start_leaves sequence
         upper_bounds groups query_groups
         k rdist indices
         guesses gather capacity most_at_once max_refined
@@ -70,7 +70,7 @@ CALL = _record(
 SCRATCH = _record(
     integers="""
         state_bytes space_bytes list_bytes
-        idle masks scores states query stack roll lists box_distances spaces runs spare stop
+        idle masks scores states query stack pending lists box_distances spaces runs spare stop
     """,
     reals="",
 )
@@ -81,23 +81,23 @@ SCRATCH_BYTES = 192
 STATE = np.dtype(
     [
         ("limit", np.int32),  # the largest score that can matter
-        ("box_limit", np.float32),  # the largest box gap that can matter
-        ("home", np.int32),
+        ("box_limit", np.float32),  # the largest distance to a box that can matter
+        ("start_leaf", np.int32),
         *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),
         *((name, np.int64) for name in ("lowest", "n_found", "n_refined")),
-        ("radius", np.float64),  # in the transform: what the two limits stand for
+        ("radius", np.float64),  # the screen's radius, from which both limits are derived
         *((name, np.float64) for name in ("upper_bound", "margin", "allowance", "residual")),
     ],
     align=True,
 )
 STATE_BYTES = STATE.itemsize
 
-#: An open wide node: room for the turns of its nodes, the node above them, the number of queries
-#: that reached it, and the number of its nodes that have yet to take their turn.
-STEP = np.dtype(
-    [("turns", np.int32, 8), *((name, np.int64) for name in ("node", "count", "n_lanes"))]
+#: A stack frame of the tree's traversal: the priorities of a wide node's children, its number, how
+#: many queries reached it, and how many children are still to be visited.
+FRAME = np.dtype(
+    [("priorities", np.int32, 8), *((name, np.int64) for name in ("node", "count", "n_children"))]
 )
-STEP_BYTES = STEP.itemsize
+FRAME_BYTES = FRAME.itemsize
 
 
 def filled(dtype: np.dtype, **fields: float) -> np.ndarray:

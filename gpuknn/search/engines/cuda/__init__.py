@@ -1,6 +1,6 @@
 """The tuned CUDA engine: an int8 or float16 screen on the tensor cores, and a fused float64 refine.
 
-`engine` and `vectors` drive the Triton kernels (`pack`, `screen`, `refine`, `rdist`) on CuPy's
+`engine` and `quantized` drive the Triton kernels (`pack`, `screen`, `refine`, `rdist`) on CuPy's
 arrays or torch's, and `launch` runs them. `checked` compares each variant with the portable engine
 before its first use, and falls back to that engine. `health` says whether the kernels can run on a
 GPU, and `choice` whether a GPU is worth using. Only these last two can be imported without Triton.

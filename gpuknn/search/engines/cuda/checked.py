@@ -23,7 +23,7 @@ from .engine import CudaEngine, CudaSegment, Pass
 from .launch import Launcher, dtype_name
 from .quantized import FLOAT16, INT8
 
-# A check meets every pair on the host, so it is cut down to about this many multiplications.
+# A check is brute force on the host, so it is cut down to about this many multiplications.
 _MOST_TERMS = 2e7
 _FEWEST_ROWS, _FEWEST_QUERIES, _MOST_QUERIES = 131, 6, 23
 

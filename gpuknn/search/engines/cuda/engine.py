@@ -96,10 +96,10 @@ class _Tiles:
 
 
 class CudaSegment:
-    """Rows as vectors in tiles, dealt so that every early round is a fair sample.
+    """Quantised rows in tiles, shuffled so that every early round is a fair sample.
 
-    Most queries are answered by a first pass that takes chances: it may guess at upper bounds,
-    screen in int8, and give up on a query with too many hits. The others are asked again without.
+    Most queries are answered by a speculative first pass, which may guess at upper bounds, screen
+    in int8, and abandon a query with too many hits. The rest get a second, cautious pass.
     """
 
     def __init__(self, rows: Array, plan: Plan, launch: Launch) -> None:

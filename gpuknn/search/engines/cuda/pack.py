@@ -6,7 +6,7 @@ import triton.language as tl
 from ....metrics import SMALLEST_RDIST
 from .screen import Block, Pointer
 
-#: A program's rows, and the columns in each of its steps. Vectors are padded to whole steps.
+#: A program's rows, and the columns in each iteration. Vectors are padded to a multiple of those.
 PACKED_ROWS, PACKED_COLUMNS = tl.constexpr(32), tl.constexpr(32)
 HALF_SMALLEST = tl.constexpr(2.0**-14)
 

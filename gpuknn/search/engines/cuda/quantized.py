@@ -3,7 +3,7 @@
 The steps of `bound` cover 8-bit integers, whose scores are exact. For float16:
 
 7. Rounding moves the query by its own residual r, and a row to x by at most e * |x| + f, with e for
-   float16's last bit and f for the coordinates that become zero. So points at most R apart end at
+   float16's last bit and f for the coordinates that become zero. So vectors at most R apart end at
    most R' apart, where R' <= R + r + e * (|q| + R') + f.
 8. Products of float16 numbers are exact in float32. PTX promises to add them with at least
    float32's precision, in no set order or direction of rounding. Each of n terms thus costs at most
@@ -37,7 +37,7 @@ FLOAT16 = Encoding("float16", 0.0015, roundoff=2.0**-23)
 _HALF_SCALE, _HALF_LARGEST, _HALF_ERROR = 32.0, 65504.0, 2.0**-11
 # Covers float32's rounding of a residual, and of a float64 on its way to float16.
 _SPARE = 2.0**-20
-#: A vector of up to this many bytes is multiplied whole, and a longer one in steps of half as many.
+#: A vector of up to this many bytes is multiplied whole; a longer one, in chunks of half as many.
 WHOLE_BYTES = 256
 
 
@@ -147,8 +147,8 @@ class Packer:
             error = product_error(1.0, 0.0, transform.width, FLOAT16.roundoff)
         stretch = (1 + _SPARE) / (1 - share)
         return [
-            transform.bound.gain * self.code_scale,
-            transform.bound.floor,
+            transform.distortion.gain * self.code_scale,
+            transform.distortion.floor,
             share,
             shift,
             stretch,

@@ -11,7 +11,7 @@ from .screen import Block, Pointer
 
 _TOTALS = tl.constexpr(LANES)
 _SMALLEST_RDIST = tl.constexpr(SMALLEST_RDIST)
-# Steps of a loop that are written out, to keep several loads in flight.
+# The unroll factor, which keeps several loads in flight.
 _UNROLLED = tl.constexpr(4)
 
 

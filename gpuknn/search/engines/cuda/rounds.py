@@ -1,4 +1,4 @@
-"""The rounds in which a block of queries meets the rows, all settled before the first begins."""
+"""The rounds in which a block of queries scans the rows, all scheduled before the first begins."""
 
 import math
 from collections.abc import Iterator

@@ -48,8 +48,8 @@ class Coding:
             query_offset=self._code_range if kind == INT8 and ISA.unsigned_queries else 0,
             residual_weights=address(self._weights),
         )  # fmt: skip
-        # Rounding can centre and scale float32 values too, if it clips them before the transform
-        # would.
+        # Fast path: the quantiser centres and scales float32 rows itself. That is valid if it
+        # clips to a narrower range than the transform does.
         self._centring = None
         is_plain = kind >= INT16 and transform.axes is None and transform.centre.dtype == np.float32
         if is_plain and self._code_range < plan.code_scale * LARGEST_COORDINATE:
@@ -64,7 +64,7 @@ class Coding:
     def straight_from(self, rows: Array, *, are_queries: bool = False) -> Coded | None:
         """The packed codes of rows in one pass over them, if their transform and dtype allow that.
 
-        `residual_margin` covers all the rounding on this way, so such queries need no margin.
+        `residual_margin` covers all the rounding on this path, so such queries need no margin.
         """
         if self._centring is None or rows.dtype == np.float64:
             return None

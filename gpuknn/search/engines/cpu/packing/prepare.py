@@ -135,5 +135,5 @@ class PackedRows:
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
             depth=self.depth, n_tree_coords=self.n_tree_coords,
-            box_kind=self.box_kind, looseness=transform.looseness, **transform.bound._asdict(),
+            box_kind=self.box_kind, looseness=transform.looseness, **transform.distortion._asdict(),
         )  # fmt: skip

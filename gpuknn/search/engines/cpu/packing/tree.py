@@ -22,7 +22,7 @@ class Tree(NamedTuple):
     order: Array  # (rows,) int32
     axes: Array  # (2 ** depth,) int64
     cuts: Array  # (2 ** depth,) float32
-    boxes: Array  # (wide nodes, tree coordinates, 2, Wide node)
+    boxes: Array  # (wide nodes, tree coordinates, 2, FANOUT)
 
 
 def _arrange(
@@ -47,7 +47,7 @@ def _arrange(
 def _split_top(tree_coords: Array, tree: Tree, part_rows: int, depth: int, threads: int) -> Array:
     """Split the top `depth` levels into parts: (partitions, parts, rows), padded with -1.
 
-    The rows are dealt into partitions, and each is halved at its own medians, along the same axes.
+    Threads take interleaved partitions of the rows, and halve each at its own medians, on one axis.
     The medians of fair samples agree closely; where they differ, two boxes just overlap a little.
     """
     n_rows, n_parts = len(tree_coords), 1 << depth
@@ -61,7 +61,7 @@ def _split_top(tree_coords: Array, tree: Tree, part_rows: int, depth: int, threa
 
     def split_partition(partition: int) -> None:
         rows = np.arange(partition, n_rows, n_partitions, dtype=np.int32)
-        # Each whole round starts at another partition, lest the rows repeat with the same period.
+        # Hash the round-robin assignment, so that periodic data still gives each a fair sample.
         rounds = rows[: n_rows // n_partitions]
         rounds ^= (rounds.view(np.uint32) // n_partitions * _MIXER >> 16).view(
             np.int32

@@ -1,1 +1,1 @@
-"""Searches that meet every pair: for tables, sparse rows, and metrics with no bound."""
+"""Brute-force searches: for tables, sparse rows, and metrics with no bound."""

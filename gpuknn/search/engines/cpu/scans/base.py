@@ -1,6 +1,6 @@
 """What the kernels for rows with no embedding share: their lists of the best, and their launch.
 
-Each of them meets every pair, and refines it at once unless a bound of its own rules it out.
+Each scans all pairs, and refines a pair at once unless a bound of its own rules it out.
 """
 
 import math
@@ -20,7 +20,7 @@ from ..records import room_for
 # Up to this k, each row goes straight to its place in the list.
 _LONGEST_INSERTION = 64
 _BLOCK_QUERIES = 128
-# Ctrl-C is noticed between blocks, so a block is held to this many steps of a screen.
+# Ctrl-C is noticed between blocks, so a block is held to this many arithmetic operations.
 _BLOCK_STEPS = 5e8
 
 
@@ -36,7 +36,7 @@ class BestLists(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """Empty groups leave no row out."""
+    """What each query may be given. Empty groups leave no row out."""
 
     upper_bounds: Float64s
     query_groups: Int64s
@@ -53,7 +53,7 @@ class WriteOut(NamedTuple):
 
 @contextmanager
 def best_lists(library: Library, found: Matches) -> Iterator[BestLists]:
-    """Empty lists, which end up in `found`. That starts as padding."""
+    """Empty top-k lists. On exit they are written into `found`, which must start as padding."""
     n_queries, k = found.rdist.shape
     batch = 0 if k <= _LONGEST_INSERTION else k // 4
     pairs, counts = (

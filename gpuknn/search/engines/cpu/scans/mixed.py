@@ -91,7 +91,7 @@ def _describe_metric(metric: Mixed, rows: Array) -> RdistInputs:
 
 
 def mixed_tile_rdist(metric: Any, queries: Array, rows: Array) -> Array:
-    """`direct.tile_rdist` for a mixed metric or Hamming's, and rows in stored form."""
+    """`brute.tile_rdist` for a mixed metric or Hamming's, and rows in stored form."""
     n_columns, table = rows.shape[1], np.empty((len(queries), len(rows)))
     how, asked = (
         _describe_metric(_as_mixed(metric, n_columns), rows),

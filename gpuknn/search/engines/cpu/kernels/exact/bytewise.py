@@ -1,4 +1,4 @@
-"""Sums of rows of bytes, such as images, in integers: exact in any order, and far faster."""
+"""Reduced distances of uint8 rows, such as images, in integers: exact in any order, and faster."""
 
 from typing import Any
 

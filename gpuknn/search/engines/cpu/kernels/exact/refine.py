@@ -34,7 +34,7 @@ class Pair(NamedTuple):
     row: Any
     n_columns: Any
     parameters: Any  # the address of float64 values
-    ahead: Any  # a row whose turn is soon, to be fetched while this one is summed
+    ahead: Any  # a later row, to be prefetched while this one is summed
     is_first: Any  # whether no row of the list came before this one
     lanes: int = LANES  # fewer if they hold the whole row: the others would only add zeros
 
@@ -167,7 +167,7 @@ _OTHERS = {
 
 
 def _recipe(key: Any) -> Callable[[Any, Pair], Any]:
-    """What writes the IR of one of `rdist.RECIPES`."""
+    """What writes the IR of one of `recipes.RECIPES`."""
     match key:
         case (power, is_weighted):
             return partial(_minkowski, power=power, is_weighted=is_weighted)
@@ -222,7 +222,9 @@ def rdist_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
 
         def write_case(recipe: Callable[[Any, Pair], Any], each: int) -> Any:
             def add_next(cursor: list[Any]) -> tuple[list[Any], Any]:
-                later = call(builder, "llvm.umin.i64", I64, offset(builder, cursor[0], lead), last)
+                later = call(
+                    builder, "llvm.umin.i64", I64, offset(builder, cursor[0], distance), last
+                )
                 row, ahead = load(builder, cursor[0], I64), load(builder, later, I64)
                 is_first = builder.icmp_unsigned("==", cursor[0], pairs)
                 pair = Pair(each, query, row, n_columns, parameters, ahead, is_first)
@@ -234,7 +236,7 @@ def rdist_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
 
         last = offset(builder, pairs, builder.mul(builder.sub(count, I64(1)), I64(16)))
         n_fetched = builder.udiv(I64(FETCHED_BYTES), builder.mul(n_columns, row_type))
-        lead = builder.mul(builder.add(n_fetched, I64(1)), I64(16))
+        distance = builder.mul(builder.add(n_fetched, I64(1)), I64(16))
         cases = {
             16 * number + each: partial(write_case, recipe, each)
             for number, recipe in enumerate(recipes)
@@ -247,7 +249,7 @@ def rdist_function(recipes: Iterable[Callable[[Any, Pair], Any]]) -> Any:
     return any_rdist
 
 
-#: With a query from `rdist.as_bytes`, the recipe number is this plus the power.
+#: With a query from `recipes.as_bytes`, the recipe number is this plus the power.
 BYTE_RECIPES_START = len(RECIPES) - 1
 _BYTE_RECIPES = [partial(_in_bytes, power=power) for power in (1, 2)]
 exact_rdist = rdist_function([*map(_recipe, RECIPES), *_BYTE_RECIPES])

@@ -36,9 +36,9 @@ def _record_at(dtype: Any) -> Any:
     )
 
 
-segment_at, coding_at, call_at, scratch_at, state_at, step_at = map(
+segment_at, coding_at, call_at, scratch_at, state_at, frame_at = map(
     _record_at,
-    (records.SEGMENT, records.CODING, records.CALL, records.SCRATCH, records.STATE, records.STEP),
+    (records.SEGMENT, records.CODING, records.CALL, records.SCRATCH, records.STATE, records.FRAME),
 )
 
 

@@ -64,9 +64,9 @@ def _emit_codes(
 def _write_codes(builder: Any, is_wide: Any, *operands: Any) -> Any:
     """Round some columns to integers v, and write `v + shift` in 16 or 8 bits.
 
-    The operands are the columns, an origin padded with zeros, their number, factor, steps, levels,
+    The operands are the columns, an origin padded with zeros, their number, factor, scale, range,
     shift, squared, linear and the output. Returns the sum of `v * ((v & squared) + linear)` in the
-    low and in the high halves of 8-bit words, and the squared length of what rounding removed.
+    low and in the high halves of 8-bit words, and the squared length of the rounding error.
     """
     cases = {
         0: partial(_emit_codes, builder, I8, *operands),

@@ -8,6 +8,7 @@ from ......backend import Array
 from ...imported import LANES, SMALLEST_RDIST
 from ...scans.mixed import PANEL_ROWS, FillTable, RdistInputs, Screen, Search
 from ..exact.refine import widen
+from ..filtering import is_left_out_by
 from ..llvm.jit import helper, kernel
 from ..llvm.unpacking import unpacker
 from .best_lists import folded, is_closed, next_within, offer
@@ -92,7 +93,7 @@ def _score(
 def search(arguments: int) -> None:
     how, screen, asked, limits, lists, scratch = _search_at(arguments)
     queries, vectors, margins, excesses, n_present = asked
-    upper_bounds, query_groups, groups = limits
+    upper_bounds = limits.upper_bounds
     scores, row_values, totals = scratch
     n_panels, n_columns = len(screen.panels), queries.shape[1]
     for step in range(n_panels):
@@ -111,7 +112,7 @@ def search(arguments: int) -> None:
                 if slot == n_slots:
                     break
                 row = first + slot
-                if len(groups) and groups[row] == query_groups[q]:
+                if is_left_out_by(limits, row, q):
                     continue
                 source = how.rows + row * n_columns * how.row_type
                 widen(how.row_type, source, n_columns, np.int64(row_values.ctypes.data))

@@ -8,6 +8,7 @@ import numpy as np
 from ...imported import LANES, LARGEST_RDIST
 from ...scans.ratios import KINDS, Search
 from ..exact.refine import Pair, add_up, rdist_function
+from ..filtering import is_left_out_by
 from ..llvm.emit import F64, splat, vector_call
 from ..llvm.jit import kernel
 from ..llvm.pointers import i64s
@@ -61,7 +62,7 @@ _search_at = unpacker(Search)
 def search(arguments: int) -> None:
     stored, queries, limits, lists, pairs = _search_at(arguments)
     kind, start, row_type, n_rows, n_columns = stored
-    (upper_bounds, query_groups, groups), tile = limits, np.int64(pairs.ctypes.data)
+    upper_bounds, tile = limits.upper_bounds, np.int64(pairs.ctypes.data)
     for first in range(0, n_rows, len(pairs)):
         count = min(len(pairs), n_rows - first)
         for q in range(len(queries)):
@@ -71,6 +72,6 @@ def search(arguments: int) -> None:
             _exact_rdist(kind, row_type, query, tile, count, n_columns, 0)
             for i in range(count):
                 value, row = pairs[i, 0], first + i
-                if value <= upper_bound and not (len(groups) and groups[row] == query_groups[q]):
+                if value <= upper_bound and not is_left_out_by(limits, row, q):
                     upper_bound = offer(lists, q, upper_bound, value, row)
             upper_bounds[q] = upper_bound

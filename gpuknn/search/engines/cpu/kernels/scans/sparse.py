@@ -7,6 +7,7 @@ import numpy as np
 from ......backend import Array
 from ...imported import LANES, SMALLEST_RDIST
 from ...scans.sparse import COSINE, JACCARD, SQUARES, TILE_ROWS, Inverted, Rows, Search, Terms
+from ..filtering import is_left_out_by
 from ..llvm.jit import helper, kernel
 from ..llvm.pointers import prefetch
 from ..llvm.unpacking import unpacker
@@ -93,7 +94,7 @@ def _bound_rdist(
 def search(arguments: int) -> None:
     kind, stored, asked, limits, lists, put_off, scratch = _search_at(arguments)
     (rows, inverted), (queries, terms, error) = stored, asked
-    (upper_bounds, query_groups, groups), (cosines, bounds, totals) = limits, scratch
+    upper_bounds, (cosines, bounds, totals) = limits.upper_bounds, scratch
     for tile in range(len(inverted.dense)):
         first = tile * TILE_ROWS
         lengths = rows.lengths[first : first + TILE_ROWS]
@@ -106,7 +107,7 @@ def search(arguments: int) -> None:
                 if slot == len(lengths):
                     break
                 row, bound = first + slot, bounds[slot]
-                if len(groups) and groups[row] == query_groups[q]:
+                if is_left_out_by(limits, row, q):
                     continue
                 is_apart = cosines[slot] == 0 and math.copysign(1.0, cosines[slot]) < 0
                 if is_apart and (kind == COSINE or (kind == JACCARD and lengths[slot] > 0)):

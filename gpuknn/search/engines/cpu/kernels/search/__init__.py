@@ -1,5 +1,5 @@
 """The dense kernel, which prunes, screens and refines in one pass.
 
-`walk` goes through the `fans` of boxes, `tiles` screens a leaf in vector registers, `candidates`
-decides what to refine, and `sorting` keeps the best.
+`walk` traverses the tree's `wide_nodes`, `tiles` screens a leaf in vector registers, `candidates`
+decides what to refine, with the help of `ranking`, and `sorting` keeps the best.
 """

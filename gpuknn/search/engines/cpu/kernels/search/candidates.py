@@ -35,7 +35,7 @@ from .sorting import sort_into_at
 
 _LOWEST, _HIGHEST = -(2**31), 2**31 - 1
 _SLOT = 2**32 - 1
-# Below the infinite gap to an empty box, and above any other.
+# Below the infinite distance to an empty box, and above any other.
 _LARGEST_BOX_DISTANCE = 2.0**127
 
 screen_radius = helper(imported.screen_radius)
@@ -52,7 +52,7 @@ def proven_radius(segment_address: int, state_address: int, upper_bound: float) 
 
 @helper
 def narrow_to(segment_address: int, state_address: int, radius: float) -> None:
-    """Lower the query's radius, and with it the largest box gap and score that matter."""
+    """Lower the query's radius, and with it the limits on box distances and scores."""
     segment, state = segment_at(segment_address), state_at(state_address)
     radius = state.radius = min(radius, state.radius)
     state.box_limit = min(
@@ -97,7 +97,7 @@ def _drop_beyond(address: int, first: int, count: int, limit: int) -> int:
 def refine(
     segment_address: int, call_address: int, scratch_address: int, state_address: int, count: int
 ) -> int:
-    """Sum the first `count` waiting hits exactly; returns how many are within the upper bound.
+    """Measure the first `count` waiting hits exactly; returns how many are within the upper bound.
 
     Those go to the scratch space's runs, as (reduced distance, row) pairs.
     """
@@ -133,7 +133,7 @@ def refine(
         start = rows + (slot if by_slot else row) * row_bytes
         i64s(runs)[2 * i], i64s(runs)[2 * i + 1] = start, row
         prefetch(start)
-        # The reduced distances fetch the later rows themselves.
+        # `exact_rdist` prefetches the later rows as it goes.
         for byte in range(64, min(row_bytes, FETCHED_BYTES - i * row_bytes), 64):
             prefetch(start + byte)
     exact_rdist(kind, row_type, query, runs, count, n_columns, segment.parameters)

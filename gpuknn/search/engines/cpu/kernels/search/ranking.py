@@ -33,14 +33,14 @@ def _ranks(builder: Any, scores: Any, n_lanes: Any, copy: Any) -> Any:
 
 @emitted(types.void, *[types.int64] * 3)
 def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
-    """Deal the keys' scores into 32 lanes; write each lane's lowest score, then the lanes' ranks.
+    """Spread the keys' scores over 32 lanes; write each lane's minimum, then the lanes' ranks.
 
     It reads up to 31 keys past the end. Scores lose their last five bits to the lane's number,
     which makes the ranks distinct.
     """
 
-    def distribute(turn: Any, lowest: list[Any]) -> list[Any]:
-        first = builder.mul(turn, I64(FEW))
+    def distribute(batch: Any, lowest: list[Any]) -> list[Any]:
+        first = builder.mul(batch, I64(FEW))
         pairs = emit.load(
             builder, builder.add(keys, builder.mul(first, I64(8))), ir.VectorType(I32, 2 * FEW)
         )
@@ -51,8 +51,8 @@ def _rank_lanes(builder: Any, keys: Any, count: Any, out: Any) -> None:
         )
         return [emit.vector_call(builder, "smin", lowest[0], scores)]
 
-    turns = builder.udiv(builder.add(count, I64(FEW - 1)), I64(FEW))
-    lowest = emit.loop(builder, turns, [_HIGHEST], distribute)[0]
+    n_batches = builder.udiv(builder.add(count, I64(FEW - 1)), I64(FEW))
+    lowest = emit.loop(builder, n_batches, [_HIGHEST], distribute)[0]
     lowest = builder.or_(builder.and_(lowest, _SCORES([-FEW] * FEW)), _LANE_NUMBERS)
     ranks = _ranks(builder, lowest, emit.call(builder, "llvm.smin.i64", I64, count, I64(FEW)), out)
     emit.store(builder, ranks, emit.offset(builder, out, 4 * FEW))
@@ -83,7 +83,7 @@ def _emit_noting(builder: Any, lanes: int, lowest: Any, keys: Any, count: Any) -
 
 @emitted(types.int64, *[types.int64] * 4)
 def note_lowest(builder: Any, lowest: Any, keys: Any, count: Any, k: Any) -> Any:
-    """Let the scores of `count` keys into a list of the `FEW` lowest, and return its k-th.
+    """Insert the scores of `count` keys into a sorted list of the `FEW` lowest; returns its k-th.
 
     Rank r is in lane r // 4 of vector r % 4, so moving every score up a rank takes one shuffle.
     That is quicker in the short vectors that a small k can do with.
@@ -109,9 +109,9 @@ def _emit_bounding(builder: Any, lanes: int, scores: Any, k: Any, spare: Any) ->
 
 @emitted(types.int64, *[types.int64] * 3)
 def bound_on_kth(builder: Any, scores: Any, k: Any, spare: Any) -> Any:
-    """A score that at least k, and not many more, of 64 are within. k is at most `FEW`.
+    """A cheap upper bound on the k-th lowest of 64 scores. k is at most `FEW`.
 
-    The scores are dealt into lanes, and k lanes hold one up to the k-th lowest lane's.
+    It is the k-th lowest of the lanes' minima, since k lanes each hold a score no higher.
     """
     cases = {n: partial(_emit_bounding, builder, 16 << n, scores, k, spare) for n in (0, 1)}
     return emit.switch(builder, builder.zext(builder.icmp_signed(">", k, I64(12)), I64), cases)
@@ -167,7 +167,7 @@ def best_first(address: int, count: int, k: int, spare: int) -> None:
     keep_small()
     keys, lowest, ranks = i64s(address), i32s(spare), i32s(spare + 4 * FEW)
     if count > FEW and 3 * k <= 2 * FEW:
-        # k lanes hold a score up to the k-th lowest lane's, so the k best keys are within it.
+        # The k-th lowest of the lanes' minima bounds the k best keys, as in `bound_on_kth`.
         _rank_lanes(address, count, spare)
         limit = -(2**31)
         for lane in range(FEW):

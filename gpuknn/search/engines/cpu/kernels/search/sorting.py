@@ -29,8 +29,8 @@ def _rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
     def at(array: Any, number: Any, size: int, shift: int) -> Any:
         return emit.offset(builder, builder.add(array, builder.mul(number, I64(size))), shift)
 
-    def rank_some(turn: Any, _nothing: list[Any]) -> list[Any]:
-        starts = (at(pairs, turn, 16 * PAIRS_AT_ONCE, 16 * part) for part in parts)
+    def rank_some(batch: Any, _nothing: list[Any]) -> list[Any]:
+        starts = (at(pairs, batch, 16 * PAIRS_AT_ONCE, 16 * part) for part in parts)
         fours = [emit.load(builder, start, ir.VectorType(I64, 8)) for start in starts]
         own = [
             [emit.shuffled(builder, four, range(half, 8, 2)) for half in (0, 1)] for four in fours
@@ -48,11 +48,11 @@ def _rank_pairs(builder: Any, pairs: Any, count: Any, out: Any) -> None:
 
         ranks = emit.loop(builder, count, [vector(None)] * len(parts), compare)
         for part, rank in zip(parts, ranks, strict=True):
-            emit.store(builder, rank, at(out, turn, 8 * PAIRS_AT_ONCE, 8 * part))
+            emit.store(builder, rank, at(out, batch, 8 * PAIRS_AT_ONCE, 8 * part))
         return []
 
-    turns = builder.udiv(builder.add(count, I64(PAIRS_AT_ONCE - 1)), I64(PAIRS_AT_ONCE))
-    emit.loop(builder, turns, [], rank_some)
+    n_batches = builder.udiv(builder.add(count, I64(PAIRS_AT_ONCE - 1)), I64(PAIRS_AT_ONCE))
+    emit.loop(builder, n_batches, [], rank_some)
 
 
 @helper
@@ -84,7 +84,7 @@ def insert(address: int, count: int, value: int, row: int) -> None:
 
 @helper
 def _bucket(address: int, count: int, out: int) -> int:
-    """Deal `count` pairs into twice as many equal ranges of rdist; returns the size of the fullest.
+    """Bucket-sort `count` pairs by rdist, in twice as many buckets; returns the fullest's size.
 
     `out` needs 24 bytes for each pair.
     """

@@ -1,11 +1,11 @@
 """The screen's inner loops, in vector instructions.
 
-Rows are packed in panels: their first packed codes, their second packed codes, and so on. A tile
-keeps the scores of five queries and one panel in registers, and writes them to memory only if one
-is within its query's limit.
+This is the micro-kernel; the package's docstring shows the panels that it reads. A tile keeps the
+scores of five queries and one panel in registers, and stores them only if one is within its
+query's limit.
 
-Integer vectors come in stages, each a word of constants and then the packed codes of some columns.
-A stage adds its share of the distance to the score, and the tile ends once every score is past its
+Integer vectors come in stages, each a word of constants and then the codes of some columns. A stage
+adds its share of the distance to the score, and the tile is abandoned once every score is past its
 limit.
 """
 
@@ -55,7 +55,7 @@ def add_diff(builder: Any, kind: int, total: Any, diff: Any) -> Any:
 
 
 def add_quads(builder: Any, total: Any, query: Any, rows: Any) -> Any:
-    # LLVM reads x86's operands as packed codes: from version 22 it upgrades them to bytes itself.
+    # LLVM reads x86's operands as 32-bit words: from version 22 it upgrades them to bytes itself.
     operand = _WORDS if ISA.unsigned_queries else _BYTES
     operands = (builder.bitcast(value, operand) for value in (query, rows))
     return call(builder, ISA.int8_quads, _WORDS, total, *operands)
@@ -183,8 +183,8 @@ def _emit_leaf(
         # Read where it is used, so that it takes no register.
         return _field(builder, records.SEGMENT, segment, name, I64)
 
-    def after(start: Any, packed_codes: str) -> Any:
-        return offset(builder, start, builder.mul(field(packed_codes), I64(_PANEL_WORD_BYTES)))
+    def after(start: Any, length: str) -> Any:
+        return offset(builder, start, builder.mul(field(length), I64(_PANEL_WORD_BYTES)))
 
     def screen_panel(number: Any, values: list[Any]) -> list[Any]:
         tile = _Tile(builder, kind, states, builder.mul(number, I64(ISA.panel_rows)))

@@ -1,4 +1,4 @@
-"""The kernel: a block of queries on its way through the leaves."""
+"""The kernel's main loop: a block of queries traverses the leaves together."""
 
 import math
 
@@ -8,20 +8,22 @@ from ...records import (
     FANOUT,
     FANOUT_BYTES,
     FEW,
+    FRAME_BYTES,
     INT16,
     MAX_LEAF_ROWS,
     N_STRIDES,
     SCRATCH,
     STATE_BYTES,
-    STEP_BYTES,
     TILE_QUERIES,
     WIDE_NODE_LEVELS,
 )
+from ..filtering import is_left_out
 from ..llvm.jit import helper, keep_small, kernel
 from ..llvm.pointers import (
     call_at,
     f32s,
     f64s,
+    frame_at,
     i32s,
     i64s,
     lowest_bit,
@@ -29,13 +31,12 @@ from ..llvm.pointers import (
     scratch_at,
     segment_at,
     state_at,
-    step_at,
 )
 from ..packing.pack import PANEL_ROWS
 from .candidates import finish, guess_radius, narrow_to, proven_radius, settle_at
 from .ranking import NO_SCORE, bound_on_kth, clear_lowest, note_lowest, within_limit
 from .tiles import screen_leaf_at
-from .wide_nodes import next_lane, open_wide_node
+from .wide_nodes import next_child, open_wide_node
 
 _SCRATCH_FIELDS = SCRATCH.itemsize // 8
 _MASKS_PER_QUERY = MAX_LEAF_ROWS // 64
@@ -44,11 +45,11 @@ _AHEAD = 8
 
 @helper
 def _fetch_query(segment_address: int, call_address: int, number: int) -> None:
-    """Queries are taken in the order of their homes, which the CPU cannot foresee."""
+    """Prefetch a query. They are sorted by start leaf, an order that the CPU cannot predict."""
     segment, call = segment_at(segment_address), call_at(call_address)
     prefetch(call.upper_bounds + 8 * number)
     prefetch(call.margins + 8 * number)
-    prefetch(call.homes + 4 * number)
+    prefetch(call.start_leaves + 4 * number)
     prefetch(call.tree_coords + 4 * number * segment.n_tree_coords)
     prefetch(call.packed_codes + 4 * number * segment.code_length)
     prefetch(call.queries + number * segment.n_columns * call.query_type)
@@ -70,7 +71,7 @@ def _start(segment_address: int, call_address: int, address: int, number: int, s
     state.number, state.lowest = number, space if call.guesses else 0
     state.best, state.candidates = space + 4 * FEW, space + 4 * FEW + 16 * (call.k + 1)
     state.upper_bound, state.margin = f64s(call.upper_bounds)[number], f64s(call.margins)[number]
-    state.home = i32s(call.homes)[number] if segment.depth else 0
+    state.start_leaf = i32s(call.start_leaves)[number] if segment.depth else 0
     for coord in range(segment.n_tree_coords):
         f32s(address + STATE_BYTES)[coord] = f32s(call.tree_coords)[
             number * segment.n_tree_coords + coord
@@ -87,7 +88,7 @@ def _start(segment_address: int, call_address: int, address: int, number: int, s
 
 
 @helper
-def _set_out(segment_address: int, call_address: int, address: int) -> None:
+def _restart(segment_address: int, call_address: int, address: int) -> None:
     """Begin a query's walk with nothing found, from the upper bound that it has."""
     segment, call, state = segment_at(segment_address), call_at(call_address), state_at(address)
     is_noted = state.lowest != 0 and call.k <= FEW
@@ -123,7 +124,7 @@ def _collect(
             keys[n_waiting] = i32s(scores)[within] << 32 | slot
             if groups:
                 row = i32s(segment.order)[slot] if segment.order else slot
-                n_waiting -= i64s(groups)[row] == i64s(call.query_groups)[state.number]
+                n_waiting -= is_left_out(groups, row, call.query_groups, state.number)
             n_waiting += 1
     if is_noted:
         first = state.n_waiting
@@ -184,7 +185,7 @@ def _descend(
     """Visit the leaves under `node`, each with those of the listed queries that reach its box."""
     keep_small()
     segment, scratch = segment_at(segment_address), scratch_at(scratch_address)
-    # Each open wide node has a step on the stack, a list of queries, and their gaps to its boxes.
+    # Depth first. Each level has a stack frame, a list of queries, and their box distances.
     level, active = -1, scratch.lists
     while not i64s(scratch.stop)[0]:
         below = height - WIDE_NODE_LEVELS * (level + 1)
@@ -193,51 +194,51 @@ def _descend(
             _visit(segment_address, call_address, scratch_address, leaf, active, count)
         elif count:
             level += 1
-            step = scratch.stack + STEP_BYTES * level
-            step_at(step).node = node
-            step_at(step).count, step_at(step).n_lanes = open_wide_node(
+            frame = scratch.stack + FRAME_BYTES * level
+            frame_at(frame).node = node
+            frame_at(frame).count, frame_at(frame).n_children = open_wide_node(
                 segment.box_kind, segment.boxes + 2 * FANOUT_BYTES * segment.n_tree_coords * node,
                 segment.n_tree_coords,
                 FANOUT * node, below - WIDE_NODE_LEVELS, active, count,
-                scratch.box_distances + level * scratch.list_bytes * (FANOUT_BYTES // 8), step,
+                scratch.box_distances + level * scratch.list_bytes * (FANOUT_BYTES // 8), frame,
             )  # fmt: skip
-        while level >= 0 and not step_at(scratch.stack + STEP_BYTES * level).n_lanes:
+        while level >= 0 and not frame_at(scratch.stack + FRAME_BYTES * level).n_children:
             level -= 1
         if level < 0:
             return
-        step = scratch.stack + STEP_BYTES * level
-        lane, source = next_lane(step), scratch.lists + level * scratch.list_bytes
+        frame = scratch.stack + FRAME_BYTES * level
+        lane, source = next_child(frame), scratch.lists + level * scratch.list_bytes
         box_distances = f32s(
             scratch.box_distances + level * scratch.list_bytes * (FANOUT_BYTES // 8) + 4 * lane
         )
-        node, active, count = FANOUT * step_at(step).node + lane, source + scratch.list_bytes, 0
-        step_at(step).n_lanes -= 1
-        for i in range(step_at(step).count):
+        node, active, count = FANOUT * frame_at(frame).node + lane, source + scratch.list_bytes, 0
+        frame_at(frame).n_children -= 1
+        for i in range(frame_at(frame).count):
             address = i64s(active)[count] = i64s(source)[i]
             count += box_distances[FANOUT * i] <= state_at(address).box_limit
 
 
 @helper
 def _walk(segment_address: int, call_address: int, scratch_address: int, count: int) -> None:
-    """Take the `count` queries of the scratch space's roll through every leaf that can matter."""
+    """Take the `count` pending queries through every leaf that can matter."""
     keep_small()
     segment, scratch = segment_at(segment_address), scratch_at(scratch_address)
-    roll, listed = i64s(scratch.roll), i64s(scratch.lists)
-    # Outwards from home: the leaf, the rest of its wide node, the rest of the wide node above, and
-    # so on. Queries come sorted by home, so those that share the next node are consecutive. Without
-    # a tree, all go to each leaf.
-    for turn in range(
+    pending, listed = i64s(scratch.pending), i64s(scratch.lists)
+    # Bottom up: the start leaf, then its siblings, then its parent's siblings, and so on. Queries
+    # are sorted by start leaf, so those that share an ancestor are consecutive. Without a tree,
+    # all queries visit every leaf.
+    for sweep in range(
         (segment.depth - 1) // WIDE_NODE_LEVELS + 2 if segment.depth else segment.n_leaves
     ):
-        height, i = WIDE_NODE_LEVELS * turn if segment.depth else 0, 0
+        height, i = WIDE_NODE_LEVELS * sweep if segment.depth else 0, 0
         while i < count:
-            node, n_listed = state_at(roll[i]).home >> height, 0
-            while i < count and state_at(roll[i]).home >> height == node:
-                listed[n_listed] = roll[i]
+            node, n_listed = state_at(pending[i]).start_leaf >> height, 0
+            while i < count and state_at(pending[i]).start_leaf >> height == node:
+                listed[n_listed] = pending[i]
                 i, n_listed = i + 1, n_listed + 1
             if not segment.depth:
                 # In a scattered order, so that the first limits are good even if rows came sorted.
-                node = turn * segment.leaf_stride % segment.n_leaves
+                node = sweep * segment.leaf_stride % segment.n_leaves
             _descend(segment_address, call_address, scratch_address, node, height, n_listed)
 
 
@@ -251,7 +252,7 @@ def _set_up(layout: int, space: int, stop: int) -> int:
     scratch.stop = stop
     for word in range((scratch.scores - scratch.idle) >> 3):
         i64s(scratch.idle)[word] = 0
-    # The idle state fills up a tile. The tiles give it no hits.
+    # A dummy query that pads the last tile. With this limit it has no hits.
     state_at(scratch.idle).limit = -(2**31)
     return address
 
@@ -275,42 +276,42 @@ def search(
         call_at(call_address),
         scratch_at(scratch_address),
     )
-    roll = i64s(scratch.roll)
+    pending = i64s(scratch.pending)
     for start in range(first, last, block):
         count = min(block, last - start)
         for i in range(count):
             number = i64s(call.sequence)[start + i] if call.sequence else start + i
             if call.sequence and start + i + _AHEAD < last:
                 _fetch_query(segment_address, call_address, i64s(call.sequence)[start + i + _AHEAD])
-            roll[i] = scratch.states + i * scratch.state_bytes
+            pending[i] = scratch.states + i * scratch.state_bytes
             _start(
                 segment_address,
                 call_address,
-                roll[i],
+                pending[i],
                 number,
                 scratch.spaces + i * scratch.space_bytes,
             )
         while count:
             for i in range(count):
-                _set_out(segment_address, call_address, roll[i])
+                _restart(segment_address, call_address, pending[i])
             _walk(segment_address, call_address, scratch_address, count)
             n_walked, count = count, 0
             for i in range(n_walked):
-                address, state = roll[i], state_at(roll[i])
-                _fetch_answer(call_address, state_at(roll[min(i + 2, n_walked - 1)]).number)
+                address, state = pending[i], state_at(pending[i])
+                _fetch_answer(call_address, state_at(pending[min(i + 2, n_walked - 1)]).number)
                 settle_at(
                     segment.settle, segment_address, call_address, scratch_address, address, True
                 )
                 needed = proven_radius(segment_address, address, state.upper_bound)
                 if state.lowest and state.radius < needed:
                     # Its guess was too low, so it walks again without one.
-                    roll[count], count, state.lowest = address, count + 1, 0
+                    pending[count], count, state.lowest = address, count + 1, 0
                 else:
                     finish(call_address, address)
 
 
 @kernel
-def locate(segment_address: int, tree_coords: int, count: int, homes: int) -> None:
+def locate(segment_address: int, tree_coords: int, count: int, start_leaves: int) -> None:
     """Write the node of the leaf that each query falls in."""
     segment = segment_at(segment_address)
     for query in range(count):
@@ -318,4 +319,4 @@ def locate(segment_address: int, tree_coords: int, count: int, homes: int) -> No
         for _ in range(segment.depth):
             coord = f32s(tree_coords)[query * segment.n_tree_coords + i64s(segment.axes)[node]]
             node = 2 * node + (coord > f32s(segment.cuts)[node])
-        i32s(homes)[query] = node
+        i32s(start_leaves)[query] = node

@@ -17,8 +17,8 @@ from ..llvm.emit import F32, I8, I32, I64, larger, load, offset, splat, store
 from ..llvm.jit import emitted
 from .tiles import add_diff, state_field
 
-_BOX_DISTANCES, _TURNS = ir.VectorType(F32, FANOUT), ir.VectorType(I32, FANOUT)
-_LANES, _NEVER = _TURNS(list(range(FANOUT))), _TURNS([2**31 - 1] * FANOUT)
+_BOX_DISTANCES, _PRIORITIES = ir.VectorType(F32, FANOUT), ir.VectorType(I32, FANOUT)
+_LANES, _NEVER = _PRIORITIES(list(range(FANOUT))), _PRIORITIES([2**31 - 1] * FANOUT)
 
 
 def _box_distances(
@@ -42,7 +42,7 @@ def _box_distances(
 def _emit_open(
     builder: Any, kind: int, boxes: Any, n_tree_coords: Any,
     first_node: Any, height: Any, listed: Any,
-    count: Any, box_distances: Any, turns: Any,
+    count: Any, box_distances: Any, priorities: Any,
 ) -> Any:  # fmt: skip
     nodes = builder.add(splat(builder, builder.trunc(first_node, I32), FANOUT), _LANES)
     nowhere = _BOX_DISTANCES([float("inf")] * FANOUT)
@@ -53,9 +53,11 @@ def _emit_open(
         own = _box_distances(
             builder, kind, offset(builder, state, STATE_BYTES), boxes, n_tree_coords
         )
-        home = builder.lshr(state_field(builder, state, "home", I32), builder.trunc(height, I32))
-        is_home = builder.icmp_signed("==", nodes, splat(builder, home, FANOUT))
-        away = builder.select(is_home, nowhere, own)
+        start = builder.lshr(
+            state_field(builder, state, "start_leaf", I32), builder.trunc(height, I32)
+        )
+        is_start = builder.icmp_signed("==", nodes, splat(builder, start, FANOUT))
+        away = builder.select(is_start, nowhere, own)
         store(builder, away, offset(builder, box_distances, builder.mul(n_kept, I64(FANOUT_BYTES))))
         store(builder, state, offset(builder, listed, builder.mul(n_kept, I64(8))))
         limit = splat(builder, state_field(builder, state, "box_limit", F32), FANOUT)
@@ -72,9 +74,9 @@ def _emit_open(
     )
     is_reached = builder.bitcast(reached, ir.VectorType(ir.IntType(1), FANOUT))
     order = builder.or_(
-        builder.and_(builder.bitcast(total, _TURNS), _TURNS([-FANOUT] * FANOUT)), _LANES
+        builder.and_(builder.bitcast(total, _PRIORITIES), _PRIORITIES([-FANOUT] * FANOUT)), _LANES
     )
-    store(builder, builder.select(is_reached, order, _NEVER), turns)
+    store(builder, builder.select(is_reached, order, _NEVER), priorities)
     return cgutils.make_anonymous_struct(
         builder, [n_kept, builder.zext(builder.ctpop(reached), I64)]
     )
@@ -82,13 +84,14 @@ def _emit_open(
 
 @emitted(types.Tuple([types.int64] * 2), *[types.int64] * 9)
 def open_wide_node(builder: Any, kind: Any, *operands: Any) -> Any:
-    """Keep the listed queries that reach a node of a wide node, and write their gaps to its boxes.
+    """Measure the listed queries against a wide node's boxes, and keep those that reach any.
 
-    Returns their number, and that of the nodes reached.
+    Returns the number of queries kept, and of children reached.
 
-    The operands are the boxes, the number of tree coordinates, the first node, its height above the
-    leaves, the list of states, their number, the gaps, and the turns for `next_lane`. A query has
-    been through the node that holds its home already, and so never reaches it.
+    The operands are the boxes, the number of tree coordinates, the first child, its height above
+    the leaves, the list of states and its length; then two outputs, the distances to the boxes and
+    the priorities for `next_child`. A query skips the ancestor of its start leaf, which it has
+    already searched.
     """
     kinds = (SQUARES, ABSOLUTES, LARGEST)
     cases = {each: partial(_emit_open, builder, each, *operands) for each in kinds}
@@ -96,10 +99,10 @@ def open_wide_node(builder: Any, kind: Any, *operands: Any) -> Any:
 
 
 @emitted(types.int64, types.int64)
-def next_lane(builder: Any, address: Any) -> Any:
+def next_child(builder: Any, address: Any) -> Any:
     """Take the next child of a wide node: the reached one nearest to the queries on average."""
-    turns = load(builder, address, _TURNS)
-    first = emit.call(builder, f"llvm.vector.reduce.smin.v{FANOUT}i32", I32, turns)
-    is_first = builder.icmp_signed("==", turns, splat(builder, first, FANOUT))
-    store(builder, builder.select(is_first, _NEVER, turns), address)
+    priorities = load(builder, address, _PRIORITIES)
+    first = emit.call(builder, f"llvm.vector.reduce.smin.v{FANOUT}i32", I32, priorities)
+    is_first = builder.icmp_signed("==", priorities, splat(builder, first, FANOUT))
+    store(builder, builder.select(is_first, _NEVER, priorities), address)
     return builder.zext(builder.and_(first, I32(FANOUT - 1)), I64)
