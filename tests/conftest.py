@@ -5,88 +5,19 @@ import os
 # scikit-learn runs its Array API checks only if this is set before SciPy is imported.
 os.environ["SCIPY_ARRAY_API"] = "1"
 
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.backend.gpus import cuda_status
-from gpuknn.backend.place import place_of, to_numpy
+from gpuknn.backend.place import place_of
+from gpuknn.estimators.selection.shrinking import trials
+from gpuknn.reduction import quantization
 from gpuknn.search.engines.cpu import choice
+from tests.support.libraries import LIBRARIES, NARROW_LIBRARIES
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-
-
-@dataclass(frozen=True)
-class Library:
-    """Makes arrays of one library, and checks that results come back in it."""
-
-    name: str
-    engine: str
-
-    def __call__(self, values, dtype=None):
-        array = self.rounded(np.array(values, dtype))
-        if self.name == "readonly":
-            array.flags.writeable = False
-        elif self.name.startswith("strict"):
-            xp = pytest.importorskip("array_api_strict")
-            xp.reset_array_api_strict_flags()  # scikit-learn 1.6 leaves it at an older standard.
-            device = xp.Device(self.name.removeprefix("strict").lstrip("_") or "CPU_DEVICE")
-            return xp.asarray(array, device=device)
-        elif self.name.startswith("jax"):
-            return pytest.importorskip("jax.numpy").asarray(array)
-        elif self.name == "torch_cuda":
-            torch = pytest.importorskip("torch")
-            if not torch.cuda.is_available():
-                pytest.skip("this build of torch has no CUDA")
-            return torch.asarray(array, device="cuda")
-        elif self.name != "numpy":
-            return pytest.importorskip(self.name).asarray(array)
-        return array
-
-    def rounded(self, array):
-        """A NumPy array in the widest such type that the device has."""
-        is_lacking = array.dtype.name in LACKING.get(self.name, ())
-        return array.astype(f"{array.dtype.kind}4") if is_lacking else array
-
-    @contextmanager
-    def in_use(self):
-        with gpuknn.config_context(engine=self.engine), ExitStack() as stack:
-            if self.name.startswith("jax"):
-                stack.enter_context(pytest.importorskip("jax").enable_x64(self.name == "jax_x64"))
-            yield self
-
-    def back(self, result):
-        assert place_of(result) == place_of(self([0]))
-        return to_numpy(result)
-
-
-LIBRARIES = [
-    Library("numpy", "tuned"),
-    Library("numpy", "portable"),
-    Library("readonly", "auto"),
-    Library("strict", "auto"),
-    Library("strict_device1", "portable"),
-    Library("torch", "portable"),
-    Library("torch", "tuned"),
-    Library("jax_x64", "auto"),
-]
-#: The types that some devices lack. Answers there are rounded, so they have a fixture of their own.
-LACKING = {
-    "jax": ("float64", "int64", "uint64"),
-    "strict_no_x64": ("float64", "int64", "uint64"),
-    "strict_no_float64": ("float64",),
-}
-NARROW_LIBRARIES = [Library(name, "auto") for name in LACKING]
-if cuda_status()[0]:
-    LIBRARIES += [
-        Library("cupy", "portable"),
-        Library("cupy", "tuned"),
-        Library("torch_cuda", "auto"),
-    ]
 
 
 @pytest.fixture(params=LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}")
@@ -129,7 +60,7 @@ def engine(request):
 def _kernels_go_by_the_job_alone(monkeypatch):
     """Else engine="auto" would depend on the cache, and on what earlier tests have loaded."""
 
-    def repays_kernels(_library, job_ns, earlier_ns, _is_forecast):
+    def repays_kernels(_library, job_ns, earlier_ns, _is_dry_run):
         return job_ns + earlier_ns > choice.WORTH_LOADING_NS
 
     monkeypatch.setattr(choice, "repays_kernels", repays_kernels)
@@ -145,3 +76,11 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the public data sets are absent")
     return SHARED_DATA
+
+
+@pytest.fixture
+def hasty(monkeypatch):
+    """Gives `shrink` one fold, two votes and two steps: the same code, many times sooner."""
+    monkeypatch.setattr(trials, "_ENOUGH_JUDGED", 1)
+    monkeypatch.setattr(trials, "VOTES", trials.VOTES[:2])
+    monkeypatch.setattr(quantization, "N_STEPS", 2)

@@ -57,7 +57,7 @@ def test_tables_are_matched_by_position(run, table_of, refusal, arrays):
     assert run("predict", "m", "new.csv", "--copy", "key").stdout == "key,prediction\nk,2\n"
 
 
-def test_gaps_in_npz_are_filled(run, table_of):
+def test_missing_values_in_npz_are_filled(run, table_of):
     np.savez("d.npz", X=[[0.0], [4], [8]], y=["low", "middle", "high"])
     np.savez("new.npz", [[np.nan], [9]])
     for scale in ("none", "range"):

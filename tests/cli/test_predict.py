@@ -88,7 +88,7 @@ def test_odd_rows_are_pointed_out(run, model):
     assert run("predict", model, "new.csv").stdout == "prediction\n"
 
 
-def test_the_model_remembers_what_a_gap_is(run, table_of):
+def test_the_model_remembers_what_stands_for_a_missing_value(run, table_of):
     Path("t.csv").write_text("x,y\n-5,low\n-999,gap\n5,high\n")
     run("fit", "t.csv", "--label", "y", "--gap", "-999", "-k", 1, "-o", "m")
     assert table_of("predict", "m", "t.csv").prediction.tolist() == ["low", "gap", "high"]

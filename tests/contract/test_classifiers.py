@@ -13,8 +13,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
 from gpuknn.backend import progress_bars
-from tests.contract.test_conformance import expected_failures
 from tests.support import literal_methods as literal
+from tests.support.conformance import expected_failures
 from tests.support.literal_reducers import make_data
 
 CLASSIFIERS = [
@@ -101,7 +101,7 @@ def test_a_metric_function_gives_what_its_name_gives(model):
 
 
 @pytest.mark.parametrize("metric", ["gower", "heom", "hvdm"])
-def test_tables_with_text_and_gaps(model, metric):
+def test_tables_with_text_and_missing_values(model, metric):
     table = pd.DataFrame({"size": X[:, 0], "colour": y.astype(str), "shade": (-y).astype(str)})
     table.loc[::7, "size"] = np.nan
     assert model.set_params(metric=metric).fit(table, y).score(table, y) == 1

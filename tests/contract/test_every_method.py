@@ -16,7 +16,6 @@ from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
-from tests.estimators.selection.test_shrink import hasty  # noqa: F401
 from tests.support.literal_reducers import make_data
 
 pytestmark = pytest.mark.usefixtures("hasty")

@@ -12,7 +12,7 @@ HVDM = {"metric": "hvdm", "metric_params": {"categorical": [0, 1, 2]}}
 
 
 def categories(rng, n_rows, n_classes):
-    """Common values, rare values and names, with gaps; and labels that follow the first."""
+    """Common values, rare values and names, some missing; and labels that follow the first."""
     X = np.stack([rng.integers(0, n, n_rows) for n in (3, n_rows // 3, 10**6)], axis=1) * 1.0
     y = (X[:, 0].astype(int) + rng.integers(0, n_classes, n_rows) // 2) % n_classes
     X[rng.random(X.shape) < 0.1] = np.nan

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
 from gpuknn.backend import progress_bars
-from tests.contract.test_conformance import expected_failures
+from tests.support.conformance import expected_failures
 from tests.support.literal_reducers import central_row, make_data, make_table
 
 REDUCERS = [
@@ -98,7 +98,7 @@ def test_sparse_rows_are_reduced_as_dense_ones_and_keep_their_format(reducer):
 
 
 @pytest.mark.parametrize("metric", ["heom", "hvdm", "gower"])
-def test_tables_with_text_and_gaps(reducer, metric):
+def test_tables_with_text_and_missing_values(reducer, metric):
     table, labels = make_table()
     X_kept, y_kept = reducer.set_params(metric=metric).fit_resample(table, labels)
     pd.testing.assert_frame_equal(X_kept, table.iloc[reducer.sample_indices_])

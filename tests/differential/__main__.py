@@ -4,9 +4,9 @@ import traceback
 from collections import Counter
 from functools import partial
 
-from tests.conftest import LIBRARIES
 from tests.differential import thresholds
 from tests.differential.runner import run_case
+from tests.support.libraries import LIBRARIES
 
 parser = argparse.ArgumentParser(
     "python -m tests.differential", description="Compare seeded random cases with direct float64."

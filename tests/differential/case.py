@@ -103,7 +103,7 @@ class Case:
         self.n_rows = n_rows = int(2 * (most_rows / 2) ** rng.random() ** 0.5)
         rows = awkward_rows(rng, n_rows + int(rng.integers(1, 12)), n_columns)
         dtype = pick(rng, _DTYPES if is_numpy else [d for d in _DTYPES if d not in ("f2", "u2")])
-        if n_columns >= 32 and rng.random() < 0.4:  # Long rows of bytes have sums of their own.
+        if n_columns >= 32 and rng.random() < 0.4:  # Long rows of bytes have a kernel of their own.
             dtype = "u1"
         if measure.name == "haversine":
             rows, dtype = np.fmod(rows[:, [0, -1]], [1.5, 7]), pick(rng, ["f4", "f8"])

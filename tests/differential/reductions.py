@@ -54,8 +54,8 @@ def reducer(case):
     case.assert_equal(case.fit(model).sample_indices_, reduce(case.X, case.y, case.measure))
 
 
-def _assert_knn_on(case, model, points, labels, k, rule="uniform", measure=None):
-    found = (measure or case.measure).knn(points, case.queries, min(k, len(points)))
+def _assert_knn_on(case, model, prototypes, labels, k, rule="uniform", measure=None):
+    found = (measure or case.measure).knn(prototypes, case.queries, min(k, len(prototypes)))
     ballots = [(labels[rows], weigher(case, rule)(near)) for near, rows in zip(*found, strict=True)]
     assert_votes(case, model, case.queries, ballots)
 
@@ -139,11 +139,11 @@ def shrunk(case):
     assert set(labels) == set(case.y)
     assert len(labels) <= goal.get("keep", case.n_rows)
     assert rows is None or np.array_equal(labels, case.y[rows])
-    points = plain.prototypes_ if rows is None else case.X[rows]
+    prototypes = plain.prototypes_ if rows is None else case.X[rows]
     weigh = WEIGHTS[model.weights_]
     if model.weights_ == "softmax":
         weigh = lambda near: np.exp((near[0] - near) / model.temperature_)  # noqa: E731
-    found = zip(*case.measure.knn(points, case.queries, model.n_neighbors_), strict=True)
+    found = zip(*case.measure.knn(prototypes, case.queries, model.n_neighbors_), strict=True)
     assert_votes(case, model, case.queries, [(labels[at], weigh(near)) for near, at in found])
 
 
@@ -168,9 +168,9 @@ def minimum_distance(case):
     if medoid or not measure.has_means:
         rows = case.lib.back(model.sample_indices_)
         assert count > 1 or rows.tolist() == literal.with_every_class(X, y, [], measure)
-        points, labels = X[rows], y[rows]
+        prototypes, labels = X[rows], y[rows]
     elif count == 1:
-        points = np.array([literal.mean(X[y == label]) for label in labels])
+        prototypes = np.array([literal.mean(X[y == label]) for label in labels])
     else:
-        points, labels = map(case.lib.back, (model.prototypes_, model.prototype_labels_))
-    _assert_knn_on(case, model, points, labels, 1)
+        prototypes, labels = map(case.lib.back, (model.prototypes_, model.prototype_labels_))
+    _assert_knn_on(case, model, prototypes, labels, 1)

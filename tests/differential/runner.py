@@ -10,9 +10,9 @@ import numpy as np
 import gpuknn
 from gpuknn.search.engines.cpu import choice
 from gpuknn.search.planning import segments
-from tests.conftest import LIBRARIES
 from tests.differential import reductions, searches, shards, thresholds, votes
 from tests.differential.case import Case, pick
+from tests.support.libraries import LIBRARIES
 from tests.support.search_cases import check_case, random_plan
 
 _ANY = ("sparse", "precomputed")
@@ -36,7 +36,7 @@ CHECKS = [
     (reductions.twknn, 1, 40, ("sparse",)),
     (reductions.choice_of_alpha, 1, 40, ("sparse",)),
     (reductions.shrunk, 2, 40, ()),
-    (searches.thinned, 2, 12, ("sparse",)),
+    (searches.deduplicated, 2, 12, ("sparse",)),
     (shards.shards, 2, 40, ()),
     (reductions.sampled, 2, 100, ("sparse",)),
     (reductions.minimum_distance, 2, 40, ()),

@@ -31,13 +31,17 @@ def neighbors(case):
     case.assert_close(found.distances, np.take_along_axis(table, case.lib.back(rows), axis=1))
 
 
-def thinned(case):
-    """Thousands of copies of the case's rows, as many queries, and perhaps a group left out."""
+def deduplicated(case):
+    """Thousands of duplicates of the case's rows, as many queries, and perhaps a group left out."""
     rng, k, table = case.rng, case.count(20), case.measure.rdist(case.X, case.queries)
-    kinds = rng.integers(0, case.n_rows, rng.integers(2048, case.pick(2600, 4600)))
+    originals = rng.integers(0, case.n_rows, rng.integers(2048, case.pick(2600, 4600)))
     asked = rng.integers(0, len(case.queries), case.pick(60, 60, 1100))
-    X, y, groups = case.X[kinds], case.y[kinds], case.pick(None, rng.integers(0, 3, len(kinds)))
-    if case.measure.name in MIXED:  # The copies have deviations and shares of their own.
+    X, y, groups = (
+        case.X[originals],
+        case.y[originals],
+        case.pick(None, rng.integers(0, 3, len(originals))),
+    )
+    if case.measure.name in MIXED:  # The duplicates have deviations and shares of their own.
         case.options["metric"] = case.measure.name.replace("hvdm", "heom")
         table = (
             replace(case.measure, name=case.options["metric"])
@@ -45,7 +49,7 @@ def thinned(case):
             .rdist(case.X, case.queries)
         )
     index = index_of(case.give(X), **case.options)
-    limits, table = {}, table[:, kinds]
+    limits, table = {}, table[:, originals]
     if groups is not None:
         own = rng.integers(0, 3, len(case.queries))
         table[own[:, None] == groups] = np.inf

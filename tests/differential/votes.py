@@ -4,7 +4,6 @@ import numpy as np
 
 import gpuknn
 from gpuknn.backend.place import namespace
-from tests.estimators.selection.test_audit import literal_audit
 from tests.support import literal_methods as literal, reference
 
 
@@ -149,24 +148,24 @@ def _neighborhood_problem(case):
 
 
 def nec(case):
-    reach, scale, queries, rows, asked = _neighborhood_problem(case)
-    model = case.fit(gpuknn.NeighborhoodClassifier(**reach, scale=scale))
-    voters = literal.nec_voters(rows, asked, **reach, measure=case.measure)
+    extent, scale, queries, rows, asked = _neighborhood_problem(case)
+    model = case.fit(gpuknn.NeighborhoodClassifier(**extent, scale=scale))
+    voters = literal.nec_voters(rows, asked, **extent, measure=case.measure)
     assert_votes(case, model, queries, unweighted(case.y, voters))
 
 
 def fk3n(case):
-    reach, scale, queries, rows, asked = _neighborhood_problem(case)
+    extent, scale, queries, rows, asked = _neighborhood_problem(case)
     k = case.count(case.n_rows - (queries is None))
-    model = case.fit(gpuknn.FK3NClassifier(k, **reach, scale=scale))
-    voters = literal.fk3n_voters(rows, case.y, asked, k, **reach, measure=case.measure)
+    model = case.fit(gpuknn.FK3NClassifier(k, **extent, scale=scale))
+    voters = literal.fk3n_voters(rows, case.y, asked, k, **extent, measure=case.measure)
     assert_votes(case, model, queries, unweighted(case.y, voters))
 
 
 def audit(case):
     k = case.count(12)
     found = gpuknn.audit_labels(case.give(case.X), case.lib(case.y), n_neighbors=k, **case.options)
-    expected = literal_audit(case.X, case.y, min(k, case.n_rows - 1), case.measure)
+    expected = literal.audit(case.X, case.y, min(k, case.n_rows - 1), case.measure)
     score, suggested, confidence = zip(*expected, strict=True)
     case.assert_close(found.score, score, atol=1e-12)
     case.assert_close(found.confidence, confidence)

@@ -34,7 +34,7 @@ def tight():
 
 
 def grid_rows(rng, n_rows, n_columns=20):
-    """Few distinct values, so that ties cross the pieces."""
+    """Few distinct values, so that ties cross the segments."""
     return rng.integers(0, 3, (n_rows, n_columns)).astype(np.float32)
 
 
@@ -79,7 +79,7 @@ def test_each_row_among_the_others(metric, n_columns, engine, mapped, rng):
     assert_array_equal(found, gpuknn.knn(X, None, 4, metric=metric))
 
 
-def test_k_beyond_one_piece(engine, mapped, rng):
+def test_k_beyond_one_segment(engine, mapped, rng):
     X = grid_rows(rng, 3000, 100)
     with tight():
         assert_array_equal(gpuknn.knn(mapped(X), X[:3], 2500), gpuknn.knn(X, X[:3], 2500))

@@ -46,8 +46,8 @@ def peer_distances(queries, X, metric, p=None, metric_params=None):
     return cdist(queries, X, metric, **(metric_params or {}), **({"p": p} if p else {}))
 
 
-def assert_matches_direct_sums(X, queries, k, found, **options):
-    """The screen must drop no row that the metric's own sums rank among the first k."""
+def assert_matches_brute_force(X, queries, k, found, **options):
+    """The screen must drop no row that the metric's reduced distances rank among the first k."""
     index = index_of(X, **options)
     rdist = tile_rdist(index.metric, queries, index.rows)
     indices = np.argsort(rdist, axis=1, kind="stable")[:, :k]
@@ -65,7 +65,7 @@ def test_distances_equal_the_peers_and_have_the_same_bits_everywhere(lib, rng, n
     found = [lib.back(part) for part in gpuknn.knn(lib(X), lib(queries), 6, **options)]
     table = peer_distances(queries, X, **options)
     np.testing.assert_allclose(found[0], np.sort(table, axis=1)[:, :6], rtol=1e-10)
-    assert_matches_direct_sums(X, queries, 6, found, **options)
+    assert_matches_brute_force(X, queries, 6, found, **options)
 
 
 @pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
@@ -81,7 +81,7 @@ def test_screens_keep_every_neighbour_of_awkward_rows(engine, rng, name, kind, a
     }[kind]
     X, queries = rows[:600], rows[600:]
     found = gpuknn.NearestNeighbors(algorithm=algorithm, **CASES[name]).fit(X).kneighbors(queries)
-    assert_matches_direct_sums(X, queries, 5, found, **CASES[name])
+    assert_matches_brute_force(X, queries, 5, found, **CASES[name])
 
 
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])

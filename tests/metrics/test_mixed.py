@@ -1,6 +1,5 @@
-"""Data frames, and the metrics for text, categories and gaps."""
+"""The metrics for text, categories and missing values, against their definitions."""
 
-import datetime
 import math
 import pickle
 import statistics
@@ -10,25 +9,10 @@ import pandas as pd
 import pytest
 
 import gpuknn
+from tests.support.frames import FORMS, as_rows, mixed_columns
 
 MIXED = ["heom", "hvdm", "gower"]
 CATEGORICAL = {"colour", "size", "flag"}
-
-
-def make_table(rng, n_rows, colours=("red", "green", "blue", "grey")):
-    """Columns as lists, with None for gaps."""
-    table = {
-        "height": rng.normal(1e6, 3, n_rows).round(1).tolist(),
-        "colour": rng.choice(colours, n_rows).tolist(),
-        "count": rng.integers(0, 5, n_rows).tolist(),
-        "size": rng.choice(["S", "M", "L"], n_rows).tolist(),
-        "flag": (rng.random(n_rows) < 0.5).tolist(),
-        "constant": [0.1] * n_rows,
-    }
-    return {
-        name: [None if rng.random() < 0.15 else value for value in values]
-        for name, values in table.items()
-    }
 
 
 def literal_term(metric, column, y, is_categorical):
@@ -57,31 +41,11 @@ def literal_distances(metric, table, y, queries):
     return np.array([[distance(a, b) for b in as_rows(table)] for a in as_rows(queries)])
 
 
-def as_rows(table):
-    return [list(row) for row in zip(*table.values(), strict=True)]
-
-
-def as_polars(table):
-    polars = pytest.importorskip("polars")
-    return polars.DataFrame(table).with_columns(polars.col("size").cast(polars.Categorical))
-
-
-FORMS = {
-    "pandas": pd.DataFrame,
-    "pandas-nullable": lambda table: (
-        pd.DataFrame(table).convert_dtypes().astype({"size": "category"})
-    ),
-    "pandas-objects": lambda table: pd.DataFrame(table, dtype=object),
-    "polars": as_polars,
-    "lists": as_rows,
-}
-
-
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("metric", MIXED)
 def test_mixed_metrics_follow_their_definitions(engine, rng, metric, form):
-    table, y = make_table(rng, 80), rng.integers(0, 3, 80).tolist()
-    queries = make_table(rng, 15, colours=("red", "blue", "unseen"))
+    table, y = mixed_columns(rng, 80), rng.integers(0, 3, 80).tolist()
+    queries = mixed_columns(rng, 15, colours=("red", "blue", "unseen"))
     for values in queries.values():
         values[0] = None
     queries["height"][1], queries["constant"][1] = 2e6, 5.0
@@ -96,7 +60,7 @@ def test_mixed_metrics_follow_their_definitions(engine, rng, metric, form):
 @pytest.mark.parametrize("k", [1, 40])
 @pytest.mark.parametrize("metric", MIXED)
 def test_the_kernel_gives_the_bits_of_the_portable_engine(rng, metric, k):
-    tables = [pd.DataFrame(make_table(rng, 1500)).add_suffix(str(copy)) for copy in range(3)]
+    tables = [pd.DataFrame(mixed_columns(rng, 1500)).add_suffix(str(copy)) for copy in range(3)]
     X, y = pd.concat(tables, axis=1), rng.integers(0, 20, 1500)
     X.loc[7, "height0"] = 1e30
     answers = []
@@ -112,7 +76,7 @@ def test_the_kernel_gives_the_bits_of_the_portable_engine(rng, metric, k):
 
 
 @pytest.mark.parametrize("metric", MIXED)
-def test_arrays_with_gaps_and_declared_categories(lib, metric):
+def test_arrays_with_missing_values_and_declared_categories(lib, metric):
     X = [[0, 0.0], [2, np.nan], [1, 4], [1, 2]]
     params = {"categorical": [0], "y": [0, 1, 0, 0]}
     found = gpuknn.knn(lib(X), lib([[1, 1.0]]), 4, metric=metric, metric_params=params)
@@ -133,50 +97,7 @@ def test_tables_of_few_distinct_rows_keep_the_order_of_ties(rng):
         assert (model.kneighbors(queries, k).indices == order[:, :k]).all()
 
 
-def test_times_are_numbers():
-    days = [datetime.date(2020, 1, day) for day in (1, 11, 3)] + [None]
-    for column in (days, pd.to_datetime(days).tz_localize("UTC")):
-        frame = pd.DataFrame({"day": column})
-        found = gpuknn.knn(frame, frame[:1], 4, metric="gower")
-        assert found.distances.tolist() == [[0, 0.2, 1, 1]]
-
-
 def test_renaming_classes_changes_no_hvdm_distance(rng):
-    X, y = pd.DataFrame(make_table(rng, 200)), rng.integers(0, 7, 200)
+    X, y = pd.DataFrame(mixed_columns(rng, 200)), rng.integers(0, 7, 200)
     first, second = (gpuknn.knn(X, metric="hvdm", metric_params={"y": each}) for each in (y, -y))
     np.testing.assert_array_equal(first, second)
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_text_under_a_numeric_metric_is_named(rng, form):
-    names = "1, 3" if form == "lists" else "'colour', 'size'"
-    with pytest.raises(ValueError, match=f"column.s. {names}, .* metric='gower', 'heom' or 'hvdm'"):
-        gpuknn.NearestNeighbors().fit(FORMS[form](make_table(rng, 20)))
-
-
-@pytest.mark.parametrize("library", ["pandas", "polars"])
-def test_numeric_frames_have_their_names_checked(library):
-    frame = pytest.importorskip(library).DataFrame({"a": [0, 5, 9], "b": [True, False, True]})
-    model = gpuknn.KNeighborsClassifier(1).fit(frame, frame["b"])
-    assert model.feature_names_in_.tolist() == ["a", "b"]
-    assert model.predict(frame).tolist() == [True, False, True]
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(frame[["b", "a"]])
-
-
-def test_bad_tables_are_refused():
-    X = pd.DataFrame({"n": [1.0, 2.0], "c": ["1", "2"]})
-    model = gpuknn.NearestNeighbors(1, metric="heom").fit(X)
-    for queries, message in [
-        (X.assign(n=["?", "1"]), "Column 'n' of X holds text"),
-        (X.assign(c=[1, 2]), "Column 'c' of X holds values such as 1, but .* '1'"),
-        (X.assign(n=[1, np.inf]), "infinity at row 1, column 0"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            model.kneighbors(queries)
-    with pytest.raises(ValueError, match="needs one class label"):
-        gpuknn.KNeighborsRegressor(1, metric="hvdm").fit(X, [0.5, 1])
-    with pytest.raises(ValueError, match="names 'm', but the columns are"):
-        gpuknn.knn(X, k=1, metric="gower", metric_params={"categorical": ["m"]})
-    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
-        gpuknn.knn(pd.DataFrame({"n": [1, pd.NA]}, dtype="Int64"), k=1)

@@ -1,4 +1,4 @@
-"""The kernels on real hardware: the interpreter's tests again, and every variant of each."""
+"""The kernels on real hardware: the shared contract, and every variant of each."""
 
 import numpy as np
 import pytest
@@ -7,10 +7,7 @@ import gpuknn
 from gpuknn.backend.place import to_numpy
 from gpuknn.metrics import make_metric
 from gpuknn.search.index import Index
-from tests.search.engines.cuda_simulated.test_kernels import *  # noqa: F403
-
-# It reads the mock's counters.
-del test_a_small_search_waits_for_the_gpu_only_at_its_end  # noqa: F821
+from tests.support.cuda_contract import *  # noqa: F403
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation", "seuclidean"])

@@ -1,4 +1,4 @@
-"""Imports point down the layers, and every public name loads."""
+"""Imports point down the layers, the tests mirror them, and every public name loads."""
 
 import ast
 from importlib import import_module
@@ -23,6 +23,9 @@ LAYERS = [
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
 ROOT = Path(gpuknn.__file__).parent
+TESTS = ROOT.parent / "tests"
+#: The folders of tests that belong to no one package.
+CROSS_CUTTING = {"contract", "differential", "needs_gpu", "package"}
 
 
 def imported_modules(path):
@@ -66,6 +69,26 @@ def test_packages_are_entered_by_their_front_doors():
             ):
                 trespasses.append(f"{path.relative_to(ROOT)} imports {module}")
     assert not trespasses
+
+
+def test_the_tests_mirror_the_package():
+    assert {path.name for path in TESTS.glob("*.py")} == {"__init__.py", "conftest.py"}
+    folders = {path.relative_to(TESTS).parts[0] for path in TESTS.rglob("test_*.py")}
+    assert folders - CROSS_CUTTING == {name for name in LEVEL if not name.startswith("_")}
+
+
+def test_nothing_imports_a_test_module_or_a_conftest():
+    private = {
+        ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)
+        for path in [*TESTS.rglob("test_*.py"), *TESTS.rglob("conftest.py")]
+    }
+    imports = [
+        f"{path.relative_to(TESTS)} imports {module}"
+        for path in TESTS.rglob("*.py")
+        for module in imported_modules(path)
+        if {module, module.rpartition(".")[0]} & private
+    ]
+    assert not imports, "Move what they share to tests/support."
 
 
 @pytest.mark.parametrize("name", gpuknn.__all__)

@@ -103,12 +103,12 @@ def test_condensed_sets_are_consistent(method, metric):
 
 
 @pytest.mark.parametrize("method", ["hart", "fcnn"])
-def test_conflicting_copies_all_join_without_a_round_each(method):
+def test_conflicting_duplicates_all_join_without_a_round_each(method):
     y = np.arange(6000) % 2
     assert kept(method, np.ones((len(y), 2)), y).tolist() == [0, *range(1, len(y), 2)]
 
 
-def test_hart_never_measures_the_later_copies_of_a_stored_row(rng, monkeypatch):
+def test_hart_never_measures_the_later_duplicates_of_a_stored_row(rng, monkeypatch):
     X, y, n_members = rng.integers(0, 2, (900, 2)), rng.integers(0, 3, 900), []
     search = condensing.nearest_in_rows
 
@@ -144,7 +144,7 @@ def test_no_part_of_the_rows_is_copied_beyond_the_budget(model):
     assert np.array_equal(frugal, roomy)
 
 
-def test_fcnn_takes_no_row_at_cosine_distance_zero_for_a_copy():
+def test_fcnn_takes_no_row_at_cosine_distance_zero_for_a_duplicate():
     X, y = 1e8 + np.array([[0, 1], [3, 2], [4, 5], [0, 1], [4, 1]]), np.array([0, 1, 1, 1, 1])
     found = gpuknn.FastCondensedNearestNeighbor(metric="cosine").fit(X, y).sample_indices_
     assert found.tolist() == literal.fcnn(X, y, Measure("cosine"))

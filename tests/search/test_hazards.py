@@ -73,7 +73,7 @@ def test_extreme_scales(engine, rng, metric, scale):
     assert_exact(gpuknn.knn(X, queries, metric=metric), X, queries, metric)
 
 
-def test_sums_that_underflow_tie_as_in_direct_float64(engine, rng):
+def test_reduced_distances_that_underflow_tie_as_in_direct_float64(engine, rng):
     X = rng.normal(size=(600, 2)) * 1e-162
     assert_exact(gpuknn.knn(X, X[:20]), X, X[:20])
 
@@ -100,7 +100,7 @@ def test_many_equal_rows_are_not_all_refined(engine, n_columns):
     assert gpuknn.knn(X[:5000], k=1).indices[:5, 0].tolist() == [2, 3, 0, 1, 0]
 
 
-def test_copies_are_thinned_whichever_group_is_left_out(lib, rng):
+def test_rows_are_deduplicated_whichever_group_is_left_out(lib, rng):
     X, k = rng.integers(0, 2, (2100, 2)), 3
     index, table = Index.build(lib(X), make_metric("euclidean")), reference.rdist(X, X[:1000])
     for groups in (np.arange(2100) // 700, rng.integers(0, 40, 2100)):

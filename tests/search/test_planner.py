@@ -87,7 +87,7 @@ def test_queries_unlike_the_training_rows_fall_back_on_a_precise_screen(rng):
     assert ("_precise" in vars(layout.segment(0))) == bool(INTEGERS)
 
 
-def test_a_small_budget_cuts_the_rows_into_pieces(engine, rng):
+def test_a_small_budget_cuts_the_rows_into_segments(engine, rng):
     X = rng.integers(0, 50, (20_000, 3))
     with gpuknn.config_context(max_memory="1MB"):
         assert len(search(X, X[:300], algorithm="kd_tree").spans) > 1

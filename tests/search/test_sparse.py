@@ -22,11 +22,14 @@ def documents(rng, n_rows, kind):
         X *= rng.random(X.shape)
         return X / np.linalg.norm(X, axis=1, keepdims=True).clip(1e-9)
     return (
-        X * {"counts": rng.integers(-2, 4, X.shape), "wild": 10 ** rng.normal(0, 8, X.shape)}[kind]
+        X
+        * {"counts": rng.integers(-2, 4, X.shape), "outliers": 10 ** rng.normal(0, 8, X.shape)}[
+            kind
+        ]
     )
 
 
-@pytest.mark.parametrize("kind", ["counts", "rare", "wild"])
+@pytest.mark.parametrize("kind", ["counts", "rare", "outliers"])
 @pytest.mark.parametrize("metric", KERNEL_METRICS)
 def test_the_kernel_gives_the_bits_of_dense_rows(rng, metric, kind):
     X, queries = documents(rng, 4500, kind), documents(rng, 40, kind)

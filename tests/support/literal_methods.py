@@ -1,4 +1,4 @@
-"""Slow, row-by-row versions of the multi-k votes, the chains and the neighbourhood methods."""
+"""Slow, row-by-row versions of the multi-k votes, chains, neighbourhood methods and audit."""
 
 import math
 
@@ -98,13 +98,13 @@ def scaled(X, queries):
 
 
 def neighborhoods(X, queries, delta, radius, measure=EUCLIDEAN):
-    """Each query's sums, the other rows in neighbour order, and the members among those."""
+    """Each query's reduced distances, the other rows in neighbour order, and the members."""
     for number, rdist in enumerate(measure.rdist(X, X if queries is None else queries)):
         others = [row for row in range(len(X)) if queries is not None or row != number]
         rows, far = in_order(rdist, others), measure.root(rdist)
         d_min, d_max = far[rows[0]], far[rows[-1]]
-        reach = d_min + delta * (d_max - d_min) if radius == "relative" else max(delta, d_min)
-        yield rdist, rows, [row for row in rows if far[row] <= reach]
+        limit = d_min + delta * (d_max - d_min) if radius == "relative" else max(delta, d_min)
+        yield rdist, rows, [row for row in rows if far[row] <= limit]
 
 
 def nec_voters(X, queries, delta, radius, measure=EUCLIDEAN):
@@ -123,3 +123,17 @@ def fk3n_voters(X, y, queries, k, delta, radius, measure=EUCLIDEAN):
         similar = sorted(rows, key=apart.__getitem__)  # Python's sort is stable.
         voters.append(in_order(rdist, {*rows[: math.ceil(k / 2)], *similar[: k // 2]}))
     return voters
+
+
+def audit(X, y, k, measure=EUCLIDEAN):
+    neighbors = measure.knn(X, None, k)[1]
+
+    def share(row, weights, label):
+        return sum(w for j, w in zip(neighbors[row], weights) if y[j] == label) / sum(weights)  # noqa: B905
+
+    by_rank = [1 / rank for rank in range(1, k + 1)]
+    trust = [share(row, by_rank, y[row]) for row in range(len(y))]
+    for row, near in enumerate(neighbors):
+        weights = [by_rank[rank] * (trust[j] + 0.01) for rank, j in enumerate(near)]
+        winner = reference.vote(y[near], weights)
+        yield 1 - share(row, weights, y[row]), winner, share(row, weights, winner)

@@ -16,7 +16,7 @@ def make_data(kind, n_classes, n_rows=90, seed=0):
 
 
 def make_table(n_rows=60):
-    """A frame with text, gaps and a class of one row."""
+    """A frame with text, missing values and a class of one row."""
     X, y = make_data("random", 3, n_rows)
     table = pd.DataFrame({"width": X[:, 0], "colour": np.where(X[:, 1] > 0, "red", "blue")})
     table["band"] = pd.Categorical(X[:, 2].round().astype(str))

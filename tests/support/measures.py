@@ -26,7 +26,7 @@ def ratio(top, bottom, otherwise=0.0):
     return np.divide(top, bottom, out=np.full(np.shape(top), otherwise), where=bottom > 0)
 
 
-def largest_gap(a, b):
+def largest_difference(a, b):
     return np.abs(a - b).max(axis=-1)
 
 
@@ -54,7 +54,7 @@ class Measure:
 
     def options(self):
         """The same metric, as gpuknn takes it."""
-        metric = largest_gap if self.name == "function" else self.name
+        metric = largest_difference if self.name == "function" else self.name
         return {"metric": metric, "p": self.p, "metric_params": self.params or None}
 
     def learn(self, X, y):
@@ -76,33 +76,33 @@ class Measure:
             pairs = [(True, True), (True, False), (False, True), (False, False)]
             return FLAGS[name](*((((a != 0) == i) & ((b != 0) == j)).sum(-1) for i, j in pairs))
         if name in MIXED:
-            return self._mixed_sums(a, b, own_labels)
+            return self._mixed_rdist(a, b, own_labels)
         if name == "haversine":
             lat, lon = np.moveaxis(np.sin((a - b) / 2) ** 2, -1, 0)
             return np.clip(lat + np.cos(a[..., 0]) * np.cos(b[..., 0]) * lon, 0, 1)
-        return self._sums_of_gaps(a, b, np.abs(a - b))
+        return self._rdist_of_differences(a, b, np.abs(a - b))
 
-    def _sums_of_gaps(self, a, b, gaps):
+    def _rdist_of_differences(self, a, b, differences):
         name, n_columns = self.name, a.shape[-1]
         if name == "hamming":
-            return (gaps > 0).sum(axis=-1) / n_columns
+            return (differences > 0).sum(axis=-1) / n_columns
         if name == "canberra":
-            return add_up(ratio(gaps, np.abs(a) + np.abs(b)))
+            return add_up(ratio(differences, np.abs(a) + np.abs(b)))
         if name == "braycurtis":
-            return ratio(add_up(gaps), add_up(np.abs(a)) + add_up(np.abs(b)))
+            return ratio(add_up(differences), add_up(np.abs(a)) + add_up(np.abs(b)))
         if name == "nan_euclidean":
-            squares = add_up(np.nan_to_num(gaps) ** 2) * n_columns
-            return ratio(squares, (~np.isnan(gaps)).sum(axis=-1), 1e300)
+            squares = add_up(np.nan_to_num(differences) ** 2) * n_columns
+            return ratio(squares, (~np.isnan(differences)).sum(axis=-1), 1e300)
         if name == "mahalanobis":
-            # No other factor of VI has the same last bits. SciPy checks it in test_metrics.py.
+            # No other factor of VI has the same last bits. tests/metrics checks it with SciPy.
             factor = square_root(self.params["VI"], "VI")
             return add_up(sum((a - b)[..., [j]] * factor[j] for j in range(n_columns)) ** 2)
         weights = 1 / self.params["V"] if name == "seuclidean" else self.params.get("w", 1.0)
         if name in ("chebyshev", "function") or self.p == np.inf:
-            return (gaps * np.sign(weights)).max(axis=-1)
-        return add_up(gaps ** (1 if name == "manhattan" else self.p) * weights)
+            return (differences * np.sign(weights)).max(axis=-1)
+        return add_up(differences ** (1 if name == "manhattan" else self.p) * weights)
 
-    def _mixed_sums(self, a, b, own_labels):
+    def _mixed_rdist(self, a, b, own_labels):
         columns = range(a.shape[-1])
         terms = np.stack([self._terms(j, a[..., j], b[..., j], own_labels) for j in columns], -1)
         is_present = ~np.isnan(a - b)

@@ -22,10 +22,10 @@ def rdist(X, queries, metric="euclidean", p=2):
             lengths = np.sqrt(add_up(X * X) * add_up(query * query))
             cosines = np.divide(add_up(X * query), lengths, out=np.zeros(len(X)), where=lengths > 0)
             return np.clip(1 - cosines, 0, 2)
-        gaps = np.abs(X - query)
+        differences = np.abs(X - query)
         if metric == "chebyshev":
-            return gaps.max(axis=1)
-        return add_up(gaps ** {"manhattan": 1, "minkowski": p}.get(metric, 2))
+            return differences.max(axis=1)
+        return add_up(differences ** {"manhattan": 1, "minkowski": p}.get(metric, 2))
 
     return np.array([one(query) for query in queries]).reshape(len(queries), len(X))
 

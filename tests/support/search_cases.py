@@ -22,7 +22,7 @@ METRICS = ["euclidean"] * 4 + ["cosine"] * 2 + ["sqeuclidean", "manhattan", "che
 
 
 def awkward_rows(rng, n_rows, n_columns):
-    """Rows with some of: low rank, ties, copies, constant columns, outliers, offset and scale."""
+    """Rows with some of: low rank, ties, duplicates, constant columns, outliers, offset, scale."""
     rank = rng.integers(1, n_columns + 1)
     rows = rng.normal(size=(n_rows, rank)) @ rng.normal(size=(rank, n_columns))
     if rng.random() < 0.2:

@@ -11,7 +11,7 @@ from gpuknn.tables.numbers import AmbiguousCellError, NumberReader, decimal_mark
 from gpuknn.tables.output import inert, write_columns
 from gpuknn.tables.words import Vocabulary
 
-GAP, NEITHER = np.nan, np.inf
+MISSING, NEITHER = np.nan, np.inf
 
 
 def cells(*texts):
@@ -26,7 +26,8 @@ def test_numbers_with_one_reading(reader):
         "1,234,567": 1234567, "1.5E3": 1500, "1,5e-1": 0.15, "\u22123": -3, "(3.5)": -3.5, "3-": -3,
         "-$1,200.50": -1200.5, "12,5 €": 12.5, "7%": 0.07, "\uff11\uff12": 12, ".5": 0.5, "007": 7,
         "TRUE": 1, "false": 0,
-        "": GAP, " ?": GAP, "NA": GAP, "n/a": GAP, "NaN": GAP, "-": GAP, "#DIV/0!": GAP,
+        "": MISSING, " ?": MISSING, "NA": MISSING, "n/a": MISSING, "NaN": MISSING,
+        "-": MISSING, "#DIV/0!": MISSING,
         "inf": NEITHER, "1e200": NEITHER, "1_000": NEITHER, "12 kg": NEITHER, "1,23,4": NEITHER,
         "(3": NEITHER, "-3-": NEITHER, "<0.5": NEITHER, "2024-01-31": NEITHER, "1e2%": NEITHER,
     }  # fmt: skip
@@ -47,10 +48,14 @@ def test_numbers_with_two_readings():
     assert (decimal_marks(["1,5"]), decimal_marks(["1,234,567"])) == ({","}, {"."})
 
 
-def test_gaps_of_the_user():
+def test_missing_values_that_the_user_names():
     reader = NumberReader(gaps=frozenset(["", "-999"]))
-    np.testing.assert_array_equal(reader.read(cells("-999.0", "", "?")), [GAP, GAP, NEITHER])
-    np.testing.assert_array_equal(reader.read(np.array([-999.0, 2, GAP])), [GAP, 2, GAP])
+    np.testing.assert_array_equal(
+        reader.read(cells("-999.0", "", "?")), [MISSING, MISSING, NEITHER]
+    )
+    np.testing.assert_array_equal(
+        reader.read(np.array([-999.0, 2, MISSING])), [MISSING, 2, MISSING]
+    )
 
 
 def test_dates_count_as_in_a_spreadsheet():
@@ -61,7 +66,7 @@ def test_dates_count_as_in_a_spreadsheet():
     days = DateReader().read(
         cells("2024-01-31 06:00:00", "1/31/2024 6:00 PM", "NA", "2024-02-30", "7")
     )
-    np.testing.assert_array_equal(days, [45322.25, 45322.75, GAP, NEITHER, NEITHER])
+    np.testing.assert_array_equal(days, [45322.25, 45322.75, MISSING, NEITHER, NEITHER])
 
 
 def test_the_order_of_day_and_month():

@@ -55,7 +55,7 @@ SAME = {
     "empty rows": CLEAN.replace("\n3,", "\n\n  \n,,,,,,\n3,") + "\n\n",
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "some trailing separators": CLEAN.replace("bad\n", "bad,,\n"),
-    "gap words": CLEAN.replace("01,,", "01,NA,").replace('D",,', 'D",?,'),
+    "words for missing": CLEAN.replace("01,,", "01,NA,").replace('D",,', 'D",?,'),
     "letter case": HEADER.upper() + "".join(BODY[:-1]) + BODY[-1].upper(),
     "day first": re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\3/\2/\1", CLEAN),
     "month first": re.sub(r"(\d{4})-(\d\d)-(\d\d)", r"\2/\3/\1", CLEAN),
@@ -218,13 +218,13 @@ def test_regular_text_is_read_in_bulk_and_to_the_last_bit(decimal, read, rng, mo
     assert data.classes.tolist() == ['a;"0', 'a;"1']
 
 
-def test_gaps_in_a_wide_table(read):
+def test_missing_values_in_a_wide_table(read):
     rows = [[*map("x{}".format, range(40)), "grade"], *([cell] * 40 + ["a"] for cell in "1?2")]
     numbers = read("".join(",".join(row) + "\n" for row in rows) + "NA," * 40 + "b").rows.numbers
     np.testing.assert_array_equal(numbers.T, [[1, np.nan, 2, np.nan]] * 40)
 
 
-def test_a_number_that_stands_for_a_gap(read):
+def test_a_number_that_stands_for_a_missing_value(read):
     dialect = Dialect(gaps=frozenset(["", "-999"]))
     numbers = read("x,grade\n1,a\n-999,b\n-9.99e2,a\n2,b\n", dialect=dialect).rows.numbers
     np.testing.assert_array_equal(numbers[:, 0], [1, np.nan, np.nan, 2])
@@ -270,7 +270,7 @@ def test_what_is_set_aside(rng):
 )
 def test_encoding(scaling, spread, mark, read):
     rows = read("x,c,grade\n1,b,u\n3,a,u\n,a,u\n9,z,u\n5,,u\n").rows
-    points = Encoder.learn(rows.take(slice(0, 3)), scaling).encode(rows)
-    # x, the gap in x, a, b
+    encoded = Encoder.learn(rows.take(slice(0, 3)), scaling).encode(rows)
+    # x, whether x is missing, a, b
     expected = [[-1, 0, 0, 1], [1, 0, 1, 0], [0, 1, 1, 0], [7, 0, 0, 0], [3, 0, 0, 0]]
-    np.testing.assert_allclose(points, np.multiply(expected, [1 / spread, mark, mark, mark]))
+    np.testing.assert_allclose(encoded, np.multiply(expected, [1 / spread, mark, mark, mark]))

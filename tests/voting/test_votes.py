@@ -1,11 +1,7 @@
-"""Votes under default settings: rows with no distance, softmax's temperature, and sparse labels."""
-
-import pickle
-import tracemalloc
+"""Votes under default settings: rows with no distance, and softmax's temperature."""
 
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 
@@ -20,10 +16,10 @@ WEIGHTS = ["uniform", "distance", "dudani", "softmax", lambda near: 1 / (1 + nea
 @pytest.mark.parametrize("kind", ["KNeighbors", "RadiusNeighbors"])
 def test_a_row_with_no_distance_has_no_vote(lib, kind, weights):
     options = {"metric": "nan_euclidean", "weights": weights}
-    reach, y = 3 if kind == "KNeighbors" else np.inf, lib([10, 100, 100])
-    regressor = getattr(gpuknn, kind + "Regressor")(reach, **options)
+    size, y = 3 if kind == "KNeighbors" else np.inf, lib([10, 100, 100])
+    regressor = getattr(gpuknn, kind + "Regressor")(size, **options)
     assert lib.back(regressor.fit(lib(APART), y).predict(lib(NEAR))).tolist() == [10]
-    classifier = getattr(gpuknn, kind + "Classifier")(reach, **options).fit(lib(APART), y)
+    classifier = getattr(gpuknn, kind + "Classifier")(size, **options).fit(lib(APART), y)
     assert lib.back(classifier.predict_proba(lib(NEAR))).tolist() == [[1, 0]]
 
 
@@ -84,66 +80,3 @@ def test_the_default_temperature_of_angles(metric, rng):
     X, y = rng.normal(size=(60, 4)), rng.normal(size=60)
     model = gpuknn.KNeighborsRegressor(weights="softmax", metric=metric).fit(X, y)
     assert np.array_equal(model.predict(None), model.set_params(temperature=0.07).predict(None))
-
-
-@pytest.mark.parametrize("model", [gpuknn.NeighborhoodClassifier(), gpuknn.FK3NClassifier(4)])
-@pytest.mark.parametrize("metric", ["cosine", "correlation", "nan_euclidean"])
-def test_columns_with_gaps_are_scaled_and_angles_are_not(model, metric, rng):
-    X, y = rng.normal(size=(80, 3)) * [1, 64, 4096] + 5, rng.integers(0, 3, 80)
-    scaled = X
-    if metric == "nan_euclidean":
-        X[::5, 1] = NAN
-        scaled = (X - np.nanmin(X, axis=0)) / (np.nanmax(X, axis=0) - np.nanmin(X, axis=0))
-    model = clone(model).set_params(metric=metric)
-    expected = clone(model).set_params(scale=False).fit(scaled, y).predict_proba(scaled)
-    assert np.array_equal(model.fit(X, y).predict_proba(X), expected)
-
-
-WITH_OUTPUTS = [
-    gpuknn.KNeighborsClassifier(3),
-    gpuknn.RadiusNeighborsClassifier(0.4, outlier_label="most_frequent"),
-    gpuknn.KNeighborsRegressor(3),
-    gpuknn.RadiusNeighborsRegressor(9.0),
-]
-
-
-@pytest.mark.parametrize("model", WITH_OUTPUTS, ids=repr)
-def test_sparse_labels_answer_as_dense_ones(model, lib, rng, tmp_path):
-    X, y = rng.normal(size=(40, 2)), rng.integers(-1, 3, (40, 5)) * (rng.random((40, 5)) < 0.4)
-    y[:, 1], y[:, 2], queries = 0, 7, lib(X[:9] + 0.3)
-    dense = clone(model).fit(X, y)
-    grown = clone(model).fit(lib(X[:20]), sparse.coo_array(y[:20]))
-    grown.partial_fit(lib(X[20:30]), y[20:30]).partial_fit(lib(X[30:]), sparse.csr_matrix(y[30:]))
-    gpuknn.save(grown, path := tmp_path / "model.gpuknn")
-    for found in (grown, gpuknn.load(path)):
-        assert np.array_equal(lib.back(found.predict(queries)), dense.predict(X[:9] + 0.3))
-        assert found.score(X, sparse.csr_array(y)) == dense.score(X, y)
-
-
-def test_sparse_labels_with_rows_of_weight_zero(rng):
-    X, y, weights = rng.normal(size=(40, 2)), rng.integers(0, 2, (40, 3)), np.arange(40) % 3
-    models = (
-        gpuknn.KNeighborsClassifier().fit(X, each, weights) for each in (y, sparse.csr_array(y))
-    )
-    np.testing.assert_equal(*(model.predict_proba(X) for model in models))
-
-
-@pytest.mark.parametrize("model", WITH_OUTPUTS[::2], ids=repr)
-def test_sparse_labels_take_memory_in_step_with_their_entries(model, rng):
-    rows = np.arange(10_000)
-    X, y = rng.normal(size=(10_000, 2)), sparse.csr_array((rows * 0 + 1, (rows, rows % 2000)))
-    tracemalloc.start()
-    try:
-        model = clone(model).set_params(n_neighbors=1).fit(X, y)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert max(peak, len(pickle.dumps(model))) < 5e6
-    assert np.array_equal(model.predict(X[:3]), y[:3].toarray())
-
-
-@pytest.mark.parametrize("model", WITH_OUTPUTS[::2], ids=repr)
-def test_a_missing_sparse_label_is_named(model):
-    y = sparse.csr_array(np.array([[0, 1], [0, 0], [0, NAN]]))
-    with pytest.raises(ValueError, match="at row 2"):
-        clone(model).fit(np.eye(3), y)

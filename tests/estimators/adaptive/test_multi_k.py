@@ -87,7 +87,7 @@ def test_cv_scores_follow_the_weights_and_the_tie_rule(parameters, weigh):
     )
 
 
-def test_groups_keep_copies_from_vouching_for_each_other(rng):
+def test_groups_keep_duplicates_from_vouching_for_each_other(rng):
     X, y = rng.random((40, 2)).repeat(3, axis=0), rng.integers(0, 2, 40).repeat(3)
     patients = np.arange(40).repeat(3).astype(str)
     assert gpuknn.KNeighborsClassifierCV().fit(X, y).cv_scores_[0] == 1

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import gpuknn
 from gpuknn.estimators.adaptive import neighborhood
@@ -125,3 +126,16 @@ def test_fk3n_refuses_what_it_cannot_do(monkeypatch):
     monkeypatch.setattr(neighborhood, "MAX_RESULTS", 20)
     with pytest.raises(ValueError, match="limit of 20 values"):
         gpuknn.FK3NClassifier().fit(X, y)
+
+
+@pytest.mark.parametrize("model", [gpuknn.NeighborhoodClassifier(), gpuknn.FK3NClassifier(4)])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "nan_euclidean"])
+def test_columns_with_missing_values_are_scaled_and_angles_are_not(model, metric, rng):
+    X, y = rng.normal(size=(80, 3)) * [1, 64, 4096] + 5, rng.integers(0, 3, 80)
+    scaled = X
+    if metric == "nan_euclidean":
+        X[::5, 1] = np.nan
+        scaled = (X - np.nanmin(X, axis=0)) / (np.nanmax(X, axis=0) - np.nanmin(X, axis=0))
+    model = clone(model).set_params(metric=metric)
+    expected = clone(model).set_params(scale=False).fit(scaled, y).predict_proba(scaled)
+    assert np.array_equal(model.fit(X, y).predict_proba(X), expected)

@@ -6,22 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 import gpuknn
-from tests.support import reference
-from tests.support.measures import EUCLIDEAN
-
-
-def literal_audit(X, y, k, measure=EUCLIDEAN):
-    neighbors = measure.knn(X, None, k)[1]
-
-    def share(row, weights, label):
-        return sum(w for j, w in zip(neighbors[row], weights) if y[j] == label) / sum(weights)  # noqa: B905
-
-    by_rank = [1 / rank for rank in range(1, k + 1)]
-    trust = [share(row, by_rank, y[row]) for row in range(len(y))]
-    for row, near in enumerate(neighbors):
-        weights = [by_rank[rank] * (trust[j] + 0.01) for rank, j in enumerate(near)]
-        winner = reference.vote(y[near], weights)
-        yield 1 - share(row, weights, y[row]), winner, share(row, weights, winner)
+from tests.support import literal_methods as literal, reference
 
 
 def literal_conflicts(X, y):
@@ -34,7 +19,7 @@ def literal_conflicts(X, y):
 def test_equals_the_definition(lib, rng):
     X, y = rng.integers(0, 6, (150, 3)), rng.integers(-1, 3, 150)
     audit = gpuknn.audit_labels(lib(X), lib(y), n_neighbors=7)
-    score, suggested, confidence = map(np.array, zip(*literal_audit(X, y, 7), strict=True))
+    score, suggested, confidence = map(np.array, zip(*literal.audit(X, y, 7), strict=True))
     distances, neighbors = reference.knn(X, None, 7)
     np.testing.assert_allclose(lib.back(audit.score), score, atol=1e-12)
     np.testing.assert_allclose(lib.back(audit.confidence), confidence, atol=1e-12)

@@ -9,8 +9,8 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
-from tests.contract.test_conformance import expected_failures
 from tests.support import literal_reducers as literal, reference
+from tests.support.conformance import expected_failures
 
 EDIT_THEN_CONDENSE = [
     gpuknn.EditedNearestNeighbors(),

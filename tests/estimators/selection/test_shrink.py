@@ -15,18 +15,10 @@ from gpuknn.reduction import quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.prototypes import Prototypes
 from gpuknn.search.index import Index
-from tests.contract.test_conformance import expected_failures
+from tests.support.conformance import expected_failures
 from tests.support.literal_reducers import make_data, make_table
 
 X, y = make_data("random", 3, n_rows=100)
-
-
-@pytest.fixture
-def hasty(monkeypatch):
-    """One fold, two votes and two training steps: the same code, many times sooner."""
-    monkeypatch.setattr(trials, "_ENOUGH_JUDGED", 1)
-    monkeypatch.setattr(trials, "VOTES", trials.VOTES[:2])
-    monkeypatch.setattr(quantization, "N_STEPS", 2)
 
 
 def rings(n_rows, seed):

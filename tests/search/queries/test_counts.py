@@ -1,4 +1,4 @@
-"""The farthest row and the counts within a radius are those of direct float64 sums."""
+"""The farthest row and the counts within a radius are those of direct float64."""
 
 import numpy as np
 import pytest
@@ -54,7 +54,7 @@ HAZARDS = {
     "tiny": lambda rows: rows * 1e-30,
     "huge": lambda rows: rows * 1e30,
     "unequal columns": lambda rows: rows * 10.0 ** np.linspace(-9, 9, rows.shape[1]),
-    "wild rows": lambda rows: rows * np.where(rows[:, :1] > 1.8, 10 ** (12 * rows[:, :1]), 1),
+    "outliers": lambda rows: rows * np.where(rows[:, :1] > 1.8, 10 ** (12 * rows[:, :1]), 1),
     "two distant clouds": lambda rows: rows + 1e7 * (rows[:, :1] > 0),
     "whole numbers": lambda rows: (2 * rows + 100).astype(np.uint8),
     "sphere": lambda rows: rows / np.linalg.norm(rows, axis=1, keepdims=True),

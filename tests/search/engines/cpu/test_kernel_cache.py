@@ -199,7 +199,7 @@ print("app.zip" in gpuknn.__file__, model.kneighbors().indices.ravel(), model.en
     assert len(list(folder.iterdir())) == 2
 
 
-WRONG_SUMS = """
+WRONG_DISTANCES = """
 from gpuknn.search.engines.cpu.scans import ratios
 number = ratios.RatioSegment.__init__
 def misnumber(segment, *arguments):
@@ -217,10 +217,10 @@ os.kill(os.getpid(), signal.SIGILL)
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        (WRONG_SUMS, "BrayCurtis .* where the portable engine gives"),
+        (WRONG_DISTANCES, "BrayCurtis .* where the portable engine gives"),
         pytest.param(CRASH, "ended with SIGILL", marks=on_posix),
     ],
-    ids=["wrong sums", "illegal instruction"],
+    ids=["wrong distances", "illegal instruction"],
 )
 def test_a_failed_check_is_told_once_and_kept(folder, tmp_path, monkeypatch, fault, cause):
     in_the_child(fault, tmp_path, monkeypatch)

@@ -1,4 +1,4 @@
-"""The CPU kernel's tree, whose top levels are split in hands of rows."""
+"""The CPU kernel's tree, whose top levels are split in partitions of the rows."""
 
 import numpy as np
 import pytest

@@ -12,18 +12,18 @@ import gpuknn
 from gpuknn.backend import devices, driver
 from gpuknn.backend.gpus import cuda_place
 from gpuknn.search.engines.choose import describe_engines
-from tests.search.engines.cuda_simulated.test_kernels import (  # noqa: F401
+from tests.support import reference
+from tests.support.cuda_contract import (  # noqa: F401
     check,
     encoding,
     test_a_query_that_a_guess_leaves_short_is_asked_again,
     test_any_plan_is_exact,
     test_bytes_meet_queries_outside_their_range,
-    test_ceilings_and_groups_leave_places_empty,
     test_queries_that_int8_cannot_place_are_asked_again_in_float16,
     test_rows_are_left_out_of_their_own_neighbours,
     test_transformed_metrics_have_the_bits_of_the_portable_engine,
+    test_upper_bounds_and_groups_leave_places_empty,
 )
-from tests.support import reference
 from tests.support.simulated_gpu import mock_torch
 
 torch = pytest.importorskip("torch")
@@ -61,7 +61,7 @@ def test_rows_beyond_free_memory_are_streamed_through(launched, monkeypatch, rng
         model = gpuknn.NearestNeighbors().fit(X)
         np.testing.assert_array_equal(model.kneighbors(queries), reference.knn(X, queries, 5))
     assert model._state.index.streamed
-    assert launched.count("pack") == 4  # the rows and the query, for each of two pieces
+    assert launched.count("pack") == 4  # the rows and the query, for each of two segments
 
 
 def test_info_names_the_library(launched):

@@ -1,11 +1,11 @@
-"""The CUDA engine's contract, with its kernels in Triton's interpreter.
+"""The tests that the CUDA engine must pass on any GPU, real or simulated.
 
-The interpreter takes a tenth of a second for each query and round, so queries are few.
+A test module takes them by importing them, and its folder's `launched` fixture supplies the GPU.
+Triton's interpreter takes a tenth of a second for each query and round, so queries are few.
 """
 
 import numpy as np
 import pytest
-from scipy.stats import binom, poisson
 
 import gpuknn
 from gpuknn.backend.gpus import cuda_place
@@ -17,10 +17,8 @@ from gpuknn.search.planning import segments
 from gpuknn.search.screening.transform import Transform, learn_transform
 from tests.support import reference
 from tests.support.search_cases import random_plan
-from tests.support.simulated_gpu import mock_cupy
 
 engine = pytest.importorskip("gpuknn.search.engines.cuda.engine")
-engine_rounds = pytest.importorskip("gpuknn.search.engines.cuda.rounds")
 Launcher = pytest.importorskip("gpuknn.search.engines.cuda.launch").Launcher
 
 
@@ -79,7 +77,7 @@ def test_transformed_metrics_have_the_bits_of_the_portable_engine(launched, rng,
         lambda rows: rows * np.where(np.arange(len(rows)) % 50, 1, 1e9)[:, None],
         lambda rows: rows * 1e-4 + np.sign(rows[:, :1]),
     ],
-    ids=["far", "tiny", "huge", "unequal", "wild", "beyond float16"],
+    ids=["far", "tiny", "huge", "unequal", "outliers", "beyond float16"],
 )
 def test_awkward_scales(launched, encoding, rng, distort):
     check(launched, distort(rng.normal(size=(200, 8))), distort(rng.normal(size=(2, 8))), 3)
@@ -137,15 +135,7 @@ def test_queries_that_int8_cannot_place_are_asked_again_in_float16(
     assert segment.tiles.packer.is_integer == (n_far == 1)
 
 
-@pytest.mark.parametrize("k", [5, 10, 200, 4096])
-@pytest.mark.parametrize("share", [1e-6, 1e-3, 0.05, 0.4, 1])
-def test_a_guess_is_seldom_short_and_never_far_too_long(k, share):
-    rank = engine_rounds.guessed_rank(k, share)
-    assert rank == k or binom.sf(rank - 1, k, share) < 1e-6
-    assert rank <= poisson.isf(1e-9, k * share) + 2
-
-
-def test_ceilings_and_groups_leave_places_empty(launched, encoding, rng):
+def test_upper_bounds_and_groups_leave_places_empty(launched, encoding, rng):
     X, groups = rng.integers(0, 6, (300, 3)), rng.integers(0, 3, 300)
     upper_bounds = np.array([0.0, 2.0, np.inf])
     found = Index.build(X, make_metric("euclidean")).nearest(
@@ -173,17 +163,6 @@ def test_long_runs_and_several_blocks(launched, rng, monkeypatch):
     check(launched, np.asfortranarray(X), queries, 2)
 
 
-def test_a_small_search_waits_for_the_gpu_only_at_its_end(launched, cupy, rng):
-    index = Index.build(rng.normal(size=(700, 4)), make_metric("euclidean"))
-    index.prepare(10**7, 10)
-    mock_cupy.counts.clear()
-    launched.clear()
-    index.nearest(cupy.zeros((1, 4)), 10)
-    assert launched == ["pack", *2 * ["screen", "refine"]]
-    assert mock_cupy.counts["waits"] == 1
-    assert mock_cupy.counts["calls"] <= 20
-
-
 @pytest.mark.parametrize(
     ("metric", "n_columns", "scale", "most_passed"),
     [
@@ -194,12 +173,12 @@ def test_a_small_search_waits_for_the_gpu_only_at_its_end(launched, cupy, rng):
         ("euclidean", 3, 2e3, np.inf),  # some are clipped
     ],
 )
-def test_the_screen_passes_every_row_within_a_ceiling(
+def test_the_screen_passes_every_row_within_an_upper_bound(
     launched, encoding, rng, metric, n_columns, scale, most_passed
 ):
-    """Each query's upper bound is exactly some row's sum, and only the screen runs."""
+    """Each query's upper bound is exactly some row's reduced distance, and only the screen runs."""
     X = rng.normal(size=(128, n_columns)) * scale
-    # Far queries, close ones and near copies, in more than one block.
+    # Far queries, close ones and near duplicates, in more than one block.
     noise = rng.normal(size=(300, n_columns)) * 10.0 ** rng.integers(-6, 1, (300, 1))
     queries = X[rng.integers(0, 128, 300)] + noise * scale
     table = reference.rdist(X, queries, metric)
