@@ -1,17 +1,18 @@
-"""The `lib` fixture, which runs a test on every array library and each engine that applies."""
+"""The quick tier, and the fixtures that run a test on every array library and engine."""
 
 import os
 
 # scikit-learn runs its Array API checks only if this is set before SciPy is imported.
 os.environ["SCIPY_ARRAY_API"] = "1"
 
+from collections import defaultdict
 from pathlib import Path
+from zlib import crc32
 
 import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.backend.place import place_of
 from gpuknn.estimators.selection.shrinking import trials
 from gpuknn.reduction import quantization
 from gpuknn.search.engines.cpu import choice
@@ -20,18 +21,29 @@ from tests.support.libraries import LIBRARIES, NARROW_LIBRARIES
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-@pytest.fixture(params=LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}")
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="run one case of each test that is not marked slow"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("quick"):
+        return
+    cases = defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("slow"):
+            cases[item.nodeid.partition("[")[0]].append(item)
+    # A hash of the name spreads the choices over the libraries and models, alike in every run.
+    chosen = [each[crc32(name.encode()) % len(each)] for name, each in cases.items()]
+    config.hook.pytest_deselected(items=list(set(items) - set(chosen)))
+    items[:] = chosen
+
+
+@pytest.fixture(params=LIBRARIES, ids=str)
 def lib(request):
     with request.param.in_use() as library:
         yield library
-
-
-@pytest.fixture
-def computing_lib(lib):
-    """`lib`, for tests of the internals, which never see an immutable array."""
-    if not place_of(lib([0])).can_compute:
-        pytest.skip("this library's arrays are computed on in NumPy")
-    return lib
 
 
 @pytest.fixture(params=NARROW_LIBRARIES, ids=lambda library: library.name)
@@ -40,9 +52,7 @@ def narrow_lib(request):
         yield library
 
 
-@pytest.fixture(
-    params=LIBRARIES + NARROW_LIBRARIES, ids=lambda library: f"{library.name}-{library.engine}"
-)
+@pytest.fixture(params=LIBRARIES + NARROW_LIBRARIES, ids=str)
 def any_lib(request):
     """`lib` and `narrow_lib` together, for the contract that every library must meet."""
     with request.param.in_use() as library:

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import gpuknn
+from gpuknn.backend.devices import choose_place
 from gpuknn.backend.gpus import cuda_status
 from gpuknn.backend.place import place_of, to_numpy
 from tests.support import reference
+from tests.support.libraries import CONVERTED
 
 X, Y = np.array([[0.0], [1], [5], [6]]), np.array([3, 3, 8, 8])
 
@@ -76,3 +78,8 @@ def test_half_precision_tensors_are_exact_on_the_values_as_given(engine, rng, dt
     for found, exact in zip(gpuknn.knn(rows, k=4), reference.knn(values, None, 4), strict=True):
         assert isinstance(found, torch.Tensor)
         np.testing.assert_array_equal(found.numpy(), exact)
+
+
+@pytest.mark.parametrize("lib", CONVERTED, ids=str, indirect=True)
+def test_the_converted_libraries_are_computed_in_numpy(lib):
+    assert choose_place(lib([[0.0], [1.0]]), None).is_numpy

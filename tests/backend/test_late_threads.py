@@ -23,6 +23,7 @@ def serve():
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "last_line", ["threading.Thread(target=serve).start()", "atexit.register(serve)"]
 )

@@ -50,6 +50,7 @@ def test_device_data_stays_on_its_gpu_unless_told(cupy, device, expected):
     assert choose_place(cuda_place(1).put(np.eye(2)), device).name == expected
 
 
+@pytest.mark.slow
 def test_torchs_cuda_tensors_go_to_cupy_on_their_gpu_or_stay_without_it(cupy, monkeypatch):
     fake = pytest.importorskip("torch._subclasses.fake_tensor")
     with fake.FakeTensorMode():

@@ -141,6 +141,7 @@ def test_explaining_models_saved_from_python(run, table_of, refusal):
     assert "does not predict" in refusal("predict", catalog.VERSION_1 / "tomek.gpuknn", "new.npy")
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(run, model, people, monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_CELLS", 2000)
     monkeypatch.setattr(answers, "BATCH_ROWS", 1000)

@@ -46,6 +46,7 @@ def test_absent_gpu_says_what_to_do(refusal):
     assert "device='cpu'" in refusal("demo", "--device", "cuda")
 
 
+@pytest.mark.slow
 def test_redirected_output_is_utf8_whatever_the_code_page(tmp_path):
     rows = "".join(f"{x // 4},{'Łódź' if x < 20 else 'Wien'}\n" for x in range(40))
     (tmp_path / "cities.csv").write_text(f"x,y\n{rows}", encoding="utf-8")

@@ -133,6 +133,7 @@ def test_rows_that_could_be_stored_narrower_keep_their_classes(engine, rng, numb
     np.testing.assert_array_equal(model.kneighbors(), expected.kneighbors())
 
 
+@pytest.mark.slow
 def test_a_million_noisy_codes_score_by_chance(rng):
     X, y = rng.integers(0, 4, (1001, 1000)), rng.integers(0, 2, 1001)
     model = gpuknn.KNeighborsClassifier(metric="hvdm", metric_params={"categorical": range(1000)})

@@ -1,7 +1,10 @@
+import pytest
+
 from tests.differential import thresholds
 from tests.differential.runner import run_case
 
 
+@pytest.mark.slow
 def test_cases_agree_with_direct_float64_on_both_sides_of_every_threshold():
     thresholds.forget_crossings()
     for seed in range(6000):

@@ -28,6 +28,7 @@ def both(sample_weight=None, **params):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("scheduler")
 def test_neighbours_are_the_reference_ones():
     model = KNeighborsClassifier().fit(sharded(X), y)
@@ -37,6 +38,7 @@ def test_neighbours_are_the_reference_ones():
             assert_array_equal(actual, expected, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("scheduler")
 def test_dask_queries_get_lazy_answers_in_their_own_chunks():
     model, single = both(n_neighbors=6, weights="distance")
@@ -107,6 +109,7 @@ def test_other_metrics(metric, params):
     assert_array_equal(dask.compute(*model.kneighbors()), single.kneighbors())
 
 
+@pytest.mark.slow
 def test_weights_and_weighted_scores_on_the_cluster(client, rng):
     weights = rng.integers(0, 4, len(X)) / 4
     model, single = both(weights, class_weight="balanced")
@@ -115,6 +118,7 @@ def test_weights_and_weighted_scores_on_the_cluster(client, rng):
     assert model.score(X, y, 2.0) == single.score(X, y)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("scheduler")
 def test_data_frames_of_unknown_lengths():
     table = pd.DataFrame(X, columns=["a", "b", "c"]).assign(kind=pd.Categorical(y), n=range(len(X)))
@@ -236,6 +240,7 @@ def test_a_bad_fit_says_why_and_changes_nothing(params, arguments, error, messag
         model.predict(QUERIES)
 
 
+@pytest.mark.slow
 def test_bad_rows_are_reported_from_the_workers(client):
     with pytest.raises(ValueError, match=r"partition 5.*infinity at row 6, column 0"):
         KNeighborsClassifier().fit(spoilt(X, sum(CHUNKS[:5]) + 6, np.inf), y)

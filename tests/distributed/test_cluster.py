@@ -18,6 +18,8 @@ from gpuknn.backend.gpus import cuda_status
 from gpuknn.distributed import KNeighborsClassifier
 from tests.distributed.sets import hard_set, sharded
 
+pytestmark = pytest.mark.slow
+
 X, y, QUERIES = hard_set()
 
 

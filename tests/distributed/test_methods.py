@@ -24,6 +24,7 @@ def assert_same_choice(groups=None, **params):
     assert_same(model.predict(None), single.predict(None))
 
 
+@pytest.mark.slow
 def test_choosing_k_on_the_cluster(client):
     assert_same_choice(GROUPS, max_neighbors=500)
 
@@ -55,6 +56,7 @@ def assert_same_editing(rows, labels, chunks, **params):
     assert set(kept[1].compute()) == set(labels)
 
 
+@pytest.mark.slow
 def test_editing_on_the_cluster(client):
     assert_same_editing(X, with_doomed_classes(), (0, 3, 70, 1, 0, 126), repeat=True)
 

@@ -183,6 +183,7 @@ def _through_joblib(model, folder):
     return joblib.load(folder / "model", mmap_mode="r")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_idle_rows", [False, True])
 @pytest.mark.parametrize(
     "carry", [_saved_and_loaded, _through_joblib, lambda model, _: copy.deepcopy(model)]

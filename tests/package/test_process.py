@@ -53,6 +53,7 @@ def test_a_forked_child_searches_too(engine, rng):
     assert child.exitcode == 0
 
 
+@pytest.mark.slow
 @on_posix
 def test_ctrl_c_ends_a_long_search(engine, rng, request, monkeypatch):
     # A shell ignores the signal in its background jobs, and polars restarts what it interrupts.
@@ -73,6 +74,7 @@ def test_ctrl_c_ends_a_long_search(engine, rng, request, monkeypatch):
     np.testing.assert_array_equal(model.kneighbors(X[:3]), before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "n_queries", "k", "n_classes"),
     [((60_000, 3), 2000, 5, 60_000), ((20_000, 100), 500, 10, 2), ((3000, 20), 1000, 500, 10)],
@@ -90,6 +92,7 @@ def test_scratch_space_stays_under_max_memory(engine, rng, shape, n_queries, k, 
     assert (predicted == y[:n_queries]).all()
 
 
+@pytest.mark.slow
 def test_a_small_job_loads_nothing_heavy():
     loaded = run_python("""
 import sys, gpuknn
@@ -102,6 +105,7 @@ print(model.predict(rows[-1:]), model.engine_, [name for name in heavy if name i
     assert loaded.splitlines() == ["[]", "[2] portable []"]
 
 
+@pytest.mark.slow
 def test_a_second_process_loads_the_kernels_without_numba():
     code = """
 import sys, numpy as np, gpuknn
@@ -114,6 +118,7 @@ print("gpuknn.search.engines.cpu.native.child" in sys.modules)
     assert run_python(code.format("auto")).splitlines() == ["4 tuned False", "False"]
 
 
+@pytest.mark.slow
 def test_help_needs_no_extra():
     hidden = "import sys; sys.modules.update(matplotlib=None, distributed=None)"
     assert "audit_labels" in run_python(f"{hidden}; import gpuknn; help(gpuknn)")

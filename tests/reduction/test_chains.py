@@ -8,6 +8,7 @@ from gpuknn.reduction import chains
 from gpuknn.search.index import Index
 from gpuknn.search.queries import by_class
 from tests.support import literal_methods as literal, reference
+from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import CASES, make_data
 
 
@@ -17,6 +18,7 @@ def kept(X, y, alpha=1.2, **parameters):
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
 @pytest.mark.parametrize("against", [None, 7])
+@on_computing_libraries
 def test_chains_follow_the_definition(lib, kind, n_classes, against):
     X, y = make_data(kind, n_classes)
     found = gpuknn.nearest_neighbor_chains(lib(X), lib(y), against=against)
@@ -58,6 +60,7 @@ def test_against_must_name_a_class(against):
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
 @pytest.mark.parametrize("multiclass", ["pairwise", "rest"])
+@on_computing_libraries
 def test_template_reduction_follows_the_definition(lib, kind, n_classes, multiclass):
     X, y = make_data(kind, n_classes, n_rows=60)
     found = lib.back(kept(lib(X), lib(y), 1.1, multiclass=multiclass))
@@ -65,6 +68,7 @@ def test_template_reduction_follows_the_definition(lib, kind, n_classes, multicl
 
 
 @pytest.mark.parametrize("kind", ["random", "ties"])
+@on_computing_libraries
 def test_classes_with_searches_of_their_own_give_the_same(lib, monkeypatch, kind):
     X, y = make_data(kind, 5)
     monkeypatch.setattr(by_class, "_TERMS_PER_SEARCH", 5000)

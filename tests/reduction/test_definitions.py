@@ -64,6 +64,7 @@ def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
         assert kept(method, *literal.make_data(*case)).tolist() == expected(method, *case), case
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_small_memory_budget_is_kept_and_changes_nothing(method):
     X, y = literal.make_data("random", 2, n_rows=1500)
@@ -121,6 +122,7 @@ def test_hart_never_measures_the_later_duplicates_of_a_stored_row(rng, monkeypat
     assert sum(n_members) < 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

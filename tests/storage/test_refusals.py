@@ -81,6 +81,7 @@ def test_damage_is_found_in_mapped_rows_too(tmp_path):
         gpuknn.load(path, mmap=True)
 
 
+@pytest.mark.slow
 def test_fuzzed_files(tmp_path):
     outcomes = fuzz(400, 0, tmp_path)
     assert outcomes["refused"] > 200

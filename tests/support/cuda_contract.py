@@ -83,6 +83,7 @@ def test_awkward_scales(launched, encoding, rng, distort):
     check(launched, distort(rng.normal(size=(200, 8))), distort(rng.normal(size=(2, 8))), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_any_plan_is_exact(launched, monkeypatch, seed):
     rng = np.random.default_rng(seed)
@@ -91,22 +92,26 @@ def test_any_plan_is_exact(launched, monkeypatch, seed):
     check(launched, X, queries, 3, ["euclidean", "cosine"][seed % 2])
 
 
+@pytest.mark.slow
 def test_bytes_meet_queries_outside_their_range(launched, encoding, rng):
     X = rng.integers(0, 256, (200, 5), np.uint8)
     check(launched, X, np.array([[-1e6, 0.5, 300, 2, 1], X[7]]), 4)
 
 
+@pytest.mark.slow
 def test_more_hits_than_any_buffer_holds(launched):
     # Every row is a hit and ties with the rest, so the list and the pool fill up again and again.
     X = np.tile([[1.0], [-1.0]], (400, 1))
     check(launched, X, np.zeros((1, 1)), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [40, 300])
 def test_large_k(launched, rng, k):
     check(launched, rng.normal(size=(700, 4)), rng.normal(size=(1, 4)), k)
 
 
+@pytest.mark.slow
 def test_a_query_that_a_guess_leaves_short_is_asked_again(launched, rng, monkeypatch):
     monkeypatch.setattr(
         "gpuknn.search.engines.cuda.rounds.guessed_rank", lambda k, share: k if share == 1 else 1
@@ -115,6 +120,7 @@ def test_a_query_that_a_guess_leaves_short_is_asked_again(launched, rng, monkeyp
     assert launched.count("refine") == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_far", [1, 3])
 def test_queries_that_int8_cannot_place_are_asked_again_in_float16(
     launched, rng, monkeypatch, n_far
@@ -156,6 +162,7 @@ def test_rows_are_left_out_of_their_own_neighbours(launched):
     check(launched, np.array([[2], [2], [2], [9]]), None, 1)
 
 
+@pytest.mark.slow
 def test_long_runs_and_several_blocks(launched, rng, monkeypatch):
     monkeypatch.setattr(engine, "_AMPLE_PROGRAMS", 1)
     monkeypatch.setattr(engine, "_MOST_QUERIES", 1)

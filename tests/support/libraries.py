@@ -18,6 +18,9 @@ class Library:
     name: str
     engine: str
 
+    def __str__(self):
+        return f"{self.name}-{self.engine}"
+
     def __call__(self, values, dtype=None):
         array = self.rounded(np.array(values, dtype))
         if self.name == "readonly":
@@ -78,3 +81,10 @@ if cuda_status()[0]:
         Library("cupy", "tuned"),
         Library("torch_cuda", "auto"),
     ]
+#: These are handed to NumPy on their way in, and from there on repeat its work.
+CONVERTED = [Library("strict", "auto"), Library("torch", "tuned"), Library("jax_x64", "auto")]
+#: Narrows `lib` for a test of the internals, or of a method's many cases. The contract suite takes
+#: every public method through the converted libraries.
+on_computing_libraries = pytest.mark.parametrize(
+    "lib", [library for library in LIBRARIES if library not in CONVERTED], ids=str, indirect=True
+)

@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits
 
 import gpuknn
+from tests.support.libraries import on_computing_libraries
 
 NAN = np.nan
 APART, NEAR = np.array([[1, 1], [NAN, 50], [NAN, 60]]), np.array([[1.5, NAN]])
@@ -14,6 +15,7 @@ WEIGHTS = ["uniform", "distance", "dudani", "softmax", lambda near: 1 / (1 + nea
 
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize("kind", ["KNeighbors", "RadiusNeighbors"])
+@on_computing_libraries
 def test_a_row_with_no_distance_has_no_vote(lib, kind, weights):
     options = {"metric": "nan_euclidean", "weights": weights}
     size, y = 3 if kind == "KNeighbors" else np.inf, lib([10, 100, 100])

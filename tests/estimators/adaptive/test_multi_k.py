@@ -7,6 +7,7 @@ import gpuknn
 from gpuknn.search.index import Index
 from gpuknn.voting.leaders import leading_ranks
 from tests.support import literal_methods as literal, reference
+from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import CASES, make_data
 
 
@@ -15,6 +16,7 @@ from tests.support.literal_reducers import CASES, make_data
     ("rule", "last", "given", "first"),
     [("counts", 7, None, 2), ("counts", 1, None, 1), ("winners", 8, None, 1), ("winners", 9, 4, 4)],
 )
+@on_computing_libraries
 def test_aknn_follows_the_definition(lib, kind, n_classes, rule, last, given, first):
     X, y = make_data(kind, n_classes, n_rows=160)
     X, y, queries = X[:130], y[:130], X[130:]
@@ -31,9 +33,10 @@ def test_aknn_follows_the_definition(lib, kind, n_classes, rule, last, given, fi
 
 
 @pytest.mark.parametrize(("k", "n_classes"), [(2, 2), (63, 3), (64, 2**40), (1100, 4)])
-def test_leading_ranks_at_the_edges_of_their_packing(computing_lib, rng, k, n_classes):
+@on_computing_libraries
+def test_leading_ranks_at_the_edges_of_their_packing(lib, rng, k, n_classes):
     codes = n_classes - 1 - rng.integers(0, min(n_classes, 4), (2, k))
-    found = computing_lib.back(leading_ranks(computing_lib(codes), n_classes))
+    found = lib.back(leading_ranks(lib(codes), n_classes))
     for row, ranks in zip(codes.tolist(), found, strict=True):
         steps = range(k - 1, -1, -1 - k // 50)
         assert ranks[steps].tolist() == [row.index(reference.vote(row[: j + 1])) for j in steps]
@@ -56,6 +59,7 @@ def test_aknn_caps_k_at_the_rows_available(rule):
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
 @pytest.mark.parametrize("grouped", [False, True])
+@on_computing_libraries
 def test_cv_scores_are_leave_one_out_accuracies(lib, rng, kind, n_classes, grouped):
     X, y = make_data(kind, n_classes, n_rows=70)
     groups = rng.integers(-3, 6, len(X)) if grouped else None

@@ -8,6 +8,7 @@ import gpuknn
 from gpuknn.estimators.adaptive import neighborhood
 from gpuknn.search.queries import by_class
 from tests.support import literal_methods as literal, reference
+from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import CASES, make_data
 from tests.support.measures import Measure
 
@@ -30,6 +31,7 @@ def assert_votes(model, queries, y, voters, back=np.asarray):
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
 @pytest.mark.parametrize(("radius", "delta"), RADII)
+@on_computing_libraries
 def test_nec_follows_the_definition(lib, kind, n_classes, radius, delta):
     X, y, queries = split(kind, n_classes)
     model = gpuknn.NeighborhoodClassifier(delta, radius=radius).fit(lib(X), lib(y))
@@ -39,6 +41,7 @@ def test_nec_follows_the_definition(lib, kind, n_classes, radius, delta):
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
 @pytest.mark.parametrize(("k", "radius", "delta"), [(10, *RADII[0]), (7, *RADII[1])])
+@on_computing_libraries
 def test_fk3n_follows_the_definition(lib, kind, n_classes, k, radius, delta):
     X, y, queries = split(kind, n_classes)
     model = gpuknn.FK3NClassifier(k, delta=delta, radius=radius).fit(lib(X), lib(y))

@@ -12,6 +12,7 @@ import gpuknn
 from gpuknn import KNeighborsClassifier
 from gpuknn.voting import vote
 from tests.support import reference
+from tests.support.libraries import on_computing_libraries
 from tests.support.weightings import WEIGHTINGS, weights_named
 
 
@@ -236,10 +237,8 @@ def test_no_queries_give_empty_answers():
 @pytest.mark.parametrize(
     ("k", "n_classes"), [(2, 2), (7, 127), (64, 5), (20, 3), (6, 128), (4, 70_000)]
 )
-def test_many_queries_vote_as_each_does_alone(computing_lib, rng, k, n_classes, tie_break):
+@on_computing_libraries
+def test_many_queries_vote_as_each_does_alone(lib, rng, k, n_classes, tie_break):
     codes = rng.choice([0, 1, n_classes // 2, n_classes - 1], (600, k))
     expected = [reference.vote(row, tie_break=tie_break) for row in codes.tolist()]
-    assert (
-        computing_lib.back(vote.winners(computing_lib(codes), None, n_classes, tie_break)).tolist()
-        == expected
-    )
+    assert lib.back(vote.winners(lib(codes), None, n_classes, tie_break)).tolist() == expected

@@ -16,6 +16,7 @@ from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.prototypes import Prototypes
 from gpuknn.search.index import Index
 from tests.support.conformance import expected_failures
+from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import make_data, make_table
 
 X, y = make_data("random", 3, n_rows=100)
@@ -113,6 +114,7 @@ def test_a_fiftieth_of_the_rows_is_as_accurate_as_all(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_tighter_max_loss_keeps_more_rows_and_both_hold(monkeypatch):
     monkeypatch.setattr(trials, "_ENOUGH_JUDGED", 800)
     train, test, sizes = rings(2000, 0), rings(4000, 1), []
@@ -136,6 +138,7 @@ def test_the_model_is_plain_knn_on_its_prototypes_with_the_chosen_vote(lib, hast
 
 
 @pytest.mark.parametrize("method", ["moved centers", "medoids", "templates"])
+@on_computing_libraries
 def test_candidates_have_the_same_bits_on_any_library_and_budget(lib, method, monkeypatch):
     monkeypatch.setattr(quantization, "N_STEPS", 4)
     rows, codes = np.tile(X, 100) * np.arange(300), np.unique(y, return_inverse=True)[1]

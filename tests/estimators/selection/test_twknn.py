@@ -9,6 +9,7 @@ from gpuknn.reduction import auto_alpha
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
 from tests.support import literal_methods as literal
+from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import CASES, make_data
 
 
@@ -17,6 +18,7 @@ def kept(X, y, alpha=1.2, **parameters):
 
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
+@on_computing_libraries
 def test_twknn_is_dudanis_vote_on_the_templates(lib, rng, kind, n_classes):
     X, y = make_data(kind, n_classes, n_rows=60)
     queries, rows = (

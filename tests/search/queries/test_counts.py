@@ -9,6 +9,7 @@ from gpuknn.estimators.common.indexing import index_of
 from gpuknn.inputs.matrices import stored
 from gpuknn.search.queries import scans
 from gpuknn.search.queries.counts import map_range_queries
+from tests.support.libraries import on_computing_libraries
 from tests.support.measures import Measure
 
 
@@ -42,6 +43,7 @@ def check(X, queries, metric="euclidean", p=2, n_classes=3, lib=np.asarray, give
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
 @pytest.mark.parametrize(("n_columns", "n_classes"), [(2, 3), (33, 50)])
+@on_computing_libraries
 def test_every_library(lib, rng, metric, n_columns, n_classes):
     X, queries = (rng.normal(size=(n, n_columns)).round(1) for n in (700, 20))
     X[5], X[400], queries[2:4] = 0, 0, 0

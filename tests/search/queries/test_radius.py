@@ -12,6 +12,7 @@ from gpuknn.search.index import Index
 from gpuknn.search.queries import radius
 from gpuknn.search.queries.radius import map_within, within
 from tests.support import reference
+from tests.support.libraries import on_computing_libraries
 
 
 def members_by_query(index, queries, radii):
@@ -59,6 +60,7 @@ def test_map_within_joins_answers_in_query_order(rng, n_rows, n_queries):
 
 
 @pytest.mark.parametrize("is_own", [False, True])
+@on_computing_libraries
 def test_a_neighbourhood_beyond_the_budget_is_gathered_in_spans(lib, rng, monkeypatch, is_own):
     monkeypatch.setattr(radius, "_BYTES_PER_PLACE", 4000)
     X = rng.integers(0, 9, (400, 2)).astype(float)

@@ -68,21 +68,25 @@ def run(code, cache, **numba):
     return result.stdout.strip()
 
 
+@pytest.mark.slow
 def test_a_generic_cpu(tmp_path):
     expected = "['int16']" if ISA.int16_pairs else "[]"
     assert run(SEARCH, tmp_path, CPU_NAME="generic", CPU_FEATURES="") == expected
 
 
+@pytest.mark.slow
 @pytest.mark.skipif("AVX" not in ISA.name, reason="needs AVX2")
 def test_avx2(tmp_path):
     expected = "['int8 pairs', 'int8 maxima', 'int16']"
     assert run(SEARCH, tmp_path, CPU_NAME="haswell", CPU_FEATURES=AVX2) == expected
 
 
+@pytest.mark.slow
 def test_the_logic_of_vnni(tmp_path):
     assert run(EMULATE_VNNI + SEARCH, tmp_path) == "['int8', 'int8 maxima']"
 
 
+@pytest.mark.slow
 @on_x86
 @pytest.mark.parametrize(
     ("cpu", "features", "instruction", "register"),
@@ -119,6 +123,7 @@ def test_detection(triple, cpu, features, has_dot_products, name):
     assert ("+dotprod" in target.features) == ("dot products" in name)
 
 
+@pytest.mark.slow
 @on_x86
 def test_an_emulated_process_gets_its_own_instructions(tmp_path):
     code = """

@@ -181,6 +181,7 @@ def test_kernels_take_nothing_from_outside_but_through_the_key():
     assert outside == {"Array"}
 
 
+@pytest.mark.slow
 def test_a_changed_package_in_a_zip_compiles_anew_even_with_numba_disabled(folder, sound, tmp_path):
     cache.write(sound, [folder])
     with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
@@ -214,6 +215,7 @@ os.kill(os.getpid(), signal.SIGILL)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [

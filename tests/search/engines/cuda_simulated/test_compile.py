@@ -45,6 +45,7 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("triton")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [80, 90])
 @pytest.mark.parametrize(
     ("metric", "n_columns", "dtype", "k", "encoding"),

@@ -67,6 +67,7 @@ def cannot_launch(name, _constants, _given):
         raise RuntimeError("too many resources requested")
 
 
+@pytest.mark.slow
 def test_sound_kernels_pass_and_info_says_so_for_each_gpu(short_checks, interpreted):
     lines = describe_engines()
     for gpu in ("cuda:0", "cuda:1"):
@@ -74,6 +75,7 @@ def test_sound_kernels_pass_and_info_says_so_for_each_gpu(short_checks, interpre
     assert interpreted.count("refine") >= 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "dtype", "k", "seed"),
     [("euclidean", np.uint8, 2, 0), ("cosine", np.float32, 2, 1), ("seuclidean", float, 2, 2)],

@@ -68,6 +68,7 @@ def test_info_names_the_library(launched):
     assert describe_engines()["tuned cuda:0"].startswith("Triton on torch, sm_90; agrees")
 
 
+@pytest.mark.slow
 def test_a_real_binary_reaches_the_driver_as_its_ptx_expects(torch_gpu, monkeypatch, tmp_path):
     from gpuknn.search.engines.cuda.pack import pack
 
