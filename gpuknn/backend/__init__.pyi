@@ -4,6 +4,7 @@ from . import driver as driver, gpus as gpus, ops as ops
 from .blocks import (
     block_rows as block_rows,
     fill_blocks as fill_blocks,
+    join_blocks as join_blocks,
     memory_share as memory_share,
     raise_if_stopped as raise_if_stopped,
     run_tasks as run_tasks,
@@ -25,6 +26,13 @@ from .devices import (
     PADDING_BYTES as PADDING_BYTES,
     choose_place as choose_place,
     has_room_for as has_room_for,
+)
+from .duplicates import (
+    Repeats as Repeats,
+    has_duplicates as has_duplicates,
+    map_runs as map_runs,
+    repeated_queries as repeated_queries,
+    runs_of_duplicates as runs_of_duplicates,
 )
 from .gpus import (
     cuda_place as cuda_place,

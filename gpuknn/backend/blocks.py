@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
@@ -237,3 +237,18 @@ def fill_blocks(
         return isinstance(part, tuple)
 
     return tuple(outputs) if run_tasks(store, blocks, threads, blas=blas)[0] else outputs[0]
+
+
+def join_blocks(parts: Iterable[tuple[slice, tuple[Array, ...]]], total: int) -> tuple[Array, ...]:
+    """`fill_blocks` for blocks that come one after another, each with its tuple of arrays."""
+    outputs: tuple[Array, ...] = ()
+    for block, arrays in parts:
+        if block.stop - block.start == total:
+            outputs = arrays
+            continue
+        outputs = outputs or tuple(
+            place_of(a).empty((total, *a.shape[1:]), a.dtype) for a in arrays
+        )
+        for output, array in zip(outputs, arrays, strict=True):
+            output[block, ...] = array
+    return outputs

@@ -9,7 +9,7 @@ import numpy as np
 from ..backend import HOST, check_device, setting, thread_count
 from ..estimators import Features, FittedAttribute, NearestNeighbors, State, StatefulEstimator
 from ..inputs import is_sparse
-from ..metrics import Precomputed, make_metric
+from ..metrics import make_metric
 from ..search import Index
 from .partitions import is_lazy
 from .shard import Shard
@@ -66,9 +66,7 @@ class ShardedEstimator(StatefulEstimator):
         thread_count(HOST, self.n_jobs)
         indexer = self._indexer("cpu", 1)
         metric = make_metric(indexer.metric, indexer.p, indexer.metric_params)
-        # Given its w, V or VI, a metric learns only how to screen, which may differ by shard.
-        learns_distances = metric.learns and not getattr(metric, "parameter", None)
-        if learns_distances or isinstance(metric, Precomputed):
+        if metric.learns_distances or metric.is_precomputed:
             raise ValueError(
                 f"metric={indexer.metric!r} depends on all the training rows at once, so it cannot "
                 "run on shards. Scale and encode the columns first, or give 'seuclidean' and "

@@ -18,7 +18,7 @@ from ..estimators import (
     is_correct,
     probabilities_in,
 )
-from ..search import Index, check_k, checked_queries, no_matches
+from ..search import Index, check_k, no_matches
 from ..voting import VoteRule, Weighting
 from . import labels
 from .base import ShardedEstimator, ShardedState, blank_row
@@ -80,7 +80,7 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
             state.learned["given"].check_none_left_out()
         else:
             state.features.check(sample := blank_row(X) if is_lazy(X) else X, self)
-            matrix = checked_queries(state.blank, sample)
+            matrix = state.blank.check_queries(sample)
             if not is_lazy(X):
                 parts = shards.map_nearest(Partitions.sent(matrix, shards.block_rows(k)), k, reduce)
                 arrays = joined(*parts.compute())

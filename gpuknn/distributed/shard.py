@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from ..backend import HOST, Array, ops, to_numpy
 from ..inputs import is_read_only_map
-from ..search import Index, Matches, merge, renumber
+from ..search import Index, Matches, RowFilter, merge, renumber
 
 
 class Queries(NamedTuple):
@@ -116,14 +116,14 @@ class Shard:
 
         Training rows leave out their groups or, being this shard's rows `own`, themselves.
         """
-        index, limits = self.index, {}
-        if known is not None and known.rdist.shape[1] == k:
-            limits["upper_bounds"] = known.rdist[:, -1]
+        index, put = self.index, self.index.place.put
+        is_bounded = known is not None and known.rdist.shape[1] == k
+        upper_bounds = put(known.rdist[:, -1]) if known and is_bounded else None
+        asked, row_filter = queries.rows if own is None else own, RowFilter()
         if queries.groups is not None:
-            limits |= {"groups": self.groups, "query_groups": queries.groups}
-        asked = own if own is not None and queries.groups is None else queries.rows
-        placed = {name: index.place.put(vector) for name, vector in limits.items()}
-        matches = index.nearest(asked, min(k, index.n_rows), **placed)
+            asked = queries.rows
+            row_filter = RowFilter(groups=put(self.groups), query_groups=put(queries.groups))
+        matches = index.nearest(asked, min(k, index.n_rows), row_filter, upper_bounds)
         local = Matches(*map(to_numpy, matches))
         # An empty place reads the last row here, and loses every merge to a real one.
         weights = None if self.weights is None else self.weights[local.indices]

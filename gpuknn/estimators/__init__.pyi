@@ -20,7 +20,11 @@ from .common.base import (
 from .common.deciding import probabilities_in as probabilities_in, require_voters as require_voters
 from .common.features import Features as Features
 from .common.indexed import GivenRows as GivenRows, IndexedState as IndexedState, Targets as Targets
-from .common.indexing import Neighbors as Neighbors, find_neighbors as find_neighbors
+from .common.indexing import (
+    Neighbors as Neighbors,
+    find_neighbors as find_neighbors,
+    index_of as index_of,
+)
 from .common.labels import (
     Labels as Labels,
     SparseCodes as SparseCodes,

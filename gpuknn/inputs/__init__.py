@@ -12,8 +12,9 @@ from .columns import (
     is_numeric,
     read_columns,
 )
-from .mapped import MappedRows, Span, is_read_only_map
+from .mapped import MappedRows, is_read_only_map
 from .matrices import (
+    RowsOf,
     as_matrix,
     check_has_rows,
     check_shape,
@@ -32,7 +33,7 @@ __all__ = [
     "Categories",
     "DenseOnDemand",
     "MappedRows",
-    "Span",
+    "RowsOf",
     "as_csr",
     "as_matrix",
     "as_table",

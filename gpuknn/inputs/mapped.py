@@ -169,19 +169,3 @@ def _unpickled(in_file: Array, added: Array | None, chosen: Array | None) -> Arr
     if is_read_only_map(in_file):
         return replace(MappedRows.of(in_file), added=added, chosen=chosen)
     return MappedRows(in_file, None, added, chosen)[:]
-
-
-@dataclass(frozen=True)
-class Span:
-    """Consecutive rows of a matrix, of which only a block at a time is ever loaded."""
-
-    matrix: Array
-    rows: slice
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.rows.stop - self.rows.start, self.matrix.shape[1]
-
-    def __getitem__(self, key: tuple[slice, slice]) -> Array:
-        (block, columns), first = key, self.rows.start
-        return self.matrix[first + block.start : first + block.stop, columns]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -45,6 +46,8 @@ class ValueRules(Protocol):
 
 def row_length(matrix: Array) -> int:
     """The number of values stored for a typical row."""
+    while isinstance(matrix, RowsOf):
+        matrix = matrix.matrix
     return 1 + matrix.nnz // max(1, matrix.shape[0]) if is_sparse(matrix) else matrix.shape[1]
 
 
@@ -270,3 +273,24 @@ def checked_copy(matrix: Array, metric: ValueRules, name: str, threads: int) -> 
 
     _check_blocks(matrix, copied, metric, name, threads)
     return rows
+
+
+@dataclass(frozen=True)
+class RowsOf:
+    """Some rows of a checked matrix in any place. Only a block of them is ever gathered."""
+
+    matrix: Array
+    chosen: Array | slice  # their numbers, in any place
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows = self.chosen
+        count = rows.stop - rows.start if isinstance(rows, slice) else rows.shape[0]
+        return count, self.matrix.shape[1]
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Array:
+        block, rows = key[0], self.chosen
+        if isinstance(rows, slice):
+            return self.matrix[rows.start + block.start : rows.start + block.stop, :]
+        with (home := place_of(self.matrix)).active():
+            return take_rows(self.matrix, home.put(rows[block]))

@@ -16,6 +16,8 @@ class Cosine(Metric):
     screen_norm = 2
     suits_scaled_columns = False
     softmax_temperature = 0.07
+    takes_sparse = True
+    product_form = "cosines"
     # The product of two squared lengths must neither overflow nor underflow.
     _EXTREME = 1e70
     _FLOAT32_COLUMNS = 2**16
@@ -88,6 +90,8 @@ def _centred(rows: Array) -> Array:
 @dataclass(frozen=True)
 class Correlation(Cosine):
     """The cosine distance of rows less their means, and 1 if either row is constant."""
+
+    takes_sparse = False
 
     def rdist(self, a: Array, b: Array) -> Array:
         return super().rdist(_centred(a), _centred(b))

@@ -74,14 +74,34 @@ class Metric:
     allows_missing = False
     #: Whether `learn` gives a metric that depends on the training rows.
     learns = False
+    #: Whether `learn` needs the rows' classes, and whether it has had them.
+    needs_classes = knows_classes = False
     #: Whether the metric runs on NumPy only.
     needs_host = False
+    #: Whether several threads may compute distances at once.
+    is_thread_safe = True
+    #: Whether the rows may be a sparse matrix.
+    takes_sparse = False
+    #: Whether the rows are a table, whose columns may hold text.
+    reads_tables = False
+    #: Whether a query holds its distances to the training rows, in place of values.
+    is_precomputed = False
     #: Whether it makes sense to scale each column by its range first.
     suits_scaled_columns = True
     #: The reduced distance of a pair that has no distance. Such a row comes last, and has no vote.
     undefined_rdist = math.inf
     #: The default temperature of softmax weights, if distances have a scale of their own.
     softmax_temperature: float | None = None
+
+    @property
+    def learns_distances(self) -> bool:
+        """Whether what it learns changes the distances, and not just how they are screened."""
+        return self.learns
+
+    @property
+    def product_form(self) -> str | None:
+        """ "squares" or "cosines", if one matrix product of that kind gives every distance."""
+        return None
 
     def learn(self, rows: Array, classes: Array | None) -> "Metric":
         """This metric, set for checked training rows and their class codes. It starts afresh."""

@@ -14,7 +14,8 @@ class Function(Metric):
     """`function(a, b, **keywords)` for two rows, or one of scikit-learn's `DistanceMetric`s."""
 
     has_means = False
-    needs_host = True
+    needs_host = takes_sparse = True
+    is_thread_safe = False
 
     function: Any
     keywords: dict[str, Any]
@@ -54,7 +55,7 @@ class Precomputed(Metric):
     """A query is its own table of distances to the training rows."""
 
     has_means = False
-    needs_host = True
+    needs_host = takes_sparse = is_precomputed = True
 
     def rdist(self, a: Array, b: Array) -> Array:
         raise ValueError("This needs the rows themselves; metric='precomputed' cannot serve it.")

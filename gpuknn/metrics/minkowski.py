@@ -11,12 +11,18 @@ from .base import LARGEST_RDIST, SMALLEST_RDIST, Distortion, Metric, ordered_sum
 class Minkowski(Metric):
     """The sum of |a - b| ** p: Manhattan at p = 1, Euclidean at 2, Chebyshev at infinity."""
 
+    takes_sparse = True
+
     p: float = 2.0
     take_root: bool = True
 
     @property
     def screen_norm(self) -> float:  # type: ignore[override]
         return 1 if self.p < 1.5 else 2 if self.p <= 4 else math.inf
+
+    @property
+    def product_form(self) -> str | None:
+        return "squares" if self.p == 2 else None
 
     @property
     def power(self) -> float:

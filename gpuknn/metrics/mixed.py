@@ -29,7 +29,7 @@ class Mixed(Metric):
 
     has_means = suits_scaled_columns = False
     allows_missing = True
-    learns = True
+    learns = reads_tables = True
 
     name: str  # "heom", "hvdm" or "gower"
     categories: Categories = ()
@@ -39,6 +39,14 @@ class Mixed(Metric):
     @property
     def categorical(self) -> list[int]:
         return [column for column, values in enumerate(self.categories) if values is not None]
+
+    @property
+    def needs_classes(self) -> bool:  # type: ignore[override]
+        return self.name == "hvdm"
+
+    @property
+    def knows_classes(self) -> bool:  # type: ignore[override]
+        return bool(self.profiles)
 
     def learn(self, rows: Array, classes: Array | None) -> Metric:
         lows, highs = np.full((2, rows.shape[1]), np.nan)

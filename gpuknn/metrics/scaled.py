@@ -78,6 +78,10 @@ class _Mapped(Metric):
         # Variances and covariances, given or learnt, are scales already.
         return self.parameter == "w"
 
+    @property
+    def learns_distances(self) -> bool:
+        return self.parameter is None
+
     def to_distances(self, rdist: Array) -> Array:
         return self.base.to_distances(rdist)
 

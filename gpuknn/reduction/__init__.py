@@ -4,7 +4,6 @@ A method takes an `Index` and the `Classes` of its rows, and gives a mask of the
 `classes.kept_rows` then sees that no class is lost.
 """
 
-from .among import nearest_among, nearest_in
 from .auto_alpha import choose_alpha
 from .chains import Chains, Linker, follow
 from .classes import Classes, kept_rows, mask_of
@@ -39,8 +38,6 @@ __all__ = [
     "mask_of",
     "move_prototypes",
     "multiedit_rows",
-    "nearest_among",
-    "nearest_in",
     "repeated_wilson",
     "sample",
     "share_out",

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from ..backend import Array, fill_blocks, memory_share, ops, scratch_bytes, spans
-from ..search import Index, blind_to_others
+from ..search import Index, RowFilter
 from ..voting import Voters, VoteRule, Weighting
-from .among import nearest_among
-from .classes import Classes, mask_of
+from .classes import Classes
 from .sampling import sample
 from .templates import chain_ratios
 
@@ -32,7 +31,7 @@ def choose_alpha(
     allowed_errors = math.floor(TOLERANCE * held.shape[0])
     if not allowed_errors:
         return math.inf  # One row is more than the tolerance, so these rows cannot tell.
-    index = blind_to_others(index, classes.codes, rest)
+    index = index.blind_to_others(classes.codes, rest)
     xp, truth = index.place.xp, ops.take(classes.codes, held)
 
     def n_right(voters: Array) -> int:
@@ -53,11 +52,11 @@ def _predict(
     index: Index, rows: Array, voters: Array, classes: Classes, k: int, weighting: Weighting
 ) -> Array:
     """The class that the rows `voters` elect for each of `rows`."""
-    k, is_voter = min(k, voters.shape[0]), mask_of(index, voters)
+    k, among_voters = min(k, voters.shape[0]), RowFilter(among=voters)
 
     def elect(block: slice) -> Array:
         with memory_share(0.5):
-            rdist, nearest = nearest_among(index, rows[block], is_voter, k)
+            rdist, nearest = index.nearest(index.own(rows[block]), k, among_voters)
         voters = Voters(rdist, ops.take(classes.codes, nearest), classes.n_classes)
         return VoteRule(index.metric, weighting).winners(voters)
 

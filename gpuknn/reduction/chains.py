@@ -15,8 +15,8 @@ from ..search import (
     Index,
     Matches,
     Requests,
+    RowFilter,
     RowsByClass,
-    nearest_in_rows,
     nearest_of_each,
     no_matches,
 )
@@ -61,8 +61,9 @@ class Linker:
         if present.shape[0] == 2:  # This compares no row with its own class.
             return self.against(rows, present[0] + present[1] - ops.take(codes, rows))
         if rows.shape[0] == index.n_rows:
-            return self._there_and_back(rows, index.nearest(None, 1, groups=codes))
-        out = nearest_in_rows(index, rows, index.rows, rows, 1, groups=codes)
+            return self._there_and_back(rows, index.nearest(None, 1, RowFilter(groups=codes)))
+        other_classes = RowFilter(groups=codes, query_groups=ops.take(codes, rows), among=rows)
+        out = index.nearest(index.own(rows), 1, other_classes)
         return self._there_and_back(rows, out)
 
     def against_one(self, rival: int) -> Links:

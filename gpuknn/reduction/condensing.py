@@ -4,9 +4,22 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..backend import Array, block_rows, fill_blocks, namespace, ops, progress, scratch_bytes, spans
+from ..backend import (
+    Array,
+    block_rows,
+    fill_blocks,
+    has_duplicates,
+    namespace,
+    ops,
+    place_of,
+    progress,
+    runs_of_duplicates,
+    scratch_bytes,
+    spans,
+)
+from ..inputs import is_sparse
 from ..metrics import widened
-from ..search import NO_ROW, Index, duplicate_numbers, nearest_in_rows
+from ..search import NO_ROW, Index, RowFilter
 from .classes import Classes
 from .groups import central_rows, least_of_groups, ranks_in_groups
 
@@ -14,6 +27,17 @@ from .groups import central_rows, least_of_groups, ranks_in_groups
 _BLOCK_ROWS = 4096
 # The most additions that each row of a block can keep track of.
 _PLACES = 16
+
+
+def _duplicate_numbers(index: Index) -> Array | None:
+    """A number for each row that only its duplicates share; None if they are too few to matter."""
+    with (home := place_of(index.rows)).active():
+        if is_sparse(index.rows) or not has_duplicates(index.rows, 8):
+            return None
+        order, is_first = runs_of_duplicates(index.rows, index.threads)
+        numbers = home.empty(index.n_rows, home.xp.int64)
+        ops.put(numbers, order, ops.run_numbers(is_first))
+    return index.place.put(numbers)
 
 
 class _Store:
@@ -27,7 +51,7 @@ class _Store:
         self.is_stored = place.zeros(index.n_rows, xp.bool)
         self.rdist = place.full(index.n_rows, xp.inf, xp.float64)
         self.nearest = place.full(index.n_rows, NO_ROW, xp.int64)
-        self.duplicate_of = duplicate_numbers(index)
+        self.duplicate_of = _duplicate_numbers(index)
         if self.duplicate_of is not None:
             self.first_stored = place.full(index.n_rows, index.n_rows, xp.int64)  # of each kind
 
@@ -60,7 +84,7 @@ class _Store:
             return
         index, known = self.index, ops.take(self.rdist, rows)
         newcomers = index.place.xp.sort(newcomers)
-        found = nearest_in_rows(index, newcomers, index.rows, rows, 1, upper_bounds=known)
+        found = index.nearest(index.own(rows), 1, RowFilter(among=newcomers), known)
         rdist, nearest = found.rdist[:, 0], found.indices[:, 0]
         is_nearer = _precedes(rdist, nearest, known, ops.take(self.nearest, rows))
         ops.put(self.rdist, rows[is_nearer], rdist[is_nearer])
@@ -125,7 +149,7 @@ def _settle(store: _Store, rows: Array, starts_wrong: Array) -> Array | None:
         is_suspect = is_suspect | (joins & can_lead)
         suspects = by_number[ops.take(is_suspect, by_number)]
         members = ops.take(rows, suspects)
-        found = nearest_in_rows(index, members, index.rows, rows, _PLACES, upper_bounds=rdist)
+        found = index.nearest(index.own(rows), _PLACES, RowFilter(among=members), rdist)
         rivals = ops.take(suspects, xp.searchsorted(members, found.indices))  # (rows, places)
         is_nearer = _precedes(found.rdist, ops.take(rows, rivals), rdist[:, None], nearest[:, None])
         if xp.any(is_nearer[:, -1]):

@@ -3,9 +3,8 @@
 import numpy as np
 
 from ..backend import Array, fill_blocks, ops, progress
-from ..search import Index, Matches, nearest_in_rows, without_rows
+from ..search import Index, Matches, RowFilter
 from ..voting import NO_CLASS, Voters, VoteRule
-from .among import nearest_among
 from .classes import Classes
 from .shortlists import Shortlists
 
@@ -23,16 +22,15 @@ def _agree(index: Index, classes: Classes, own: Array, found: Matches) -> Array:
 
 def wilson(index: Index, classes: Classes, k: int) -> Array:
     """Keep the rows whose class wins the vote of their k nearest other rows."""
-
-    def agree(matches: Matches, block: slice) -> Array:
-        return _agree(index, classes, classes.codes[block], matches)
-
-    return index.map_nearest(None, k, agree)
+    keep = index.place.empty(index.n_rows, index.place.xp.bool)
+    for block, found in index.blocks(None, k):
+        keep[block] = _agree(index, classes, classes.codes[block], found)
+    return keep
 
 
 def wilson_among(index: Index, classes: Classes, rows: Array, k: int) -> Array:
     """`wilson` as if there were only the ascending `rows`: a mask of them."""
-    found = without_rows(nearest_in_rows(index, rows, index.rows, rows, k + 1), rows)
+    found = index.nearest(index.own(rows), k, RowFilter(own_rows=rows, among=rows))
     return _agree(index, classes, ops.take(classes.codes, rows), found)
 
 
@@ -82,6 +80,6 @@ def holdout(index: Index, classes: Classes, test_size: float, rng: np.random.Gen
     n_test = min(max(1, round(test_size * n_rows)), n_rows - 1)
     keep = index.place.put(rng.permutation(n_rows) < n_test)
     test = ops.flatnonzero(keep)
-    nearest = nearest_among(index, test, ~keep)
+    nearest = index.nearest(index.own(test), 1, RowFilter(among=ops.flatnonzero(~keep)))
     ops.put(keep, test, _agree(index, classes, ops.take(classes.codes, test), nearest))
     return keep

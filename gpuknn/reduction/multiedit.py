@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..backend import Array, block_rows, fill_blocks, ops, progress, spans, to_numpy
-from ..search import NO_ROW, Index, pair_rdist
-from .among import nearest_among
+from ..search import NO_ROW, Index, RowFilter, pair_rdist
 from .classes import Classes
 from .shortlists import Shortlists
 
@@ -57,7 +56,8 @@ def _nearest_in_block(lists: Shortlists, rows: Array, blocks: Array, wanted: Arr
     missed = ops.take(wanted, pending)
     for block in np.unique(to_numpy(missed)).tolist():
         asking = pending[missed == block]
-        searched = nearest_among(index, ops.take(rows, asking), blocks == block)
+        in_block = RowFilter(among=ops.flatnonzero(blocks == block))
+        searched = index.nearest(index.own(ops.take(rows, asking)), 1, in_block)
         ops.put(nearest, asking, searched.indices[:, 0])
     return nearest
 

@@ -14,7 +14,6 @@ import numpy as np
 from ..backend import Array, namespace, ops, place_of, to_numpy
 from ..metrics import widened
 from ..search import Index
-from .among import nearest_in
 from .classes import Classes
 from .groups import group_sums, group_totals
 from .prototypes import Prototypes
@@ -46,7 +45,7 @@ def move_prototypes(
     for step, batch in enumerate(batches := _batches(rows, count, rng)):
         done = step / len(batches)
         target = index.over(xp.astype(values, dtype))
-        rdist, nearest = nearest_in(target, index, batch, min(N_NEAREST, count))  # (batch, nearest)
+        rdist, nearest = target.nearest(index.own(batch), min(N_NEAREST, count))  # (batch, nearest)
         is_own = ops.take(start.codes, nearest) == ops.take(classes.codes, batch)[:, None]
         sharpness = _FIRST_SHARPNESS + round(done * (_LAST_SHARPNESS - _FIRST_SHARPNESS))
         pulls, error = _pulls(index.metric.to_distances(rdist), is_own, sharpness)

@@ -1,8 +1,7 @@
 """One wide search that serves every pass of an editing method."""
 
 from ..backend import Array, block_rows, fill_blocks, ops, scratch_bytes, spans
-from ..search import NO_ROW, Index, without_rows
-from .among import nearest_among
+from ..search import NO_ROW, Index, RowFilter
 
 
 class Shortlists:
@@ -18,9 +17,7 @@ class Shortlists:
         self.width = min(max(least, min(width, affordable)), index.n_rows - 1)
         self.is_live = place.full(index.n_rows, True, place.xp.bool)
         # (rows, width); where others run out, the row itself fills the list.
-        self.rdist, self.entries = index.map_nearest(
-            None, self.width, lambda found, _: tuple(found)
-        )
+        self.rdist, self.entries = index.nearest(None, self.width)
 
     def drop(self, rows: Array) -> None:
         place = self.index.place
@@ -45,7 +42,7 @@ class Shortlists:
         )
         short = rows[counts < least]
         if short.shape[0]:
-            found = nearest_among(self.index, short, self.is_live, self.width + 1)
-            rdist, others = without_rows(found, short)
+            live_others = RowFilter(own_rows=short, among=ops.flatnonzero(self.is_live))
+            rdist, others = self.index.nearest(self.index.own(short), self.width, live_others)
             ops.put(self.rdist, short, rdist)
             ops.put(self.entries, short, xp.where(others == NO_ROW, short[:, None], others))

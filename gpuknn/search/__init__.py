@@ -13,22 +13,19 @@ A pair's *reduced distance* is its distance before any root, added up in float64
 and search each, and merges the answers.
 """
 
-from .building import blind_to_others, build_index, checked_queries, extended, knows_classes, learnt
+from .building import build_index
 from .engines.brute import pair_rdist
 from .engines.choose import describe_engines
 from .engines.cpu.native.library import LIBRARIES, Library
 from .engines.cuda.choice import as_part_of
-from .engines.deduplicated import Repeats, repeated_queries, runs_of_duplicates
 from .engines.self_check import SlowEngineWarning
-from .index import MAX_RESULTS, Index, Options, check_k
-from .matches import NO_ROW, Matches, merge, no_matches, renumber, without_rows
+from .filters import RowFilter
+from .index import MAX_RESULTS, Index, check_k
+from .matches import NO_ROW, Matches, merge, no_matches, renumber
 from .queries.by_class import Requests, RowsByClass, nearest_in_classes, nearest_of_each
 from .queries.counts import RangeQueries, map_range_queries
-from .queries.duplicates import duplicate_numbers
 from .queries.pairwise import all_distances
 from .queries.radius import Members, map_within, visit_within, within
-from .queries.subsets import nearest_in_rows, rows_in_copy
-from .variants import PrecomputedIndex, checked_sparse
 
 __all__ = [
     "LIBRARIES",
@@ -38,38 +35,24 @@ __all__ = [
     "Library",
     "Matches",
     "Members",
-    "Options",
-    "PrecomputedIndex",
     "RangeQueries",
-    "Repeats",
     "Requests",
+    "RowFilter",
     "RowsByClass",
     "SlowEngineWarning",
     "all_distances",
     "as_part_of",
-    "blind_to_others",
     "build_index",
     "check_k",
-    "checked_queries",
-    "checked_sparse",
     "describe_engines",
-    "duplicate_numbers",
-    "extended",
-    "knows_classes",
-    "learnt",
     "map_range_queries",
     "map_within",
     "merge",
     "nearest_in_classes",
-    "nearest_in_rows",
     "nearest_of_each",
     "no_matches",
     "pair_rdist",
     "renumber",
-    "repeated_queries",
-    "rows_in_copy",
-    "runs_of_duplicates",
     "visit_within",
     "within",
-    "without_rows",
 ]

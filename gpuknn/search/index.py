@@ -1,6 +1,6 @@
-"""`Index`: training rows that answer nearest-neighbour questions, segment by segment."""
+"""`Index`: training rows that are searched a segment at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -9,9 +9,12 @@ from ..backend import (
     HOST,
     Array,
     Place,
+    appended,
     choose_place,
+    config_context,
     fill_blocks,
     has_room_for,
+    is_foreign_array,
     memory_share,
     place_of,
     progress,
@@ -21,26 +24,39 @@ from ..backend import (
     thread_count,
 )
 from ..inputs import (
+    DenseOnDemand,
     MappedRows,
-    Span,
+    RowsOf,
+    as_csr,
     as_matrix,
     check_has_rows,
+    check_shape,
     check_values,
     check_width,
     checked_copy,
     is_read_only_map,
+    is_sparse,
+    row_length,
     stored,
     take_rows,
 )
 from ..metrics import Metric
+from .engines.base import Engine
+from .engines.choose import choose_engine
 from .engines.cuda.choice import faster_gpu
+from .filters import NO_FILTER, RowFilter
+from .job import Job
 from .matches import Matches, no_matches
-from .planning.segments import PreparedIndex, Workload, prepare_index
-from .question import Question
+from .merging import Part, query_blocks, search_parts
+from .planning.segments import PreparedIndex, Statistics, prepare_index
 
 MAX_RESULTS = 2**31
 # Rows chosen from a file are copied if this many such copies would fit the scratch space.
 _COPIES_IN_SCRATCH = 4
+# A call reads all the prepared rows however few its queries, so it counts as this many more.
+_QUERIES_PER_CALL = 32
+# Preparing a row takes about as long as meeting it with this many queries.
+_QUERIES_PER_PREPARATION = 256
 
 
 @dataclass(frozen=True)
@@ -56,17 +72,15 @@ class Options:
 class Index:
     """Checked training rows, the metric, and the place that computes.
 
-    Arrays go in and come out in `place`. Rows are prepared when a question first needs it, and
-    prepared more thoroughly once enough questions have come to pay for it.
+    Arrays go in and come out in `place`. Rows are prepared when a search first needs it, and
+    prepared more thoroughly once enough queries have come to pay for it.
     """
 
     rows: Array  # in `place` and in stored form, unless `streamed`; `MappedRows` for a map
     metric: Metric
     place: Place
     options: Options = Options()
-    streamed: bool = (
-        False  # a read-only map, or too large for the device: loaded segment by segment
-    )
+    streamed: bool = False  # mapped, or too large for the device: loaded a segment at a time
     _prepared: PreparedIndex | None = field(default=None, repr=False)
     _queries_seen: int = field(default=0, repr=False)
 
@@ -131,11 +145,19 @@ class Index:
         return thread_count(self.place, self.options.n_jobs)
 
     @property
+    def latest_engine(self) -> Engine | None:
+        return None if self._prepared is None else self._prepared.engine
+
+    @property
     def engine_name(self) -> str:
         """The engine of the latest search or, before any, of a search of the rows themselves."""
-        if self._prepared is not None:
-            return self._prepared.engine_name
-        return self._workload(self.n_rows, 1).engine(is_dry_run=True).name
+        engine = self.latest_engine or choose_engine(self._job(self.n_rows, 1), is_dry_run=True)
+        return engine.name
+
+    @property
+    def statistics(self) -> Statistics | None:
+        """How the rows were prepared for the latest search; None before any."""
+        return None if self._prepared is None else self._prepared.statistics
 
     def take(self, ids: Array) -> Array:
         """The given training rows, in `place`."""
@@ -147,7 +169,7 @@ class Index:
 
     def with_options(self, options: Options) -> "Index":
         """The same rows, to be prepared anew."""
-        return replace(self, options=options, _prepared=None, _queries_seen=0)
+        return self._changed(options=options)
 
     def subset(self, ids: Array) -> "Index":
         """An index over the given rows, numbered from 0. Ascending `ids` keep the tie order."""
@@ -162,8 +184,32 @@ class Index:
         return self.take(ids)
 
     def _holding(self, rows: Array) -> "Index":
-        streamed = isinstance(rows, MappedRows)
-        return replace(self, rows=rows, streamed=streamed, _prepared=None, _queries_seen=0)
+        return self._changed(rows=rows, streamed=isinstance(rows, MappedRows))
+
+    def _changed(self, **changes: Any) -> "Index":
+        return replace(self, **changes, _prepared=None, _queries_seen=0)
+
+    def extended(self, data: Any) -> "Index":
+        """An index over these rows and then a user's `data`. It has yet to learn from them."""
+        return self._with_more(self.check_queries(data))
+
+    def _with_more(self, more: Array) -> "Index":
+        if isinstance(self.rows, MappedRows):
+            return self._changed(rows=self.rows.extended(stored(more, HOST)))
+        place = HOST if self.streamed else self.place
+        with place.active():
+            return self._changed(rows=appended(stored(self.rows, place), stored(more, place)))
+
+    def learnt(self, classes: Array | None = None) -> "Index":
+        """This index, with a metric that has learnt from its rows and their class codes."""
+        if not self.metric.learns:
+            return self
+        with self.place.active():
+            return self._changed(metric=self.metric.learn(self.rows, classes))
+
+    def blind_to_others(self, classes: Array, rows: Array) -> "Index":
+        """With a metric that has seen the `classes` of `rows` only, to judge the others by."""
+        return self
 
     def _check_file(self) -> None:
         if isinstance(self.rows, MappedRows):
@@ -171,6 +217,10 @@ class Index:
 
     def check_queries(self, data: Any, name: str = "X") -> Array:
         """A user's queries, checked but left where they are; `nearest` loads them in blocks."""
+        if is_sparse(data) and not self.metric.allows_missing:
+            data = DenseOnDemand(as_csr(check_shape(data, name)))
+        elif self.metric.needs_host and is_foreign_array(data):
+            data = HOST.put(data)
         matrix = as_matrix(data, name)
         check_width(matrix.shape[1], self.n_columns, name)
         with place_of(matrix).active():
@@ -180,52 +230,108 @@ class Index:
     def check_k(self, k: object, leave_self_out: bool, name: str = "n_neighbors") -> int:
         return check_k(k, self.n_rows, leave_self_out, name)
 
+    def own(self, rows: Array | slice) -> RowsOf:
+        """Some training rows as queries. They meet themselves, unless a filter says otherwise."""
+        return RowsOf(self.rows, rows)
+
     def nearest(
         self,
         queries: Array | slice | None,
         k: int,
-        *,
+        row_filter: RowFilter = NO_FILTER,
         upper_bounds: Array | None = None,
-        groups: Array | None = None,
-        query_groups: Array | None = None,
     ) -> Matches:
         """The k nearest rows of each query; places that no row fills are padded.
 
-        `queries` is a checked matrix in any place; or None, or a slice of the training rows, for
-        each row's neighbours among the others. Only reduced distances up to each query's float64
-        `upper_bounds` are wanted. With int64 `groups` for the rows, those in the query's group are
-        left out; training rows as queries need no `query_groups`.
+        `queries` is a checked matrix in any place, or `RowsOf` one. None stands for all training
+        rows and a slice for some, and each then leaves out itself or, given groups, its group. Only
+        reduced distances up to each query's float64 `upper_bounds` are wanted.
         """
-        own = slice(0, self.n_rows) if queries is None else queries
-        first_own = None
-        if isinstance(own, slice):
-            queries = Span(self.rows, own) if self.streamed else self.rows[own, :]
-            if groups is None:
-                first_own = own.start
-            else:
-                query_groups = groups[own]
-        assert not isinstance(queries, slice | None)
-        if queries.shape[0] * k > MAX_RESULTS:
-            raise ValueError(
-                f"{queries.shape[0]:,} queries times {k:,} neighbours is more than the limit of "
-                f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
-            )
-        self._check_file()  # Prepared rows may be views of it.
         with self.place.active():
-            question = Question(
-                self.place, queries, k, upper_bounds, groups, query_groups, first_own
-            )
-            if not queries.shape[0]:
+            if queries is None or isinstance(queries, slice):
+                queries, row_filter = self._as_queries(queries, row_filter)
+            _check_result_size(n_queries := queries.shape[0], k)
+            self._check_file()  # Prepared rows may be views of it.
+            if not n_queries:
                 return no_matches(self.place, 0, k)
-            prepared = self._prepared_for(queries.shape[0], question.width)
-            with progress(
-                "Searching", queries.shape[0] * len(prepared.spans), "queries"
-            ) as advance:
-                found = question.answer(prepared, advance)
-                # Once a new plan has replaced these prepared rows, another stream may reuse them.
-                self.place.wait()
-                self._check_file()
-                return found
+            n_places = k + row_filter.n_spare_places
+            blocks = query_blocks(queries, n_places)
+            if row_filter.among is not None and self._is_faster_masked(row_filter, n_queries):
+                row_filter = row_filter.masked(self.place, self.n_rows, n_queries)
+            if row_filter.among is None:
+                prepared = self._prepared_for(n_queries, n_places)
+                parts, n_answers = prepared.parts(), n_queries * len(prepared.spans)
+                # A GPU's search fills all that it is given, and streamed segments take space too.
+                share = 0.5 if self.place.is_cuda and not prepared.keeps_segments else 0.75
+            else:
+                copies = spans(row_filter.among.shape[0], self._rows_in_copy())
+                parts = self._copied_parts(row_filter.among, copies, n_queries, n_places)
+                n_answers, share = n_queries * len(copies), 0.4
+            with progress("Searching", n_answers, "queries") as advance, memory_share(share):
+                found = search_parts(
+                    self.place, parts, queries, blocks, k, upper_bounds, row_filter, advance
+                )
+            # Once a new plan has replaced these prepared rows, another stream may reuse them.
+            self.place.wait()
+            self._check_file()
+            return found
+
+    def _as_queries(self, rows: slice | None, row_filter: RowFilter) -> tuple[RowsOf, RowFilter]:
+        rows = rows or slice(0, self.n_rows)
+        if row_filter.groups is not None:
+            return self.own(rows), replace(row_filter, query_groups=row_filter.groups[rows])
+        return self.own(rows), replace(
+            row_filter, own_rows=self.place.arange(rows.start, rows.stop)
+        )
+
+    def _rows_in_copy(self) -> int:
+        """How many rows fit a third of the scratch space, both as they are and prepared."""
+        is_wide = self.streamed or self.rows.dtype == self.place.xp.float64
+        return scratch_bytes() // (3 * ((16 if is_wide else 8) * row_length(self.rows) + 64))
+
+    def _is_faster_masked(self, row_filter: RowFilter, n_queries: int) -> bool:
+        """Whether masking the prepared rows beats copying those to be searched."""
+        prepared, n_searched = self._prepared, row_filter.among.shape[0]  # type: ignore[union-attr]
+        # Each new mask would have the duplicates found again.
+        if row_filter.groups is not None or prepared is None or prepared.deduplicates:
+            return False
+        if n_searched > 2 * self._rows_in_copy() and 4 * n_searched > self.n_rows:
+            return True
+        return (n_queries + 1) * self.n_rows < (n_queries + _QUERIES_PER_PREPARATION) * n_searched
+
+    def _copied_parts(
+        self, rows: Array, copies: list[slice], n_queries: int, k: int
+    ) -> Iterator[Part]:
+        for numbers in (rows[span] for span in copies if span.stop):
+            for segment, span in self.subset(numbers)._prepared_for(n_queries, k).parts():
+                yield Part(segment, numbers[span])
+                del segment
+
+    def blocks(
+        self, queries: Array | None, k: int, row_filter: RowFilter = NO_FILTER, *, width: int = 0
+    ) -> Iterator[tuple[slice, Matches]]:
+        """`nearest` a block of queries at a time, under one plan and one progress bar.
+
+        `width` is the number of values that the caller makes for a query, if that is many. Iterate
+        inside `place.active()`.
+        """
+        n_queries = self.n_rows if queries is None else queries.shape[0]
+        blocks = spans(n_queries, scratch_bytes() // (48 * k + 24 * width))
+        if len(blocks) == 1:
+            with memory_share(0.6):
+                found = self.nearest(queries, k, row_filter)
+            yield blocks[0], found
+            return
+        if row_filter.among is None:
+            self.expect(n_queries, k + 1)
+        with progress("Searching", n_queries, "queries", hides_others=False) as advance:
+            for block in blocks:
+                asked = block if queries is None else RowsOf(queries, block)
+                with memory_share(0.6), config_context(progress=False):
+                    found = self.nearest(asked, k, row_filter.for_queries(block))
+                yield block, found
+                del found
+                advance(block.stop - block.start)
 
     def expect(self, n_queries: int, k: int) -> None:
         """Plan for that many queries now, when they are about to come in smaller calls."""
@@ -236,32 +342,8 @@ class Index:
         """Plan for that many queries, and prepare the rows now rather than when they come."""
         with self.place.active():
             prepared = self._prepared_for(n_queries, k)
-            for number in range(len(prepared.spans) if prepared.keeps_segments else 0):
-                prepared.segment(number)
-
-    def map_nearest(
-        self,
-        queries: Array | None,
-        k: int,
-        reduce: Callable[[Matches, slice], Any],
-        *,
-        groups: Array | None = None,
-        width: int = 0,
-    ) -> Any:
-        """Join `reduce(matches, block)` over blocks of queries, never holding all the matches.
-
-        `reduce` returns an array, or a tuple of arrays, with a row for each query of `block`;
-        `width` is the length of that row, if it is long.
-        """
-        n_queries = self.n_rows if queries is None else queries.shape[0]
-        blocks = spans(n_queries, scratch_bytes() // (48 * k + 24 * width))
-
-        def search(block: slice) -> Any:
-            with memory_share(0.6):
-                asked = block if queries is None else queries[block, :]
-                return reduce(self.nearest(asked, k, groups=groups), block)
-
-        return self.map_blocks(search, blocks, k, "Searching")
+            if prepared.keeps_segments:
+                list(prepared.parts())
 
     def map_blocks(
         self, answer: Callable[[slice], Any], blocks: list[slice], k: int, label: str
@@ -280,24 +362,22 @@ class Index:
 
                 return fill_blocks(answer_and_count, blocks, blas=False)
 
-    def _workload(self, n_queries: int, k: int) -> Workload:
+    def _job(self, n_queries: int, k: int) -> Job:
         options = self.options
-        return Workload(
-            self.rows, self.metric, self.place, self.streamed, options.engine, options.prune,
-            self.threads, n_queries, k,
+        return Job(
+            self.rows, self.metric, n_queries, k, self.place, self.streamed,
+            options.engine, options.prune, self.threads,
         )  # fmt: skip
 
     def _prepared_for(self, n_queries: int, k: int) -> PreparedIndex:
-        # Threads may race here. At worst they prepare twice: every layout gives the same answers.
+        # Threads may race here. At worst they prepare twice: every plan gives the same answers.
         prepared = self._prepared
         if prepared is not None and not prepared.keeps_segments:
             # Each call prepares the segments anew, so only its own queries can pay for that.
             prepared, self._queries_seen = None, 0
-        self._queries_seen += n_queries + (PreparedIndex.QUERIES_PER_CALL if prepared else 0)
+        self._queries_seen += n_queries + (_QUERIES_PER_CALL if prepared else 0)
         if prepared is None or not prepared.serves(self._queries_seen):
-            prepared = self._prepared = prepare_index(
-                self._workload(self._queries_seen, k), prepared
-            )
+            prepared = self._prepared = prepare_index(self._job(self._queries_seen, k), prepared)
         return prepared
 
 
@@ -313,3 +393,11 @@ def check_k(k: object, n_rows: int, leave_self_out: bool, name: str = "n_neighbo
             f"n_samples_fit = {n_rows} training rows{others}."
         )
     return int(k)
+
+
+def _check_result_size(n_queries: int, k: int) -> None:
+    if n_queries * k > MAX_RESULTS:
+        raise ValueError(
+            f"{n_queries:,} queries times {k:,} neighbours is more than the limit of "
+            f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
+        )

@@ -13,6 +13,9 @@ class Matches(NamedTuple):
     rdist: Array  # (queries, k) float64
     indices: Array  # (queries, k) int64
 
+    def select(self, queries: slice) -> "Matches":
+        return Matches(self.rdist[queries, :], self.indices[queries, :])
+
 
 def no_matches(place: Place, n_queries: int, k: int) -> Matches:
     xp, shape = place.xp, (n_queries, k)
@@ -45,6 +48,8 @@ def merge_pairs(best: Matches, queries: Array, rdist: Array, rows: Array) -> Mat
 
 def renumber(matches: Matches, rows: Array | int) -> Matches:
     """Row numbers within a part made global, by the part's ascending rows or its first row."""
+    if isinstance(rows, int) and not rows:
+        return matches
     xp, local = namespace(matches.rdist), matches.indices
     renamed = local + rows if isinstance(rows, int) else ops.take(rows, ops.at_least(local, 0))
     return Matches(matches.rdist, xp.where(local == NO_ROW, local, renamed))

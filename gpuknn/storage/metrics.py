@@ -17,7 +17,7 @@ from ..metrics import (
     Weighted,
     make_metric,
 )
-from ..search import Index, knows_classes, learnt
+from ..search import Index
 from .nodes import Node, dump_value
 
 
@@ -106,9 +106,9 @@ def with_lost_classes(index: Index, classes: Array, version: int) -> Index:
     large tables, which it stored in narrower types.
     """
     is_whole = version > 1 and index.rows.dtype == namespace(index.rows).float64
-    if is_whole or not knows_classes(index):
+    if is_whole or not index.metric.knows_classes:
         return index
-    again = learnt(index, classes)
+    again = index.learnt(classes)
     metrics: Any = index.metric, again.metric
     pairs = zip(*(metric.profiles for metric in metrics), strict=True)
     is_same = all(np.array_equal(a.shares, b.shares, equal_nan=True) for a, b in pairs if a)

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import HOST
 from ..inputs import is_read_only_map, is_sparse
-from ..metrics import Metric, Precomputed
-from ..search import Index, Options, PrecomputedIndex, build_index, checked_sparse
+from ..search import Index, build_index
 from .metrics import dump_metric, restore_metric
 from .nodes import Node
 
@@ -27,11 +25,10 @@ def restore_rows(node: Node) -> Index:
     rows = restore_sparse(values) if "sparse" in values.members() else _restore_dense(values)
     values.require(all(rows.shape), "at least one row and one column")
     metric = restore_metric(measure, rows)
-    if not kept.is_null:
-        kept.require(isinstance(metric, Precomputed), "null")
-        index = _precomputed_subset(rows, metric, kept)
-    else:
-        index = build_index(rows, metric, device=node.loading.device, copy=False)
+    kept.require(kept.is_null or metric.is_precomputed, "null")
+    columns = None if kept.is_null else kept.positions(*rows.shape)
+    device = node.loading.device
+    index = build_index(rows, metric, kept_columns=columns, device=device, copy=False)
     return replace(index, metric=metric)
 
 
@@ -59,13 +56,3 @@ def restore_sparse(node: Node) -> Any:
     indptr.require(is_whole and (np.diff(starts) >= 0).all(), "ascending, over all the values")
     columns = indices.positions(len(values), width)
     return csr_array((values, columns, starts), (len(starts) - 1, width))
-
-
-def _precomputed_subset(rows: Any, metric: Metric, kept: Node) -> Index:
-    """Distances from some of the rows given to `fit` to all of them."""
-    if is_sparse(rows):
-        checked = checked_sparse(rows, metric, "X", copy=False)
-        index: Any = PrecomputedIndex(checked, metric, HOST, Options())
-    else:
-        index = PrecomputedIndex.build(rows, metric, device="cpu", copy=False)
-    return replace(index, kept=kept.positions(*rows.shape))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..backend import Array, to_numpy
-from ..estimators import knn
+from ..estimators import index_of
 from ..inputs import is_read_only_map
-from ..search import Matches, without_rows
+from ..search import RowFilter
 from ..voting import Weighting, vote
 from .dataset import Dataset
 from .encoder import Encoder
@@ -42,7 +42,11 @@ def shuffled(n_rows: int) -> Array:
 
 def nearest_others(points: Array, ids: Array, k: int, metric: str) -> tuple[Array, Array]:
     """The distances and rows of the k nearest other rows of each of `ids`."""
-    return without_rows(Matches(*knn(points, points[ids], k + 1, metric=metric)), ids)
+    index = index_of(points, metric, copy=False)
+    with index.place.active():
+        own = index.place.put(ids)
+        rdist, rows = index.nearest(index.own(own), k, RowFilter(own_rows=own))
+        return to_numpy(index.metric.to_distances(rdist)), to_numpy(rows)
 
 
 def _accuracies(points: Array, data: Dataset, most: int, metric: str, n_judges: int) -> Array:

@@ -6,18 +6,18 @@ A row's profile is each class's share of its neighbourhood. Thousands of rows ca
 
 from dataclasses import dataclass
 
-from ..backend import Array, memory_share, namespace, ops, place_of, scratch_bytes, spans
-from ..metrics import Minkowski
-from ..search import (
-    Index,
-    Matches,
-    Requests,
-    RowsByClass,
-    nearest_in_classes,
-    no_matches,
+from ..backend import (
+    Array,
+    memory_share,
+    namespace,
+    ops,
+    place_of,
     runs_of_duplicates,
-    within,
+    scratch_bytes,
+    spans,
 )
+from ..metrics import Minkowski
+from ..search import Index, Matches, Requests, RowsByClass, nearest_in_classes, no_matches, within
 from .neighborhoods import Neighborhoods
 
 # Profile distances are compared as whole numbers of this unit: to 12 decimals.

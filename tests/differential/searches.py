@@ -8,7 +8,7 @@ import numpy as np
 import gpuknn
 from gpuknn.backend.place import to_numpy
 from gpuknn.estimators.common.indexing import index_of
-from gpuknn.search.building import checked_queries
+from gpuknn.search import RowFilter
 from tests.differential.votes import WEIGHTS, edge_radius, members_within, weigher
 from tests.support.measures import MIXED
 
@@ -54,7 +54,9 @@ def deduplicated(case):
         own = rng.integers(0, 3, len(case.queries))
         table[own[:, None] == groups] = np.inf
         limits = {"groups": index.place.put(groups), "query_groups": index.place.put(own[asked])}
-    found = index.nearest(checked_queries(index, case.give(case.queries[asked])), k, **limits)
+    found = index.nearest(
+        index.check_queries(case.give(case.queries[asked])), k, RowFilter(**limits)
+    )
     rows = np.argsort(table, axis=1, kind="stable")[:, :k]
     np.testing.assert_array_equal(to_numpy(found.indices), rows[asked])
     np.testing.assert_array_equal(to_numpy(found.rdist), np.take_along_axis(table, rows, 1)[asked])

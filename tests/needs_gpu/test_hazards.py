@@ -16,7 +16,7 @@ import pytest
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
 from gpuknn.metrics import make_metric
-from gpuknn.search import index
+from gpuknn.search import RowFilter, index
 from tests.support import gpu_hazards as hazards
 
 
@@ -126,7 +126,7 @@ def test_short_rows_and_groups_stay_under_max_memory(cupy, rng, monkeypatch):
         streamed = index.Index.build(X, make_metric("euclidean"))
         for each in (held, streamed):
             with peak_bytes(cupy) as peak:
-                each.nearest(slice(0, 4000), 3, groups=groups)
+                each.nearest(slice(0, 4000), 3, RowFilter(groups=groups))
             assert peak[0] <= 20 * 10**6
 
 

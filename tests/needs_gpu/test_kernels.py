@@ -6,6 +6,7 @@ import pytest
 import gpuknn
 from gpuknn.backend.place import to_numpy
 from gpuknn.metrics import make_metric
+from gpuknn.search import RowFilter
 from gpuknn.search.index import Index
 from tests.support.cuda_contract import *  # noqa: F403
 
@@ -54,7 +55,7 @@ def test_far_queries_and_large_groups_among_many(launched, encoding, rng):
     def answer(device):
         index = Index.build(X, make_metric("euclidean"), device=device)
         yield from index.nearest(slice(0, 1500), 10)
-        yield from index.nearest(slice(0, 1500), 3, groups=index.place.put(groups))
+        yield from index.nearest(slice(0, 1500), 3, RowFilter(groups=index.place.put(groups)))
 
     for part, exact in zip(answer("cuda"), answer("cpu"), strict=True):
         np.testing.assert_array_equal(to_numpy(part), exact)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import gpuknn
 from gpuknn.estimators.common.indexing import index_of
+from gpuknn.search import RowFilter
 from tests.support import reference
 
 KERNEL_METRICS = ["euclidean", "manhattan", "cosine", "jaccard"]
@@ -69,7 +70,9 @@ def test_subsets_leave_out_groups(engine, rng, form):
         table = index.metric.table(X, X)
     table = np.where(groups[:, None] == groups, np.inf, table[kept][:, kept])
     expected = np.argsort(table, axis=1, kind="stable")[:, :4]
-    np.testing.assert_array_equal(index.nearest(None, 4, groups=groups).indices, expected)
+    np.testing.assert_array_equal(
+        index.nearest(None, 4, RowFilter(groups=groups)).indices, expected
+    )
 
 
 def test_unsorted_and_repeated_entries_are_summed_in_a_copy():

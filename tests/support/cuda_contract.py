@@ -11,6 +11,7 @@ import gpuknn
 from gpuknn.backend.gpus import cuda_place
 from gpuknn.backend.place import to_numpy
 from gpuknn.metrics import make_metric
+from gpuknn.search import RowFilter
 from gpuknn.search.engines.base import Plan, QueryBatch
 from gpuknn.search.index import Index
 from gpuknn.search.planning import segments
@@ -26,7 +27,8 @@ Launcher = pytest.importorskip("gpuknn.search.engines.cuda.launch").Launcher
 def encoding(request, monkeypatch):
     """Makes the planner choose each format in turn."""
 
-    def choose(job, metric, _engine):
+    def choose(job, _engine):
+        metric = job.metric
         return Plan(learn_transform(job.sample(32), metric), request.param, 90.0)
 
     monkeypatch.setattr(segments, "choose_plan", choose)
@@ -147,8 +149,8 @@ def test_upper_bounds_and_groups_leave_places_empty(launched, encoding, rng):
     found = Index.build(X, make_metric("euclidean")).nearest(
         slice(0, 3),
         30,
-        upper_bounds=cuda_place().put(upper_bounds),
-        groups=cuda_place().put(groups),
+        RowFilter(groups=cuda_place().put(groups)),
+        cuda_place().put(upper_bounds),
     )
     table = reference.rdist(X, X[:3])
     table[(table > upper_bounds[:, None]) | (groups == groups[:3, None])] = np.inf

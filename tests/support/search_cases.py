@@ -49,7 +49,8 @@ def awkward_rows(rng, n_rows, n_columns):
 
 
 def random_plan(rng):
-    def choose(job, metric, engine):
+    def choose(job, engine):
+        metric = job.metric
         transform = learn_transform(job.sample(int(rng.integers(1, 64))), metric)
         encodings = engine.encodings(metric)
         encoding = encodings[rng.integers(len(encodings))]

@@ -14,7 +14,7 @@ from ...backend import (
     scratch_bytes,
     spans,
 )
-from ...search import Index, Matches, blind_to_others, knows_classes
+from ...search import Index, Matches, RowFilter
 from ...voting import AKNN_RULES, AdaptiveRule, VoteRule, Weighting, check_tie_break
 from ..common.base import check_count
 from ..common.indexed import IndexedState
@@ -220,17 +220,17 @@ def _judged_blocks(
     index: Index, codes: Array, k: int, groups: Array | None
 ) -> Iterator[tuple[Matches, Array]]:
     """Block by block, each row's k nearest rows outside its group, and its own class."""
-    if groups is None or not knows_classes(index):
+    if groups is None or not index.metric.knows_classes:
         for block in spans(index.n_rows, scratch_bytes() // (48 * k)):
-            yield index.nearest(block, k, groups=groups), codes[block]
+            yield index.nearest(block, k, RowFilter(groups=groups)), codes[block]
         return
     # HVDM must not know the labels of a row's group, so it learns anew without each fold of groups.
     folds = groups % _GROUP_FOLDS
     for fold in range(int(index.place.xp.max(folds)) + 1):
-        blind = blind_to_others(index, codes, ops.flatnonzero(folds != fold))
+        blind = index.blind_to_others(codes, ops.flatnonzero(folds != fold))
         rows = ops.flatnonzero(folds == fold)
         for block in spans(rows.shape[0], scratch_bytes() // (48 * k + 32 * index.n_columns)):
             ids = rows[block]
             own = ops.take(groups, ids)
-            found = blind.nearest(blind.take(ids), k, groups=groups, query_groups=own)
+            found = blind.nearest(blind.own(ids), k, RowFilter(groups=groups, query_groups=own))
             yield found, ops.take(codes, ids)

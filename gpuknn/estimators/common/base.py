@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from ...backend import Array, Place, place_of, to_numpy
 from ...inputs import is_sparse
 from ...metrics import MIXED_METRICS
-from ...search import Index, checked_queries, extended
+from ...search import Index
 from .features import Features
 from .indexed import IndexedState
 from .indexing import index_of
@@ -148,7 +148,7 @@ class IndexedEstimator(SearchingEstimator):
     def _extended_index(self, state: IndexedState, X: Any) -> Index:
         """The rows of `state` and then those of `X`."""
         state.features.check(X, self)
-        return extended(state.index, X)
+        return state.index.extended(X)
 
     def _call(self, X: Any) -> Call:
         state = self._fitted()
@@ -156,7 +156,7 @@ class IndexedEstimator(SearchingEstimator):
             state.given.check_none_left_out()
             return Call(state, None, state.home)
         state.features.check(X, self)
-        return Call(state, checked_queries(state.index, X), place_of(X))
+        return Call(state, state.index.check_queries(X), place_of(X))
 
 
 def _rows_of(X: Any) -> Any:

@@ -1,7 +1,7 @@
 """From a call's queries to an answer for each: search, decide in blocks, and hand it back."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,17 +9,20 @@ import numpy as np
 from ...backend import (
     Array,
     Place,
+    Repeats,
     block_rows,
     fill_blocks,
+    join_blocks,
     memory_share,
     namespace,
     ops,
     place_of,
+    repeated_queries,
     scratch_bytes,
     spans,
     to_numpy,
 )
-from ...search import Index, Matches, Repeats, repeated_queries
+from ...search import Index, Matches
 from ...voting import vote
 
 # A neighbour's code, weight, slot and score, and a few cells of the score table.
@@ -50,19 +53,21 @@ def decide_by_nearest(
     caches = 1 if threads == 1 else 4
     size = block_rows(index.place, _BYTES_PER_VOTE * k + 40 * width, 4 * threads, caches=caches)
 
-    def decide_in_blocks(matches: Matches, _block: slice) -> tuple[Array, ...]:
-        return fill_blocks(
-            lambda rows: decide(Matches(matches.rdist[rows, :], matches.indices[rows, :])),
-            spans(matches.rdist.shape[0], size),
-            threads,
-            blas=False,
-        )
+    def decide_in_cache(matches: Matches) -> tuple[Array, ...]:
+        parts = spans(matches.rdist.shape[0], size)
+        return fill_blocks(lambda rows: decide(matches.select(rows)), parts, threads, blas=False)
 
-    if (repeats := _repeats_among(index, queries, width)) is None:
-        return index.map_nearest(queries, k, decide_in_blocks, width=width)
-    with memory_share(0.75):
-        distinct = ops.take(queries, repeats.firsts)
-        decided = index.map_nearest(distinct, k, decide_in_blocks, width=width)
+    def decided_blocks(asked: Array | None) -> Iterator[tuple[slice, tuple[Array, ...]]]:
+        for block, matches in index.blocks(asked, k, width=width):
+            yield block, decide_in_cache(matches)
+
+    with index.place.active():
+        if (repeats := _repeats_among(index, queries, width)) is None:
+            n_queries = index.n_rows if queries is None else queries.shape[0]
+            return join_blocks(decided_blocks(queries), n_queries)
+        with memory_share(0.75):
+            distinct = ops.take(queries, repeats.firsts)
+            decided = join_blocks(decided_blocks(distinct), distinct.shape[0])
     return tuple(repeats.spread(part, threads) for part in decided)
 
 

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 from ...backend import HOST, Array, Place, block_rows, spans
-from ...metrics import Mixed, make_metric
-from ...search import Index, build_index, learnt
+from ...metrics import make_metric
+from ...search import Index, build_index
 from .labels import check_labels, encode_labels
 
 
@@ -28,9 +28,9 @@ def index_of(
     measure, params = make_metric(metric, p, metric_params), metric_params or {}
     index = build_index(X, measure, categorical=params.get("categorical"), **options)
     y, classes = params.get("y", y), None
-    if y is not None and isinstance(measure, Mixed) and measure.name == "hvdm":
+    if y is not None and measure.needs_classes:
         classes = encode_labels(check_labels(y, index.n_rows), HOST).codes
-    return learnt(index, classes)
+    return index.learnt(classes)
 
 
 def find_neighbors(index: Index, queries: Array | None, k: int, home: Place) -> Neighbors:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 
 from ...backend import Array, is_foreign_array, to_numpy
-from ...search import learnt
 from ...voting import VoteRule, Weighting, vote
 from ..common.base import check_count
 from ..common.indexed import GivenRows, IndexedState
@@ -155,4 +154,4 @@ def _weighed(state: IndexedState, class_weight: Any) -> IndexedState:
 
 
 def _relearnt(state: IndexedState) -> IndexedState:
-    return replace(state, index=learnt(state.index, state.labels.codes))
+    return replace(state, index=state.index.learnt(state.labels.codes))

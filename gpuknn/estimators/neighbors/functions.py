@@ -4,7 +4,6 @@ from typing import Any
 
 from ...backend import place_of
 from ...inputs import check_column_names, column_names
-from ...search import checked_queries
 from ..common.indexing import Neighbors, find_neighbors, index_of
 
 
@@ -38,6 +37,6 @@ def knn(
     """
     index = index_of(X, metric, p, metric_params, device=device, n_jobs=n_jobs, copy=False)
     check_column_names(queries, column_names(X), "queries")
-    checked = None if queries is None else checked_queries(index, queries, "queries")
+    checked = None if queries is None else index.check_queries(queries, "queries")
     k = index.check_k(k, queries is None, "k")
     return find_neighbors(index, checked, k, place_of(X if queries is None else queries))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from ...search import learnt
 from ..common.base import IndexedEstimator, check_count
 from ..common.searches import KNeighborsMixin, RadiusNeighborsMixin, check_radius
 
@@ -28,7 +27,7 @@ class UnsupervisedSearch(IndexedEstimator):
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y)
             state = self._fitted()
-            self._adopt(replace(state, index=learnt(self._extended_index(state, X))))
+            self._adopt(replace(state, index=self._extended_index(state, X).learnt()))
         return self
 
 

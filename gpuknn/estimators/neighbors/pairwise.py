@@ -4,8 +4,7 @@ from typing import Any
 
 from ...backend import Array, place_of
 from ...inputs import check_column_names, column_names
-from ...metrics import Precomputed
-from ...search import MAX_RESULTS, all_distances, checked_queries
+from ...search import MAX_RESULTS, all_distances
 from ..common.indexing import index_of
 
 
@@ -39,13 +38,11 @@ def pairwise_distances(
     index = index_of(
         rows, metric, p, metric_params, device=device, n_jobs=n_jobs, copy=False, name=name
     )
-    if isinstance(index.metric, Precomputed):
+    if index.metric.is_precomputed:
         raise ValueError("metric='precomputed' says that A holds the distances already.")
     check_column_names(A, column_names(B), "A")
     with index.place.active():
-        queries = (
-            index.metric.as_queries(index.rows) if B is None else checked_queries(index, A, "A")
-        )
+        queries = index.metric.as_queries(index.rows) if B is None else index.check_queries(A, "A")
     if queries.shape[0] * index.n_rows > MAX_RESULTS:
         raise ValueError(
             f"{queries.shape[0]:,} x {index.n_rows:,} distances is more than the limit of "

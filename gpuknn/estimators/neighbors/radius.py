@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...backend import Array, is_foreign_array, ops, to_numpy
-from ...search import Matches, Members, learnt, map_within
+from ...search import Matches, Members, map_within
 from ...voting import Voters, VoteRule, Weighting, vote, weighted_means
 from ..common.base import Call
 from ..common.deciding import probabilities_in, side_by_side, warn_of_missing_means
@@ -166,7 +166,7 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
                 return self._start(X, y, classes)
             state = self._fitted()
             index, outputs = self._with_more_rows(state, X, y, classes)
-            index, learned = learnt(index, outputs[0].codes), self._outlier_labels(outputs)
+            index, learned = index.learnt(outputs[0].codes), self._outlier_labels(outputs)
             self._adopt(replace(state, index=index, outputs=outputs, learned=learned))
         return self
 

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from ...backend import Array, Place, appended, to_numpy
 from ...inputs import as_csr, is_sparse
-from ...search import Matches, learnt
+from ...search import Matches
 from ...voting import VoteRule, Weighting, weighted_means
 from ..common.base import IndexedEstimator, check_count
 from ..common.deciding import decide_by_nearest, warn_of_missing_means
@@ -71,7 +71,7 @@ class IndexedRegressor(RegressorMixin, IndexedEstimator):
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y)
             state = self._fitted()
-            index, known = learnt(self._extended_index(state, X)), state.targets
+            index, known = self._extended_index(state, X).learnt(), state.targets
             more = _as_columns(read_targets(y, index.n_rows - state.index.n_rows))
             check_output_count(more.shape[1], known.values.shape[1])
             targets = replace(known, values=_joined(known.values, more, index.place))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ...backend import Array, ops
 from ...metrics import Metric
@@ -23,6 +23,10 @@ class QueryBatch(NamedTuple):
 
         groups = None if self.groups is None else pick(self.groups)
         return QueryBatch(pick(self.rows), pick(self.upper_bounds), groups)
+
+    def may_see(self, groups: Array, queries: Array, rows: Array) -> Array:
+        """Which pairs of a query and a row, which broadcast, the rows' `groups` allow."""
+        return ops.take(groups, rows) != ops.take(self.groups, queries)
 
 
 @dataclass(frozen=True)
@@ -62,19 +66,26 @@ class Segment(Protocol):
 
 
 class Engine(Protocol):
-    """The inner loops of a search, for one kind of device."""
+    """The inner loops of a search, for some metrics on one kind of device."""
+
+    @property
+    def name(self) -> str:
+        """ "portable" or "tuned"."""
+
+    def prepare(self, rows: Array, plan: Any, threads: int) -> Segment:
+        """`plan` is a `Plan` for a `ScreeningEngine`, and None for the others."""
+
+
+@runtime_checkable
+class ScreeningEngine(Engine, Protocol):
+    """An engine that prunes, screens and refines, as the planner tells it to."""
 
     #: Time to test one pair's score, and to refine one of its columns, as `Encoding.column_ns`.
     pair_ns: float
     refine_ns: float
-
-    @property
-    def name(self) -> str: ...
 
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
         """The formats on offer, the most precise last; none if the metric is not supported."""
 
     def leaf_rows(self, width: int) -> int:
         """The leaf size for vectors of `width` columns, or 0 if the engine does not prune."""
-
-    def prepare(self, rows: Array, plan: Plan, threads: int) -> Segment: ...

@@ -47,6 +47,15 @@ def tile_rdist(metric: Metric, a: Array, b: Array) -> Array:
 
 
 @dataclass(frozen=True)
+class BruteForceEngine:
+    metric: Metric
+    name = "portable"
+
+    def prepare(self, rows: Array, plan: None, threads: int) -> "BruteForceSegment":
+        return BruteForceSegment(rows, self.metric, threads if self.metric.is_thread_safe else 1)
+
+
+@dataclass(frozen=True)
 class BruteForceSegment:
     """Computes every reduced distance. It serves tiny jobs, and metrics that have no screen."""
 
@@ -91,8 +100,9 @@ class BruteForceSegment:
         place = place_of(queries.upper_bounds)
         xp, rdist = place.xp, self._rdist(queries.rows, span)
         wanted = rdist <= queries.upper_bounds[:, None]
-        if groups is not None and queries.groups is not None:
-            wanted &= groups[span] != queries.groups[:, None]
+        if groups is not None:
+            askers = place.arange(rdist.shape[0])[:, None]
+            wanted &= queries.may_see(groups, askers, place.arange(span.start, span.stop))
         if best is None:
             best = no_matches(place, rdist.shape[0], k)
         else:

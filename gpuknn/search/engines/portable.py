@@ -243,9 +243,6 @@ class BlockSearch:
         by_leaf = self.xp.reshape(self.segment.order, (-1, self.segment.leaf_rows))
         return self.xp.reshape(ops.take(by_leaf, leaves), (-1,))
 
-    def _is_left_out(self, queries: Array, rows: Array) -> Array:
-        return ops.take(self.groups, rows) == ops.take(self.batch.groups, queries)
-
     def _seed(self, leaves: Array) -> None:
         """Lower the upper bounds to the farthest of the k rows of `leaves` that score best."""
         xp, scores = self.xp, self.scores(leaves)
@@ -254,7 +251,9 @@ class BlockSearch:
             return
         rows = self.slot_rows(leaves)
         if self.groups is not None:
-            scores = xp.where(self._is_left_out(queries[:, None], rows), _FILLER, scores)
+            scores = xp.where(
+                self.batch.may_see(self.groups, queries[:, None], rows), scores, _FILLER
+            )
         chosen = ops.argpartition(scores, self.k)[:, : self.k]
         rows = ops.take(rows, xp.reshape(chosen, (-1,)))
         rdist = self.rdist(self.place.arange(rows.shape[0]) // self.k, rows)
@@ -318,7 +317,7 @@ class BlockSearch:
         self._held.clear()
         order = ops.lexsort([queries, scores])
         if self.groups is not None:
-            order = order[ops.take(~self._is_left_out(queries, rows), order)]
+            order = order[ops.take(self.batch.may_see(self.groups, queries, rows), order)]
         queries, rows, scores = (ops.take(part, order) for part in (queries, rows, scores))
         starts = xp.searchsorted(queries, self.place.arange(self.n_queries))
         is_early = self.place.arange(order.shape[0]) - ops.take(starts, queries) < self.k

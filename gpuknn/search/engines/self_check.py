@@ -14,9 +14,10 @@ import numpy as np
 
 from ...backend import HOST, Array, Place, to_numpy
 from ...metrics import Cosine, Metric, Minkowski
+from ..job import Job
 from ..matches import Matches
-from ..planning.planner import Job, choose_plan
-from .base import Encoding, Engine, Plan, QueryBatch, Segment
+from ..planning.planner import choose_plan
+from .base import Encoding, Plan, QueryBatch, ScreeningEngine, Segment
 from .portable import PortableEngine
 
 METRICS: tuple[Metric, ...] = (Minkowski(2.0), Minkowski(1.0), Minkowski(np.inf), Cosine())
@@ -75,7 +76,10 @@ def require_same(found: Matches, expected: Matches, what: str) -> None:
 
 
 def check_engine(
-    engine: Engine, place: Place, cases: Sequence[Case], metrics: Sequence[Metric] = METRICS
+    engine: ScreeningEngine,
+    place: Place,
+    cases: Sequence[Case],
+    metrics: Sequence[Metric] = METRICS,
 ) -> None:
     """Raise `Disagreement` unless each encoding, with a tree and without, answers as it should."""
     portable = PortableEngine(HOST)
@@ -94,7 +98,7 @@ def check_engine(
 class _OneEncoding:
     """An engine that offers the planner no other encoding."""
 
-    engine: Engine
+    engine: ScreeningEngine
     encoding: Encoding
 
     def encodings(self, _metric: Metric) -> tuple[Encoding, ...]:
@@ -104,15 +108,11 @@ class _OneEncoding:
         return getattr(self.engine, name)
 
 
-def _plans(engine: Engine, case: Case, metric: Metric) -> Iterator[Plan]:
-    def sample(count: int) -> Array:
-        return case.rows[:count]
-
-    n_rows, n_columns = case.rows.shape
+def _plans(engine: ScreeningEngine, case: Case, metric: Metric) -> Iterator[Plan]:
     for encoding in engine.encodings(metric):
-        for prune in (False, True) if engine.leaf_rows(n_columns) else (False,):
-            job = Job(sample, n_rows, n_columns, _PLANNED_QUERIES, case.k, prune, threads=1)
-            yield choose_plan(job, metric, cast(Engine, _OneEncoding(engine, encoding)))
+        for prune in (False, True) if engine.leaf_rows(case.rows.shape[1]) else (False,):
+            job = Job(case.rows, metric, _PLANNED_QUERIES, case.k, prune=prune)
+            yield choose_plan(job, cast(ScreeningEngine, _OneEncoding(engine, encoding)))
 
 
 @cache

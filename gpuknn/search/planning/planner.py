@@ -4,13 +4,13 @@ Times are nanoseconds on one core. They need only be right to within a factor of
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...backend import Array, namespace, place_of
-from ...metrics import Metric
-from ..engines.base import Encoding, Engine, Plan
+from ..engines.base import Encoding, Plan, ScreeningEngine
+from ..job import Job
 from ..screening.bound import product_error
 from ..screening.transform import Transform, learn_transform
 from .estimates import SelectivityEstimate, effective_rank, probe_squares
@@ -41,18 +41,6 @@ _LONG_SEARCH_NS = 0.2e9
 _MOST_PLANNING = 0.28
 
 
-@dataclass(frozen=True)
-class Job:
-    sample: Callable[[int], Array]  # up to so many training rows, of which any prefix is fair
-    n_rows: int
-    n_columns: int
-    n_queries: int
-    k: int
-    prune: bool | None
-    threads: int  # how many cores the search is worth
-    planning_threads: int = 1
-
-
 class _Screen(NamedTuple):
     """One way to screen, and the rows that it should leave a query to refine."""
 
@@ -66,8 +54,8 @@ class _Screen(NamedTuple):
     passing: Sequence[float] = ()  # the share of pairs that each later stage is needed for
 
 
-def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
-    few_rows = job.sample(32)
+def choose_plan(job: Job, engine: ScreeningEngine) -> Plan:
+    few_rows, metric = job.sample(32), job.metric
     transform = learn_transform(few_rows, metric)
     encodings = engine.encodings(metric)
     plain = _plan(transform, encodings[-1])
@@ -86,27 +74,29 @@ def choose_plan(job: Job, metric: Metric, engine: Engine) -> Plan:
         return plain
     planning_ns = _MIN_SAMPLE * (12 * job.n_columns + 10_000)
     roomy = [encoding for encoding in encodings if encoding.code_range >= ROOMY_CODE_RANGE]
-    screen_ns = job.n_rows * job.n_queries * pair_ns / job.threads
+    screen_ns = job.n_rows * job.n_queries * pair_ns / job.cores
     if roomy and planning_ns > _MOST_PLANNING * screen_ns and not job.prune:
         # Integers this wide suit nearly any rows.
         stage_width = equal_stages(transform.width, roomy[0].stage_width)
         code_scale = roomy_code_scale(roomy[0], transform.centred(few_rows), stage_width)
         return Plan(transform, roomy[0], code_scale, stage_width=stage_width)
-    return _Planner(job, transform, engine, least_ns / job.threads).best()
+    return _Planner(job, transform, engine, least_ns / job.cores).best()
 
 
 def _plan(transform: Transform, encoding: Encoding) -> Plan:
     return Plan(replace(transform, precise=encoding.name == "float64"), encoding)
 
 
-def _tree_ns(job: Job, engine: Engine, leaf_rows: int) -> float:
+def _tree_ns(job: Job, engine: ScreeningEngine, leaf_rows: int) -> float:
     # In array calls, the other threads wait while the rows are split.
-    waiting = job.threads if engine.name == "portable" else 0
+    waiting = job.cores if engine.name == "portable" else 0
     return job.n_rows * _SPLIT_NS * (waiting + math.log2(1 + job.n_rows / leaf_rows))
 
 
 class _Planner:
-    def __init__(self, job: Job, transform: Transform, engine: Engine, least_ns: float) -> None:
+    def __init__(
+        self, job: Job, transform: Transform, engine: ScreeningEngine, least_ns: float
+    ) -> None:
         self.job, self.transform, self.engine = job, transform, engine
         self.budget_ns = _AXES_SHARE * min(least_ns, math.sqrt(least_ns * _LONG_SEARCH_NS))
         estimate_ns = min(_ESTIMATE_SHARE * least_ns, self.budget_ns)
@@ -166,7 +156,7 @@ class _Planner:
             return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
 
         def is_worth_finding(count: int) -> bool:
-            products = 4 * count * _PRODUCT_NS / job.planning_threads
+            products = 4 * count * _PRODUCT_NS / job.threads
             cost = n_columns * (n_sampled(count) * (products + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
             can_pay = _CENTRE_NS + count * _PRODUCT_NS < screening_ns
@@ -177,9 +167,7 @@ class _Planner:
             return None
         # Other rows than the estimate's, which would flatter axes that were fitted to them.
         rows = job.sample(n_sampled(count) + self.sample.shape[0])[-n_sampled(count) :, :]
-        axes = principal_axes(
-            self.transform.centred(rows), min(count, n_columns), job.planning_threads
-        )
+        axes = principal_axes(self.transform.centred(rows), min(count, n_columns), job.threads)
         return self.xp.astype(axes, self.sample.dtype)
 
     def _widest_columns(self, count: int) -> Array:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
+from ...inputs import RowsOf, stored
 from ...metrics import widened
+from ..filters import RowFilter
 from ..index import Index
 from ..matches import NO_ROW, Matches, no_matches
-from .subsets import gather, nearest_in_rows
 
 # Setting up a search takes as long as this many terms of exact reduced distances.
 _TERMS_PER_SEARCH = 200_000
@@ -113,7 +114,8 @@ def _answers(
     for code in to_numpy(ops.flatnonzero(is_large)).tolist():
         chosen, members = by_class.members(code), class_rows.members(code)
         ids = ops.take(requests.queries, chosen)
-        yield chosen, nearest_in_rows(index, members, queries, ids, min(k, members.shape[0]))
+        n_places = min(k, members.shape[0])
+        yield chosen, index.nearest(RowsOf(queries, ids), n_places, RowFilter(among=members))
     # The other classes go in batches of similar size, since each is padded to the widest.
     sizes = ops.take(xp.where(is_large, 0, class_rows.sizes), requests.classes)
     while sizes.shape[0] and (width := int(xp.max(sizes))):
@@ -136,7 +138,7 @@ def _measure(
         is_member = ranks < ops.take(class_rows.sizes, codes[block])[:, None]  # (queries, width)
         slots = ops.take(class_rows.starts, codes[block])[:, None] + xp.where(is_member, ranks, 0)
         rows = ops.take(class_rows.order, slots)
-        asked = widened(gather(index, queries, ids[block]))[:, None, :]
+        asked = widened(stored(RowsOf(queries, ids)[block, :], place))[:, None, :]
         members = widened(index.take(xp.reshape(rows, (-1,))))
         rdist = index.metric.rdist(asked, xp.reshape(members, (-1, width, index.n_columns)))
         rdist, rows = xp.where(is_member, rdist, xp.inf), xp.where(is_member, rows, NO_ROW)

@@ -11,24 +11,22 @@ from weakref import WeakKeyDictionary
 from ...backend import (
     Array,
     fill_blocks,
+    has_duplicates,
     memory_share,
     ops,
     place_of,
     progress,
+    runs_of_duplicates,
     scratch_bytes,
     spans,
 )
 from ...inputs import stored
-from ...metrics import Hamming, Mixed
 from ..engines.base import Plan
 from ..engines.brute import tile_rdist
-from ..engines.cpu.native.library import MIXED
-from ..engines.deduplicated import runs_of_duplicates
 from ..engines.portable import PortableEngine, PortableSegment
 from ..index import Index
 from ..screening import tree
 from ..screening.transform import learn_transform
-from .duplicates import has_duplicates
 from .scans import (
     DirectScan,
     Population,
@@ -76,7 +74,7 @@ class RangeCounter:
             )
         if not index.streamed:
             # Duplicates are scanned once, which also keeps them from crowding a boundary.
-            merges = has_duplicates(index, 2)
+            merges = has_duplicates(index.rows, 2)
             self._parts = self._prepare(_distinct(self.population) if merges else self.population)
 
     def scans(self, queries: Array) -> Callable[[], Iterator[Scan]]:
@@ -112,13 +110,9 @@ class RangeCounter:
 
 
 def _tile_rdist_for(index: Index) -> TileRdist:
-    """The CPU kernel, once the index's searches have loaded it."""
-    has_kernel = isinstance(index.metric, Mixed | Hamming) and index.place.is_numpy
-    if has_kernel and index.engine_name == "tuned" and MIXED.problem(may_compile=False) == "":
-        from ..engines.cpu.scans.mixed import mixed_tile_rdist
-
-        return mixed_tile_rdist
-    return tile_rdist
+    """The compiled form, if the engine that the index's searches have chosen offers one."""
+    scan = getattr(index.latest_engine, "scan", None)
+    return (scan and scan.tile_rdist) or tile_rdist
 
 
 def _distinct(population: Population) -> Population:

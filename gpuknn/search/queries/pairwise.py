@@ -2,7 +2,7 @@
 
 from ...backend import Array, memory_share, namespace, ops, run_tasks, scratch_bytes, spans
 from ...inputs import row_length, stored
-from ...metrics import SMALLEST_RDIST, Cosine, Metric, Minkowski, widened
+from ...metrics import SMALLEST_RDIST, Metric, widened
 from ..engines.brute import pair_rdist, tile_rdist
 from ..index import Index
 from ..screening.bound import accumulated
@@ -58,10 +58,10 @@ class _Cosines:
 
 def _product_form(index: Index) -> _Squares | _Cosines | None:
     metric = index.metric
-    if type(metric) is Minkowski and metric.p == 2:
+    if metric.product_form == "squares":
         sample = index.take(ops.scattered_order(index.place, index.n_rows, 64))
         return _Squares(sample, metric)
-    return _Cosines(metric) if isinstance(metric, Cosine) else None
+    return _Cosines(metric) if metric.product_form == "cosines" else None
 
 
 def _from_products(
@@ -79,7 +79,7 @@ def _from_products(
 def all_distances(index: Index, queries: Array) -> Array:
     """The float64 distance from each checked query to each indexed row."""
     place, metric, threads = index.place, index.metric, index.threads
-    threads = 1 if metric.needs_host else threads  # A user's function may not be thread-safe.
+    threads = threads if metric.is_thread_safe else 1
     is_dense = all(hasattr(array, "device") for array in (index.rows, queries))
     form = _product_form(index) if is_dense else None
     result = place.empty((queries.shape[0], index.n_rows), place.xp.float64)

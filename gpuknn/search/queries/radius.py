@@ -22,10 +22,10 @@ from ...backend import (
     scratch_bytes,
     spans,
 )
-from ...inputs import row_length
+from ...inputs import RowsOf, row_length
+from ..filters import RowFilter
 from ..index import Index
-from ..matches import NO_ROW, Matches, no_matches, without_rows
-from .subsets import gather
+from ..matches import NO_ROW, Matches, no_matches
 
 _PILOT_QUERIES = 96
 _FIRST_PLACES, _FEWEST_PLACES = 128, 32
@@ -194,15 +194,14 @@ def _complete(
 def _whole_neighborhood(index: Index, queries: Array | None, own: Array, radius: Array) -> _Answer:
     """One neighbourhood that is too large to ask for at once, from a span of rows at a time."""
     place, xp = index.place, index.place.xp
-    asked, rdist, rows = _queries_at(index, queries, own), [], []
+    rdist: Array = []
+    rows: Array = []
     size = scratch_bytes() // (2 * _BYTES_PER_PLACE + 32 * row_length(index.rows))
     for span in spans(index.n_rows, size):
-        ids = place.arange(span.start, span.stop)
-        ids = ids[ids != own] if queries is None else ids
-        if ids.shape[0]:
-            found, count = _ask(index.subset(ids), asked, place.arange(1), radius, ids.shape[0])
-            rdist.append(xp.asarray(found.rdist[0, : int(count[0])], copy=True))
-            rows.append(ops.take(ids, found.indices[0, : int(count[0])]))
+        among = place.arange(span.start, span.stop)
+        found, count = _ask(index, queries, own, radius, among.shape[0], among)
+        for whole, part in zip((rdist, rows), found, strict=True):
+            whole.append(xp.asarray(part[0, : int(count[0])], copy=True))
     padding = no_matches(place, 1, 1)
     rdist = xp.concat([*rdist, padding.rdist[0, :]])
     rows = xp.concat([*rows, padding.indices[0, :]])
@@ -212,20 +211,21 @@ def _whole_neighborhood(index: Index, queries: Array | None, own: Array, radius:
     return _Answer(own, counts, Matches(rdist, ops.take(rows, order)), place.arange(1))
 
 
-def _queries_at(index: Index, queries: Array | None, ids: Array) -> Array:
-    return index.take(ids) if queries is None else gather(index, queries, ids)
-
-
 def _ask(
-    index: Index, queries: Array | None, ids: Array, radii: Array, places: int
+    index: Index,
+    queries: Array | None,
+    ids: Array,
+    radii: Array,
+    places: int,
+    among: Array | None = None,
 ) -> tuple[Matches, Array]:
     """The nearest rows of the queries `ids`, and how many of them are within their `radii`."""
     with np.errstate(over="ignore"):
         upper_bounds = index.metric.to_rdist(radii) * _SLACK
     with memory_share(0.5):
-        asked = _queries_at(index, queries, ids)
-        found = index.nearest(asked, places + (queries is None), upper_bounds=upper_bounds)
-        found = without_rows(found, ids) if queries is None else found
+        asked = index.own(ids) if queries is None else RowsOf(queries, ids)
+        row_filter = RowFilter(own_rows=ids if queries is None else None, among=among)
+        found = index.nearest(asked, places, row_filter, upper_bounds)
     return found, _count_within(index, found.rdist, radii)
 
 

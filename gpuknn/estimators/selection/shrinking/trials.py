@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....backend import Array, ops, to_numpy
-from ....reduction import N_NEAREST, Classes, nearest_among, nearest_in
-from ....search import Index, Matches, blind_to_others
+from ....reduction import N_NEAREST, Classes
+from ....search import Index, Matches, RowFilter
 from ....voting import Voters, VoteRule, Weighting
 from .candidates import Source
 
@@ -78,7 +78,7 @@ class Validation:
         self.folds: list[tuple[Source, Array]] = []
         for is_held in map(index.place.put, _folds(to_numpy(classes.codes), seed)):
             rest = ops.flatnonzero(~is_held)
-            blind = blind_to_others(index, classes.codes, rest)
+            blind = index.blind_to_others(classes.codes, rest)
             self.folds.append((Source(blind, classes, rest, seed), is_held))
 
     def try_all_rows(self) -> Trial:
@@ -118,11 +118,13 @@ class Validation:
         index, held = source.index, ops.flatnonzero(is_held)
         if method == ALL_ROWS:
             size, codes = source.rows.shape[0], self.classes.codes
-            found = nearest_among(index, held, ~is_held, min(_MOST_NEIGHBORS, size))
+            found = index.nearest(
+                index.own(held), min(_MOST_NEIGHBORS, size), RowFilter(among=source.rows)
+            )
         else:
             values, codes, _ = source.candidate(method, budget)
             size = values.shape[0]
-            found = nearest_in(index.over(values), index, held, min(_MOST_NEIGHBORS, size))
+            found = index.over(values).nearest(index.own(held), min(_MOST_NEIGHBORS, size))
         return _Marks(size, *self._mark(found, codes, ops.take(self.classes.codes, held)))
 
     def _mark(self, found: Matches, codes: Array, truth: Array) -> tuple[float, Array]:

@@ -8,7 +8,7 @@ import pytest
 
 from gpuknn.backend.config import config_context
 from gpuknn.metrics import make_metric
-from gpuknn.search.building import learnt
+from gpuknn.search import RowFilter
 from gpuknn.search.index import Index
 from tests.support.simulated_gpu import mock_cupy
 
@@ -78,7 +78,7 @@ def test_kernels_compile(
     X = np.eye(4, n_columns, dtype=dtype)
     with config_context(device="cuda", engine="tuned"), np.errstate(all="ignore"):
         groups = cupy.arange(4) if metric == "correlation" else None
-        learnt(Index.build(X, make_metric(metric))).nearest(None, k, groups=groups)
+        Index.build(X, make_metric(metric)).learnt().nearest(None, k, RowFilter(groups=groups))
     launch._loaded.cache_clear()
 
     assert max(b.max_dynamic_shared_size_bytes for b in binaries) <= SHARED_BYTES[architecture]

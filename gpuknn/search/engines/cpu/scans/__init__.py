@@ -1,1 +1,7 @@
 """Brute-force searches: for tables, sparse rows, and metrics with no bound."""
+
+from .mixed import MixedSegment
+from .ratios import RatioSegment
+from .sparse import SparseSegment
+
+SCANS = (MixedSegment, RatioSegment, SparseSegment)

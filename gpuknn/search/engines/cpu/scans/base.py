@@ -6,11 +6,13 @@ Each scans all pairs, and refines a pair at once unless a bound of its own rules
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .....backend import HOST, Array, run_tasks, spans
+from .....metrics import Metric
 from ....matches import Matches, no_matches
 from ...base import QueryBatch
 from ..native.arguments import Float64s, Float64Table, Int64s, Int64Table, Int64Tiles, UInt8Table
@@ -73,8 +75,14 @@ class ScanSegment:
     library: ClassVar[Library]
     threads: int
     steps_per_query: int
+    #: `brute.tile_rdist` in compiled code, if the kernel has it.
+    tile_rdist: ClassVar[Any] = None
 
     def __init__(self, rows: Array, metric: Any, threads: int) -> None:
+        raise NotImplementedError
+
+    @staticmethod
+    def supports(metric: Metric, rows: Array) -> bool:
         raise NotImplementedError
 
     def _scan(self, queries: Array, limits: Limits, found: Matches) -> None:
@@ -103,3 +111,13 @@ class ScanSegment:
         )
         run_tasks(search, spans(n_queries, int(size)), self.threads, blas=False)
         return found
+
+
+@dataclass(frozen=True)
+class ScanEngine:
+    scan: type[ScanSegment]
+    metric: Metric
+    name = "tuned"
+
+    def prepare(self, rows: Array, plan: None, threads: int) -> ScanSegment:
+        return self.scan(rows, self.metric, threads)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .....backend import HOST, Array, block_rows, ops, run_tasks, spans
-from .....metrics import LANES, Hamming, Mixed, ValueProfiles, widened
+from .....inputs import is_sparse
+from .....metrics import LANES, Hamming, Metric, Mixed, ValueProfiles, widened
 from ....matches import Matches
 from ....screening.bound import UNDERFLOW_MARGIN, accumulated
 from ....screening.transform import LARGEST_COORDINATE
@@ -106,6 +107,11 @@ class MixedSegment(ScanSegment):
     """Rows packed column by column, in panels."""
 
     library = MIXED
+    tile_rdist = staticmethod(mixed_tile_rdist)
+
+    @staticmethod
+    def supports(metric: Metric, rows: Array) -> bool:
+        return isinstance(metric, Mixed | Hamming) and not is_sparse(rows)
 
     def __init__(self, rows: Array, metric: Mixed | Hamming, threads: int) -> None:
         n_rows, n_columns = rows.shape

@@ -30,6 +30,10 @@ class Search(NamedTuple):
 class RatioSegment(ScanSegment):
     library = RATIOS
 
+    @staticmethod
+    def supports(metric: Metric, rows: Array) -> bool:
+        return type(metric) in KINDS
+
     def __init__(self, rows: Array, metric: Metric, threads: int) -> None:
         self.rows, self.threads, self.steps_per_query = rows, threads, rows.size
         self.kind = KINDS.index(type(metric))

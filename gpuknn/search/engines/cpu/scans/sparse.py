@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .....backend import HOST, Array
+from .....inputs import is_sparse
 from .....metrics import LANES, SMALLEST_RDIST, Boolean, Cosine, Metric, Minkowski
 from ....matches import Matches, no_matches
 from ....screening.bound import accumulated
@@ -77,8 +78,8 @@ class SparseSegment(ScanSegment):
     library = SPARSE
 
     @staticmethod
-    def serves(metric: Metric) -> bool:
-        return metric in _KINDS
+    def supports(metric: Metric, rows: Array) -> bool:
+        return is_sparse(rows) and metric in _KINDS
 
     def __init__(self, matrix: Any, metric: Metric, threads: int) -> None:
         self.kind, self.threads, n_rows = _KINDS[metric], threads, matrix.shape[0]
