@@ -1,16 +1,41 @@
-"""The only layer that computes a distance.
+"""Exact search: the only layer that computes a distance.
 
-A pair's *reduced distance* is its distance before any root, added up in float64 in one fixed order
-(`metrics`). Neighbours are ranked by (reduced distance, training row), and by nothing else
-(`matches`). Everything else here serves to compute few reduced distances:
+**The contract.** A pair's *reduced distance* (`rdist`) is its distance before any root, such as the
+squared Euclidean one. It is computed in float64 from the values as given, adding the columns in one
+fixed order, so it has the same bits on every engine. Rows are ranked by (rdist, row number), and by
+nothing else. Two partial answers therefore merge into exactly the answer for all their rows, which
+is how segments, mapped files and Dask's shards work.
 
-1. Prepare (`plan`, `transform`, `tree`): map the rows to short low-precision vectors, in leaves.
-2. Prune the leaves whose boxes lie beyond a query's k-th best reduced distance so far.
-3. Screen the other rows by their vectors. `bound` proves that no neighbour fails either test.
-4. Refine what passes, from the original values.
+**The speed** comes from computing few of those distances. Each query keeps an *upper bound*: its
+k-th best rdist so far. Three steps use it, each cheaper and coarser than the next:
 
-`Index` is the way in. It cuts the training rows into segments, has an engine (`engines`) prepare
-and search each, and merges the answers.
+1. *Prune* the leaves of a tree whose bounding boxes lie beyond it.
+2. *Screen* the other rows by short, low-precision copies: a `Transform` centres and projects the
+   rows, and an engine quantises them. `screening.bound` proves that no neighbour fails the screen.
+3. *Refine* the survivors: compute their rdist, and lower the bound.
+
+Low precision only ever rules rows out. So a *plan*, which says how to project, quantise and prune,
+can be chosen from a sample by rough estimates: a poor one costs time, and never a neighbour.
+
+**The parts.** `build_index` checks the rows and gives an `Index`, the way in.
+
+    Index.nearest(queries, k, RowFilter)
+      job         the rows and the work expected of them
+      engines     the first of `choose.ENGINES` that supports the job
+      planning    a plan, and the rows cut into segments that fit `max_memory`
+      merging     each segment searched in turn, and the answers merged
+    queries       radius searches, range counts, the nearest by class, all pairs
+
+**Written once for each engine** (portable, CPU, CUDA), and held to the same bits by the tests and
+by `engines.self_check`. Change one, and you must change all three:
+
+| what | portable | CPU kernels | CUDA kernels |
+|---|---|---|---|
+| the bound | `bound.screen_radius` | compiles that function | `screen.lowest_scores` |
+| the order of summation | `metrics.ordered_sum` | `refine.add_up` | `rdist._fold` |
+| each metric, such as the cosine | `Metric.rdist` | `refine`, and each scan | `rdist.exact_rdist` |
+| the ranking | `matches.merge` | `sorting` | `refine._sort` |
+| the test of a row's group | `QueryBatch.may_see` | one helper | `screen.screen` |
 """
 
 from .building import build_index

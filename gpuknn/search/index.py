@@ -297,7 +297,8 @@ class Index:
             return False
         if n_searched > 2 * self._rows_in_copy() and 4 * n_searched > self.n_rows:
             return True
-        return (n_queries + 1) * self.n_rows < (n_queries + _QUERIES_PER_PREPARATION) * n_searched
+        wasted_pairs = n_queries * (self.n_rows - n_searched) + self.n_rows
+        return wasted_pairs < _QUERIES_PER_PREPARATION * n_searched
 
     def _copied_parts(
         self, rows: Array, copies: list[slice], n_queries: int, k: int

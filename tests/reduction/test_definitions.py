@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.reduction import among, condensing, multiedit
+from gpuknn.reduction import condensing, multiedit
 from tests.support import literal_reducers as literal, reference
 from tests.support.measures import Measure
 
@@ -58,7 +58,7 @@ def test_equals_the_definition_on_every_library(lib, method):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
     monkeypatch.setattr(condensing, "_PLACES", 3)
-    monkeypatch.setattr(among, "_FEW_QUERIES", 2)
+    monkeypatch.setattr("gpuknn.search.index._QUERIES_PER_PREPARATION", 2)
     monkeypatch.setattr(multiedit, "_MAX_ENTRIES", 4)
     for case in literal.CASES:
         assert kept(method, *literal.make_data(*case)).tolist() == expected(method, *case), case

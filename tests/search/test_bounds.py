@@ -77,7 +77,8 @@ def test_rounding_that_parts_every_column_loses_no_neighbour(metric, doublings):
     X = np.vstack([np.tile(0.47 * step, (200, 1)), np.tile(0.51 * step, (5, 1))])
     X[:200] -= np.random.default_rng(0).random((200, 48)) * 0.01
 
-    def plan_for(_job, measure, engine):
+    def plan_for(job, engine):
+        measure = job.metric
         transform = Transform(measure, np.zeros(48, np.float32), 1.0)
         return Plan(transform, engine.encodings(measure)[0], 1.0, 0, 16, doublings)
 
@@ -87,7 +88,8 @@ def test_rounding_that_parts_every_column_loses_no_neighbour(metric, doublings):
 def test_rows_and_queries_past_the_largest_coordinate_are_clipped_alike(rng):
     X = np.float32(rng.random((300, 20)) * 3 * LARGEST_COORDINATE)
 
-    def plan_for(_job, measure, engine):
+    def plan_for(job, engine):
+        measure = job.metric
         transform, encoding = (
             Transform(measure, np.zeros(20, np.float32), 1.0),
             engine.encodings(measure)[0],

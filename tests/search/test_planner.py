@@ -84,7 +84,7 @@ def test_queries_unlike_the_training_rows_fall_back_on_a_precise_screen(rng):
     X = rng.normal(size=(20_000, 32)).astype(np.float32)
     with gpuknn.config_context(engine="tuned", device="cpu"):
         layout = search(X, np.vstack([X[:100] * 1000, X[:1000]]))
-    assert ("_precise" in vars(layout.segment(0))) == bool(INTEGERS)
+    assert ("_precise" in vars(layout._segment(0))) == bool(INTEGERS)
 
 
 def test_a_small_budget_cuts_the_rows_into_segments(engine, rng):

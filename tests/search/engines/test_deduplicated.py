@@ -3,19 +3,20 @@
 import numpy as np
 import pytest
 
+from gpuknn.backend import runs_of_duplicates
 from gpuknn.search.engines import deduplicated
 
 
 @pytest.fixture(params=[1, 2, 7])
 def threads(request, monkeypatch):
-    monkeypatch.setattr(deduplicated, "_MIN_SHARE_ROWS", 10)
+    monkeypatch.setattr("gpuknn.backend.duplicates._MIN_SHARE_ROWS", 10)
     return request.param
 
 
 @pytest.mark.parametrize("n_values", [1, 3, 30])
 def test_each_run_holds_all_the_duplicates_of_a_row(rng, threads, n_values):
     rows = rng.integers(0, n_values, (500, 2)).astype(np.float32)
-    order, is_first = deduplicated.runs_of_duplicates(rows, threads)
+    order, is_first = runs_of_duplicates(rows, threads)
     runs = [run.tolist() for run in np.split(order, np.flatnonzero(is_first)[1:])]
     duplicates = [
         np.flatnonzero((rows == row).all(axis=1)).tolist() for row in np.unique(rows, axis=0)
