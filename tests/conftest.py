@@ -77,6 +77,23 @@ def _kernels_go_by_the_job_alone(monkeypatch):
 
 
 @pytest.fixture
+def returns_of(monkeypatch):
+    """`returns_of(module, name)` is a list that collects what that function returns from now on."""
+
+    def watch(module, name):
+        results, function = [], getattr(module, name)
+
+        def recording(*arguments, **options):
+            results.append(result := function(*arguments, **options))
+            return result
+
+        monkeypatch.setattr(module, name, recording)
+        return results
+
+    return watch
+
+
+@pytest.fixture
 def rng():
     return np.random.default_rng(0)
 

@@ -119,9 +119,9 @@ def test_a_small_call_after_a_large_one_builds_no_trees(engine, mapped, rng):
     with tight():
         model = gpuknn.NearestNeighbors().fit(X)
         model._state.index.expect(50_000, 5)
-        assert model._state.index._prepared.plan.leaf_rows
+        assert model._state.index.statistics.prunes
         model.kneighbors(X[:1])
-        assert not model._state.index._prepared.plan.leaf_rows
+        assert not model._state.index.statistics.prunes
 
 
 def test_a_pickle_carries_the_rows_and_joblib_maps_them_again(mapped, rng, tmp_path):

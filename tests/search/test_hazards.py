@@ -7,6 +7,7 @@ import gpuknn
 from gpuknn.backend.place import to_numpy
 from gpuknn.metrics import make_metric
 from gpuknn.search import RowFilter
+from gpuknn.search.engines import deduplicated
 from gpuknn.search.index import Index
 from tests.support import reference
 
@@ -90,25 +91,29 @@ def test_batch_size_and_threads_change_no_bit(engine, rng, metric):
 
 
 @pytest.mark.parametrize("n_columns", [1, 20])
-def test_many_equal_rows_are_not_all_refined(engine, n_columns):
+def test_many_equal_rows_are_not_all_refined(engine, n_columns, returns_of):
+    kept = returns_of(deduplicated, "first_duplicates")
     X = np.ones((100_000, n_columns), np.float32)
     X[1::2] = -1
     model = gpuknn.NearestNeighbors().fit(X)
     for k in (2, 40):
         found = model.kneighbors(np.zeros((50, n_columns)), k)
         assert (found.indices == np.arange(k)).all()
-        assert len(model._state.index._prepared._segment(0).latest.kept) <= 4 * k
+        assert model._state.index.statistics.deduplicates
+        assert len(kept[-1]) <= 4 * k
     assert gpuknn.knn(X[:5000], k=1).indices[:5, 0].tolist() == [2, 3, 0, 1, 0]
 
 
-def test_rows_are_deduplicated_whichever_group_is_left_out(lib, rng):
+def test_rows_are_deduplicated_whichever_group_is_left_out(lib, rng, returns_of):
+    kept = returns_of(deduplicated, "first_duplicates")
     X, k = rng.integers(0, 2, (2100, 2)), 3
     index, table = Index.build(lib(X), make_metric("euclidean")), reference.rdist(X, X[:1000])
     for groups in (np.arange(2100) // 700, rng.integers(0, 40, 2100)):
         found = index.nearest(slice(0, 1000), k, RowFilter(groups=index.place.put(groups)))
         allowed = np.where(groups == groups[:1000, None], np.inf, table)
         assert (to_numpy(found.indices) == np.argsort(allowed, stable=True)[:, :k]).all()
-        assert index._prepared._segment(0).latest.kept.shape[0] <= 4 * 2 * k
+        assert index.statistics.deduplicates
+        assert kept[-1].shape[0] <= 4 * 2 * k
 
 
 @pytest.mark.parametrize("k", [1025, 2049, 6000])
