@@ -15,6 +15,7 @@ import numpy as np
 
 from .config import setting
 from .place import Array, Place, place_of
+from .progress_bars import progress
 from .threads import ThreadPool
 
 Task = TypeVar("Task")
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 # Array calls on the host are fastest on blocks that stay in a core's cache.
 HOST_BLOCK_BYTES = 2**21
 MAX_THREADS = 1024
+_BYTES_PER_VALUE = 8 * 8
 _SIGNAL_SECONDS = 0.1
 
 _NEVER_STOPPED = np.zeros(1, np.int64)
@@ -213,42 +215,92 @@ def run_tasks(
     return results
 
 
-def fill_blocks(
-    compute: Callable[[slice], Any], blocks: Sequence[slice], threads: int = 1, *, blas: bool = True
-) -> Any:
-    """Join the arrays (or tuples of arrays) that `compute` gives for each block of rows.
+class _Joined:
+    """Collects the arrays, or tuples of arrays, that blocks of rows give.
 
     Each part goes straight into the result, so no second copy of it is ever held.
     """
-    if len(blocks) == 1:
-        return run_tasks(compute, blocks, threads, blas=blas)[0]
-    outputs: list[Array] = []
-    lock = threading.Lock()
 
-    def store(block: slice) -> bool:
-        part = compute(block)
-        arrays = part if isinstance(part, tuple) else (part,)
-        with lock:
-            if not outputs:
-                total = blocks[-1].stop
-                outputs.extend(place_of(a).empty((total, *a.shape[1:]), a.dtype) for a in arrays)
-        for output, array in zip(outputs, arrays, strict=True):
-            output[block, ...] = array
-        return isinstance(part, tuple)
+    def __init__(self, n_rows: int) -> None:
+        self.n_rows, self.lock = n_rows, threading.Lock()
+        self.result: Any = None
 
-    return tuple(outputs) if run_tasks(store, blocks, threads, blas=blas)[0] else outputs[0]
+    def add(self, block: slice, part: Any) -> None:
+        if block.stop - block.start == self.n_rows:
+            self.result = part
+            return
+        with self.lock:
+            if self.result is None:
+                self.result = self._empty_like(part)
+        is_tuple = isinstance(part, tuple)
+        for whole, array in (
+            zip(self.result, part, strict=True) if is_tuple else [(self.result, part)]
+        ):
+            whole[block, ...] = array
+
+    def _empty_like(self, part: Any) -> Any:
+        if isinstance(part, tuple):
+            return getattr(part, "_make", tuple)(map(self._empty_like, part))
+        return place_of(part).empty((self.n_rows, *part.shape[1:]), part.dtype)
 
 
-def join_blocks(parts: Iterable[tuple[slice, tuple[Array, ...]]], total: int) -> tuple[Array, ...]:
-    """`fill_blocks` for blocks that come one after another, each with its tuple of arrays."""
-    outputs: tuple[Array, ...] = ()
-    for block, arrays in parts:
-        if block.stop - block.start == total:
-            outputs = arrays
-            continue
-        outputs = outputs or tuple(
-            place_of(a).empty((total, *a.shape[1:]), a.dtype) for a in arrays
-        )
-        for output, array in zip(outputs, arrays, strict=True):
-            output[block, ...] = array
-    return outputs
+def fill_blocks(
+    compute: Callable[[slice], Any], blocks: Sequence[slice], threads: int = 1, *, blas: bool = True
+) -> Any:
+    """Join what `compute` gives for each of `blocks`. For engines, which size their own."""
+    joined = _Joined(blocks[-1].stop)
+    run_tasks(lambda block: joined.add(block, compute(block)), blocks, threads, blas=blas)
+    return joined.result
+
+
+def join_blocks(parts: Iterable[tuple[slice, Any]], n_rows: int) -> Any:
+    """Join parts that come one after another, each with the block of rows that it is for."""
+    joined = _Joined(n_rows)
+    for block, part in parts:
+        joined.add(block, part)
+    return joined.result
+
+
+def map_blocks(
+    compute: Callable[..., Any],
+    *arrays: Array | None,
+    width: int = 1,
+    threads: int = 1,
+    searches: bool = False,
+    label: str | None = None,
+    place: Place | None = None,
+) -> Any:
+    """`compute(*arrays)`, a block of rows at a time, so that it stays within the memory budget.
+
+    `compute` gives an array, or a tuple of them, with one row for each row that it is given. It
+    may hold about eight float64 arrays of `width` values a row, and runs with `place` (by default,
+    that of the first array) active. None among the later `arrays` is passed on as it is.
+
+    Blocks fit a core's cache and are spread over `threads`. If `compute` itself `searches`, they
+    are as large as half the budget allows, and leave the other half and all the threads to the
+    search. Those blocks advance a progress bar called `label`.
+    """
+    n_rows, row_bytes = arrays[0].shape[0], _BYTES_PER_VALUE * width  # type: ignore[union-attr]
+    place = place or place_of(arrays[0])
+
+    def on(block: slice) -> Any:
+        return compute(*(None if each is None else _rows(each, block) for each in arrays))
+
+    with place.active():
+        if not searches:
+            # Threads take turns at the GIL between array calls, so theirs must be longer ones.
+            size = block_rows(place, row_bytes, 4 * threads, caches=1 if threads == 1 else 4)
+            return fill_blocks(on, spans(n_rows, size), threads, blas=False)
+        joined, blocks = _Joined(n_rows), spans(n_rows, scratch_bytes() // (2 * row_bytes))
+        bar = progress(label, n_rows, "queries") if label and len(blocks) > 1 else nullcontext()
+        with bar as advance, memory_share(0.5):
+            for block in blocks:
+                joined.add(block, on(block))
+                if advance:
+                    advance(block.stop - block.start)
+        return joined.result
+
+
+def _rows(array: Array, block: slice) -> Array:
+    # The standard wants every axis indexed, and the package's lazy matrices take no ellipsis.
+    return array[block, :] if len(array.shape) == 2 else array[block, ...]
