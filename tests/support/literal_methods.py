@@ -93,7 +93,8 @@ def dudani_votes(X, y, queries, k):
 
 def scaled(X, queries):
     X = np.asarray(X, np.float64)
-    low, width = X.min(axis=0), np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), 1.0)
+    low, high = np.fmin.reduce(X), np.fmax.reduce(X)  # These pass over missing values.
+    width = np.where(high > low, high - low, 1.0)
     return (X - low) / width, None if queries is None else (queries - low) / width
 
 
