@@ -52,35 +52,24 @@ from .neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors.transformer import KNeighborsTransformer as KNeighborsTransformer
 from .selection import shrinking as shrinking
 from .selection.audit import LabelAudit as LabelAudit, audit_labels as audit_labels
-from .selection.chains import (
-    TemplateReduction as TemplateReduction,
-    TWKNNClassifier as TWKNNClassifier,
-    nearest_neighbor_chains as nearest_neighbor_chains,
-)
-from .selection.condensing import (
-    CondensedNearestNeighbor as CondensedNearestNeighbor,
-    FastCondensedNearestNeighbor as FastCondensedNearestNeighbor,
-)
-from .selection.editing import (
-    EditedNearestNeighbors as EditedNearestNeighbors,
-    HoldoutEditing as HoldoutEditing,
-    Multiedit as Multiedit,
-    TomekLinks as TomekLinks,
-)
+from .selection.chains import nearest_neighbor_chains as nearest_neighbor_chains
+from .selection.choosing import classes_of as classes_of, take_rows as take_rows
 from .selection.prototypes import MinimumDistanceClassifier as MinimumDistanceClassifier
 from .selection.reduced import ReducedClassifier as ReducedClassifier
-from .selection.reducer import (
-    ReducerState as ReducerState,
-    classes_of as classes_of,
-    take_rows as take_rows,
-)
-from .selection.sampling import (
-    RandomSampling as RandomSampling,
-    SampledKNNClassifier as SampledKNNClassifier,
-)
+from .selection.reducers.base import ReducerState as ReducerState
+from .selection.reducers.fcnn import FastCondensedNearestNeighbor as FastCondensedNearestNeighbor
+from .selection.reducers.hart import CondensedNearestNeighbor as CondensedNearestNeighbor
+from .selection.reducers.holdout import HoldoutEditing as HoldoutEditing
+from .selection.reducers.multiedit import Multiedit as Multiedit
+from .selection.reducers.sampling import RandomSampling as RandomSampling
+from .selection.reducers.templates import TemplateReduction as TemplateReduction
+from .selection.reducers.tomek import TomekLinks as TomekLinks
+from .selection.reducers.wilson import EditedNearestNeighbors as EditedNearestNeighbors
+from .selection.sampled import SampledKNNClassifier as SampledKNNClassifier
 from .selection.shrinking import (
     ShrunkClassifier as ShrunkClassifier,
     SizeCurve as SizeCurve,
     shrink as shrink,
 )
 from .selection.shrinking.trials import ALL_ROWS as ALL_ROWS
+from .selection.twknn import TWKNNClassifier as TWKNNClassifier

@@ -7,14 +7,17 @@ A method takes an `Index` and the `Classes` of its rows, and gives a mask of the
 from .auto_alpha import choose_alpha
 from .chains import Chains, Linker, follow
 from .classes import Classes, kept_rows, mask_of
-from .condensing import fast_condense, hart
-from .editing import holdout, is_upheld, repeated_wilson, wilson, wilson_among, without_tomek_links
+from .fcnn import fast_condense
 from .groups import least_of_groups
+from .hart import hart_condense
+from .holdout import holdout_edit
 from .multiedit import multiedit_rows
 from .prototypes import Clusters, Prototypes, k_means
 from .quantization import N_NEAREST, move_prototypes
 from .sampling import draw_from_classes, sample, share_out
-from .templates import MULTICLASS, chain_ratios
+from .templates import MULTICLASS, chain_ratios, templates_of
+from .tomek import without_tomek_links
+from .wilson import is_upheld, repeated_wilson, wilson_among, wilson_edit
 
 __all__ = [
     "MULTICLASS",
@@ -29,8 +32,8 @@ __all__ = [
     "draw_from_classes",
     "fast_condense",
     "follow",
-    "hart",
-    "holdout",
+    "hart_condense",
+    "holdout_edit",
     "is_upheld",
     "k_means",
     "kept_rows",
@@ -41,7 +44,8 @@ __all__ = [
     "repeated_wilson",
     "sample",
     "share_out",
-    "wilson",
+    "templates_of",
     "wilson_among",
+    "wilson_edit",
     "without_tomek_links",
 ]

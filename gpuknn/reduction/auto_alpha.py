@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from ..backend import Array, fill_blocks, memory_share, ops, scratch_bytes, spans
+from ..backend import Array, map_blocks, ops
 from ..search import Index, RowFilter
 from ..voting import Voters, VoteRule, Weighting
 from .classes import Classes
 from .sampling import sample
 from .templates import chain_ratios
 
-# alpha - 1 triples. A finer grid gives a harmful alpha more chances to pass by luck.
+# Each step triples alpha - 1. A finer grid gives a harmful alpha more chances to pass by luck.
 ALPHAS = (1.05, 1.15, 1.45, 2.35, 5.0)
 HELD_OUT = 0.2
 TOLERANCE = 0.005
@@ -54,11 +54,9 @@ def _predict(
     """The class that the rows `voters` elect for each of `rows`."""
     k, among_voters = min(k, voters.shape[0]), RowFilter(among=voters)
 
-    def elect(block: slice) -> Array:
-        with memory_share(0.5):
-            rdist, nearest = index.nearest(index.own(rows[block]), k, among_voters)
+    def elect(rows: Array) -> Array:
+        rdist, nearest = index.nearest(index.own(rows), k, among_voters)
         voters = Voters(rdist, ops.take(classes.codes, nearest), classes.n_classes)
         return VoteRule(index.metric, weighting).winners(voters)
 
-    size = scratch_bytes() // (256 * k)
-    return fill_blocks(elect, spans(rows.shape[0], size), blas=False)
+    return map_blocks(elect, rows, width=2 * k, searches=True)

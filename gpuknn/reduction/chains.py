@@ -45,9 +45,7 @@ class Linker:
         self.index, self.classes = index, classes
         self.rows = index.place.arange(index.n_rows) if rows is None else rows
         self.class_rows = RowsByClass.of(*classes, rows)
-        self.present = ops.flatnonzero(
-            self.class_rows.sizes > 0
-        )  # A class without rows is no rival.
+        self.present = ops.flatnonzero(self.class_rows.sizes > 0)  # the classes that have rows
 
     def against(self, rows: Array, rivals: Array) -> Links:
         """The links of each of `rows` against the class given for it, which is not its own."""
@@ -118,8 +116,8 @@ def _steps(links: Links) -> Iterator[tuple[Array, Array, Array]]:
         start = here  # x_j at even j, whose links are the next two steps
         for link in links:
             rdist, rows = (ops.take(part[:, 0], start) for part in link)
-            # Any row but the one just left ranks before it. Asking for that, rather than for
-            # another row, also ends the chains of a user's metric that is not symmetric.
+            # A chain goes on while its next row ranks before the one that it came from. Unlike
+            # "differs from", this also ends the chains of a metric that is not symmetric.
             is_going = is_going & ((rdist < last) | ((rdist == last) & (rows < before)))
             if not xp.any(is_going):
                 return

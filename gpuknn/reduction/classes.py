@@ -29,8 +29,8 @@ def kept_rows(index: Index, classes: Classes, keep: Array, rows: Array | None = 
     """The ascending `rows` (or all) that `keep` marks, and each omitted class's central row."""
     rows = index.place.arange(index.n_rows) if rows is None else rows
     kept, codes = rows[keep], classes.take(rows).codes
-    orphans = rows[ops.take(classes.take(kept).sizes() == 0, codes)]
-    if not orphans.shape[0]:
+    lost = rows[ops.take(classes.take(kept).sizes() == 0, codes)]
+    if not lost.shape[0]:
         return kept
     xp = index.place.xp
-    return xp.sort(xp.concat([kept, central_rows(index, orphans, *classes.take(orphans))]))
+    return xp.sort(xp.concat([kept, central_rows(index, lost, *classes.take(lost))]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..backend import Array, block_rows, fill_blocks, ops, place_of, scratch_bytes, spans, to_numpy
+from ..backend import Array, block_rows, map_blocks, ops, place_of, spans, to_numpy
 from ..inputs import is_sparse
 from ..search import Index, RowsByClass, pair_rdist
 
@@ -53,13 +53,11 @@ def group_totals(
         terms = (values.toarray() if is_sparse(values) else to_numpy(values)) * factors[block, None]
         terms[0] += totals[met[0]]  # This group may have begun in the block before.
         edges = np.flatnonzero(np.diff(met, prepend=-1, append=-1))
-        # A sparse product adds its terms in order, and with ones it has nothing to fuse.
+        # A sparse product adds in order, and factors of 1 make fused multiply-adds exact.
         runs = np.ones(len(met)), np.arange(len(met)), edges
         totals[met[edges[:-1]]] = csr_array(runs, (len(edges) - 1, len(met))) @ terms
 
-    size = min(
-        block_rows(index.place, 8 * n_columns + 32), scratch_bytes() // (32 * n_columns + 128)
-    )
+    size = block_rows(index.place, 32 * n_columns + 128, caches=4)
     for block in spans(len(order), size) if len(order) else ():
         add(block)
     return index.place.put(totals)
@@ -75,12 +73,11 @@ def group_means(index: Index, rows: Array, groups: Array, n_groups: int) -> Arra
 def rdist_to_points(index: Index, rows: Array, points: Array, chosen: Array) -> Array:
     """The reduced distance from each of `rows` to the one of `points` that is `chosen` for it."""
 
-    def measure(block: slice) -> Array:
-        positions = index.place.arange(block.stop - block.start)
-        return pair_rdist(index.metric, index.take(rows[block]), positions, points, chosen[block])
+    def measure(rows: Array, chosen: Array) -> Array:
+        positions = index.place.arange(rows.shape[0])
+        return pair_rdist(index.metric, index.take(rows), positions, points, chosen)
 
-    size = block_rows(index.place, 48 * index.n_columns, index.threads)
-    return fill_blocks(measure, spans(rows.shape[0], size), index.threads, blas=False)
+    return map_blocks(measure, rows, chosen, width=index.n_columns, threads=index.threads)
 
 
 def central_rows(index: Index, rows: Array, groups: Array, n_groups: int) -> Array:

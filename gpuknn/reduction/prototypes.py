@@ -11,7 +11,7 @@ from .classes import Classes
 from .groups import central_rows, group_means, ranks_in_groups
 
 MAX_ROUNDS = 100
-# Medoids come from a few tries, so their rounds need not come to rest.
+# Medoids come from a few tries, so their rounds need not converge.
 _MAX_MEDOID_ROUNDS = 4
 
 
@@ -46,10 +46,8 @@ class Clusters(NamedTuple):
         if n_cells == classes.n_classes or not index.metric.has_means:
             rows = central_rows(index, self.rows, self.cells, n_cells)
         else:
-            class_rows, requests = (
-                RowsByClass.of(*classes, self.rows),
-                Requests(place.arange(n_cells), self.codes),
-            )
+            class_rows = RowsByClass.of(*classes, self.rows)
+            requests = Requests(place.arange(n_cells), self.codes)
             found = nearest_of_each(index, class_rows, self.means(index).values, requests)
             rows = place.xp.unique_values(found.indices)
         return Prototypes.of_rows(index, classes, rows)
@@ -63,7 +61,7 @@ def k_means(
     rng: np.random.Generator,
     max_rounds: int = MAX_ROUNDS,
 ) -> Clusters:
-    """Up to `counts[c]` cells of the `rows` of each class c, by Lloyd's rounds.
+    """Up to `counts[c]` cells of the `rows` of each class c, by Lloyd's algorithm.
 
     `counts` is on the host. A centre that loses all its rows goes.
     """
@@ -73,27 +71,27 @@ def k_means(
         return Clusters(rows, codes, place.arange(n_classes))
     seeds = _seeds(index, classes, rows, counts, rng)
     centers, owners = widened(index.take(seeds)), ops.take(classes.codes, seeds)
-    cells, restless = place.full(rows.shape[0], -1, xp.int64), place.arange(rows.shape[0])
+    cells, active = place.full(rows.shape[0], -1, xp.int64), place.arange(rows.shape[0])
     with progress("Clustering", None, "rounds") as advance:
         for turn in range(max_rounds if index.metric.has_means else _MAX_MEDOID_ROUNDS):
             if turn:
-                _recentre(index, centers, ops.take(rows, restless), ops.take(cells, restless))
+                _recenter(index, centers, ops.take(rows, active), ops.take(cells, active))
                 owners = xp.where(ops.bincount(cells, owners.shape[0]) > 0, owners, n_classes)
-            asking = ops.take(rows, restless)
+            asking = ops.take(rows, active)
             found = _nearest_of_own_class(index, classes, asking, centers, owners).indices[:, 0]
-            has_moved = found != ops.take(cells, restless)
-            ops.put(cells, restless, found)
-            # A class in which no row has moved is at rest.
-            own = ops.take(codes, restless)
-            restless = restless[ops.take(ops.bincount(own[has_moved], n_classes) > 0, own)]
+            has_moved = found != ops.take(cells, active)
+            ops.put(cells, active, found)
+            # A class in which no row has moved has converged.
+            own = ops.take(codes, active)
+            active = active[ops.take(ops.bincount(own[has_moved], n_classes) > 0, own)]
             advance(1)
-            if not restless.shape[0]:
+            if not active.shape[0]:
                 break
     is_used = ops.bincount(cells, owners.shape[0]) > 0
     return Clusters(rows, ops.take(ops.run_numbers(is_used), cells), owners[is_used])
 
 
-def _recentre(index: Index, centers: Array, rows: Array, cells: Array) -> None:
+def _recenter(index: Index, centers: Array, rows: Array, cells: Array) -> None:
     """Move the centres of the `cells` that occur to the middle of their `rows`."""
     is_met = ops.bincount(cells, centers.shape[0]) > 0
     met = ops.flatnonzero(is_met)
@@ -115,18 +113,18 @@ def _nearest_of_own_class(
 def _seeds(
     index: Index, classes: Classes, rows: Array, counts: Array, rng: np.random.Generator
 ) -> Array:
-    """Starting rows, class by class, drawn in proportion to their rdist from the earlier ones.
+    """k-means++ seeds, class by class: drawn in proportion to their rdist from the earlier ones.
 
-    That is k-means++, but each draw adds a quarter to their number, so that many take few searches.
+    Each round adds a quarter to their number, rather than one, so that many take few searches.
     """
     place, rows, codes = index.place, to_numpy(rows), to_numpy(classes.take(rows).codes)
     rdist, n_drawn = np.full(len(rows), np.inf), np.zeros_like(counts)
     seeds: list[Array] = []
     while len(rows):
-        # The winners of a race with these rates are a weighted draw without replacement.
-        speeds = (rdist if seeds else 1) / rng.exponential(size=len(rows))
+        # The largest of weight / Exp(1) are a weighted sample without replacement.
+        keys = (rdist if seeds else 1) / rng.exponential(size=len(rows))
         sizes = np.minimum(np.maximum(1, n_drawn // 4), counts - n_drawn)
-        is_drawn = ranks_in_groups(codes, -speeds) < sizes[codes]
+        is_drawn = ranks_in_groups(codes, -keys) < sizes[codes]
         seeds.append(place.put(rows[is_drawn]))
         n_drawn += np.bincount(codes[is_drawn], minlength=len(counts))
         is_left = ~is_drawn & (n_drawn < counts)[codes]

@@ -2,8 +2,8 @@
 
 A row gives each of its nearest prototypes a share proportional to distance ** -sharpness. A step
 raises the share of the row's own class: its prototypes move towards the row, and the others away.
-Steps are weighted means of the gaps to rows, so none of the constants has a unit. Every
-sum is added in one order, so the prototypes have the same bits on any device.
+A step is a weighted mean of row - prototype, so none of the constants has a unit. Every sum
+is added in one order, so the prototypes have the same bits on any device.
 """
 
 import math
@@ -22,7 +22,7 @@ from .prototypes import Prototypes
 N_NEAREST = 8
 N_STEPS = 40
 _LEAST_BATCH = 4000
-# Steps that each see every row get as far in this share of their number.
+# Full-batch steps get as far as mini-batch ones in this share of their number.
 _WHOLE_STEPS = 0.6
 _RATE, _MOMENTUM = 1.5, 0.8
 # Soft shares first widen the margins; sharper ones then place the boundary.
@@ -50,7 +50,7 @@ def move_prototypes(
         sharpness = _FIRST_SHARPNESS + round(done * (_LAST_SHARPNESS - _FIRST_SHARPNESS))
         pulls, error = _pulls(index.metric.to_distances(rdist), is_own, sharpness)
         if error > 1.3 * least_error + 0.002:
-            # Worse than another batch can explain: the steps overshot.
+            # The error rose by more than the noise between batches, so the steps overshot.
             values, rate, velocity = best, rate / 2, xp.zeros_like(values)
             continue
         if error < least_error:
@@ -96,8 +96,8 @@ def _pulls(distances: Array, is_own: Array, sharpness: int) -> tuple[Array, floa
     totals = ops.tally(sides, weights, 2)  # (batch, 2): of the other classes, and of the row's own
     whole = totals[:, :1] + totals[:, 1:]
     own_share = totals[:, 1:] / whole
-    gaps = (xp.astype(is_own, xp.float64) - own_share) / (whole * (own_share + _DOUBT))
-    return closeness * closeness * weights * gaps, 1 - _mean(own_share)
+    residuals = (xp.astype(is_own, xp.float64) - own_share) / (whole * (own_share + _DOUBT))
+    return closeness * closeness * weights * residuals, 1 - _mean(own_share)
 
 
 def _drift(

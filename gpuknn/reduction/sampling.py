@@ -7,7 +7,7 @@ from .classes import Classes
 
 
 def share_out(sizes: Array, total: int) -> Array:
-    """Whole shares of `total` in proportion to `sizes`; the largest remainders round up."""
+    """Apportion `total` to `sizes` in whole numbers, by the largest remainder method."""
     shares, remainders = np.divmod(sizes * total, sizes.sum())
     shares[np.argsort(-remainders, kind="stable")[: total - shares.sum()]] += 1
     return shares

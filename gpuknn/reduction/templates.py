@@ -6,14 +6,19 @@ each x_j starts a chain of its own.
 
 import numpy as np
 
-from ..backend import Array, fill_blocks, memory_share, ops, progress, scratch_bytes, spans
+from ..backend import Array, map_blocks, ops, progress
 from ..search import Index
 from .chains import Linker, Links
 from .classes import Classes
 
 MULTICLASS = ("pairwise", "rest")
-# A chain's rows, classes, links and ratio, and the copies made to sort them.
-_BYTES_PER_CHAIN = 512
+
+
+def templates_of(index: Index, classes: Classes, alpha: float, multiclass: str) -> Array:
+    """A mask of the rows that `alpha` keeps."""
+    if alpha == np.inf:
+        return index.place.full(index.n_rows, True, index.place.xp.bool)
+    return chain_ratios(index, classes, multiclass, alpha) <= alpha
 
 
 def chain_ratios(
@@ -34,8 +39,7 @@ def chain_ratios(
     ratios, first = place.full(n_rows, place.xp.inf, place.xp.float64), 0
     with progress("Chaining", n_classes, "classes") as advance:
         while first < n_classes and (at := ops.flatnonzero(ratios > floor)).shape[0]:
-            affordable = scratch_bytes() // (_BYTES_PER_CHAIN * at.shape[0])
-            count = max(1, min(3 * first, affordable, n_classes - first))
+            count = max(1, min(3 * first, n_classes - first))
             rivals = linker.present[first : first + count]
             least = _least_ratios(linker, ops.take(linker.rows, at), rivals)
             ops.put(ratios, at, place.xp.minimum(ops.take(ratios, at), least))
@@ -49,18 +53,15 @@ def _least_ratios(linker: Linker, rows: Array, rivals: Array) -> Array:
     place, count = linker.index.place, rivals.shape[0]
     xp = place.xp
 
-    def least(block: slice) -> Array:
-        own = ops.take(linker.classes.codes, rows[block])
-        cells, size = ops.flatnonzero(rivals[:, None] != own), own.shape[0]
+    def least(rows: Array) -> Array:
+        size = rows.shape[0]
+        cells = ops.flatnonzero(rivals[:, None] != linker.classes.take(rows).codes)
+        links = linker.against(ops.take(rows, cells % size), ops.take(rivals, cells // size))
         table = place.full(count * size, xp.inf, xp.float64)  # (rivals, rows), flat
-        with memory_share(0.6):
-            starts = ops.take(rows[block], cells % size)
-            links = linker.against(starts, ops.take(rivals, cells // size))
         ops.put(table, cells, _ratios(linker.index, links))
         return xp.min(xp.reshape(table, (count, size)), axis=0)
 
-    blocks = spans(rows.shape[0], scratch_bytes() // (_BYTES_PER_CHAIN * count))
-    return fill_blocks(least, blocks, blas=False)
+    return map_blocks(least, rows, width=4 * count, searches=True)
 
 
 def _ratios(index: Index, links: Links) -> Array:

@@ -1,7 +1,7 @@
 """Classifiers that decide from the classes within a radius, which each query sets for itself."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
@@ -21,6 +21,7 @@ from ...voting import (
 )
 from ..common.base import Call, IndexedClassifier, check_count
 from ..common.deciding import probabilities_in, require_voters
+from ..common.declaring import SearchParameters, estimator
 from ..common.indexed import IndexedState
 from .scaling import RangeScaling
 
@@ -50,7 +51,7 @@ def _map_neighborhoods(
     return index.map_blocks(answer, blocks, k, "Counting")
 
 
-class _NeighborhoodEstimator(IndexedClassifier):
+class _NeighborhoodEstimator(SearchParameters, IndexedClassifier):
     """Scales the rows, and decides from the neighbourhoods of queries."""
 
     delta: float
@@ -109,6 +110,7 @@ def _is_empty(call: Call) -> bool:
     return call.queries is not None and not call.queries.shape[0]
 
 
+@estimator
 class NeighborhoodClassifier(_NeighborhoodEstimator):
     """NEC (Hu, Yu and Xie 2008): the majority of the training rows within a radius.
 
@@ -122,34 +124,17 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
     scale : bool
         Scale each column to [0, 1] by its training range. "seuclidean", "mahalanobis" and the
         metrics for mixed columns, bits or angles (such as "cosine") are never scaled.
-    metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    $search_parameters
 
     Attributes
     ----------
     classes_ : array of shape (classes,)
     """
 
-    def __init__(
-        self,
-        delta: float = 0.1,
-        *,
-        radius: str = "relative",
-        scale: bool = True,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.delta = delta
-        self.radius = radius
-        self.scale = scale
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    delta: float = 0.1
+    _: KW_ONLY
+    radius: str = "relative"
+    scale: bool = True
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a scaled copy of the rows `X`, and their labels `y`."""
@@ -168,6 +153,7 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
         return vote.shares(xp.astype(found.counts, xp.float64), self._winners(state, found))
 
 
+@estimator
 class FK3NClassifier(_NeighborhoodEstimator):
     """FK3N (Lin, Li, Chen and Ma 2014): a vote of near rows and of rows in similar surroundings.
 
@@ -179,8 +165,7 @@ class FK3NClassifier(_NeighborhoodEstimator):
     n_neighbors : int
     delta, radius, scale
         As for `NeighborhoodClassifier`.
-    metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    $search_parameters
 
     Attributes
     ----------
@@ -189,28 +174,11 @@ class FK3NClassifier(_NeighborhoodEstimator):
 
     _fixed_at_fit = (*_NeighborhoodEstimator._fixed_at_fit, "radius", "delta")
 
-    def __init__(
-        self,
-        n_neighbors: int = 10,
-        *,
-        delta: float = 0.1,
-        radius: str = "relative",
-        scale: bool = True,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.delta = delta
-        self.radius = radius
-        self.scale = scale
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    n_neighbors: int = 10
+    _: KW_ONLY
+    delta: float = 0.1
+    radius: str = "relative"
+    scale: bool = True
 
     def fit(self, X: Any, y: Any) -> Self:
         """Keep a scaled copy of the rows `X`, their labels `y`, and their profiles."""

@@ -1,5 +1,6 @@
 """Classifying by the nearest of a few prototypes for each class."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,13 @@ from ...backend import Array, ops, place_of
 from ...reduction import Prototypes, k_means, least_of_groups
 from ...search import Index
 from ..common.base import check_count
+from ..common.declaring import SearchParameters, estimator
 from ..common.indexed import IndexedState
 from ..common.labels import Labels
 from ..common.parameters import make_rng
 from ..common.state import FittedAttribute
 from ..common.voter import NeighborVoter
-from .reducer import classes_of
+from .choosing import classes_of
 
 
 class PrototypeVoter(NeighborVoter):
@@ -48,7 +50,8 @@ class PrototypeVoter(NeighborVoter):
         self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
 
 
-class MinimumDistanceClassifier(PrototypeVoter):
+@estimator
+class MinimumDistanceClassifier(SearchParameters, PrototypeVoter):
     """Give a query the class of the nearest prototype; k-means inside each class finds them.
 
     Parameters
@@ -58,9 +61,8 @@ class MinimumDistanceClassifier(PrototypeVoter):
     medoid : bool
         Use the row nearest each centre. Rows that cannot be averaged, such as those with
         categories, always get medoids.
-    random_state : int, numpy.random.Generator or RandomState, optional
-    metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    $random_state
+    $search_parameters
 
     Attributes
     ----------
@@ -73,26 +75,10 @@ class MinimumDistanceClassifier(PrototypeVoter):
 
     _fixed_at_fit = (*PrototypeVoter._fixed_at_fit, "n_prototypes", "medoid", "random_state")
 
-    def __init__(
-        self,
-        n_prototypes: int = 1,
-        *,
-        medoid: bool = False,
-        random_state: Any = None,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_prototypes = n_prototypes
-        self.medoid = medoid
-        self.random_state = random_state
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    n_prototypes: int = 1
+    _: KW_ONLY
+    medoid: bool = False
+    random_state: Any = None
 
     def _default_k(self, state: IndexedState) -> int:
         return 1

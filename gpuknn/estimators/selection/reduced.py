@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from ...backend import Array
 from ..common.base import accuracy
 from ..common.state import FittedAttribute, State, StatefulEstimator
-from .reducer import take_rows
+from .choosing import take_rows
 
 
 def _classifier_has(name: str) -> Callable[["ReducedClassifier"], bool]:

@@ -14,7 +14,7 @@ from ....reduction import (
     Prototypes,
     chain_ratios,
     draw_from_classes,
-    hart,
+    hart_condense,
     k_means,
     kept_rows,
     least_of_groups,
@@ -132,7 +132,9 @@ class Source:
     def _condense(self, rows: Array, size: int) -> Prototypes:
         """The first rows to join Hart's store."""
         shuffled = ops.take(rows, self.index.place.put(self._rng().permutation(rows.shape[0])))
-        stored = hart(self.index, self.classes, self._each_class_first(shuffled), enough=size)
+        stored = hart_condense(
+            self.index, self.classes, self._each_class_first(shuffled), enough=size
+        )
         return self._first(stored, size)
 
 

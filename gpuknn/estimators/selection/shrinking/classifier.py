@@ -13,8 +13,8 @@ from ....voting import VoteRule, Weighting
 from ...common.indexed import IndexedState
 from ...common.parameters import make_rng
 from ...common.state import FittedAttribute
+from ..choosing import classes_of
 from ..prototypes import PrototypeVoter
-from ..reducer import classes_of
 from .candidates import METHODS, REAL_ROW_METHODS, Source
 from .choice import best_within_budget, smallest_within_loss
 from .trials import Validation

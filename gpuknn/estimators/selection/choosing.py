@@ -1,6 +1,5 @@
-"""What reducers share, and the classifiers that reduce their own training rows."""
+"""What reducers share with the classifiers that reduce their own training rows."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +9,10 @@ from ...inputs import is_sparse
 from ...reduction import Classes, kept_rows
 from ...search import Index
 from ..common.base import SearchingEstimator, check_count
-from ..common.features import Features
+from ..common.declaring import SearchParameters
 from ..common.indexed import IndexedState
 from ..common.labels import Labels
-from ..common.state import FittedAttribute, State
+from ..common.state import FittedAttribute
 from ..common.voter import NeighborVoter
 
 
@@ -40,8 +39,10 @@ def classes_of(labels: Labels) -> Classes:
         return Classes(labels.codes_by_appearance(), labels.n_classes)
 
 
-class RowChooser(SearchingEstimator):
+class RowChooser(SearchParameters, SearchingEstimator):
     """An estimator that keeps some of its training rows. Subclasses write `_keep`."""
+
+    _takes_sparse = True
 
     sample_indices_ = FittedAttribute()
 
@@ -59,47 +60,6 @@ class RowChooser(SearchingEstimator):
         classes = classes_of(labels)
         with index.place.active():
             return index, labels, kept_rows(index, classes, self._keep(index, classes))
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ReducerState(State):
-    features: Features
-
-
-class Reducer(RowChooser):
-    """Reduces a training set. It holds on to the numbers of the rows kept, but to no row."""
-
-    n_samples_fit_ = FittedAttribute()
-    device_ = FittedAttribute()
-    engine_ = FittedAttribute()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Choose the rows to keep, as `sample_indices_`."""
-        index, _, kept = self._choose_rows(X, y)
-        learned = {
-            "sample_indices_": place_of(X).put(kept),
-            "n_samples_fit_": index.n_rows,
-            "device_": index.place.name,
-            "engine_": index.engine_name,
-        }
-        index.place.wait()  # The caller may use them on another CUDA stream.
-        features, fixed = Features.of(X, index.n_columns, self), self._fixed_parameters()
-        self._adopt(ReducerState(parameters=fixed, features=features, learned=learned))
-        return self
-
-    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The rows kept and their labels, in their order, library and dtype.
-
-        A data frame keeps its index, columns and dtypes. No class is ever lost.
-        """
-        with self._write_lock():
-            kept = self.fit(X, y).sample_indices_
-        return take_rows(X, kept), take_rows(y, kept)
 
 
 class ReducingClassifier(RowChooser, NeighborVoter):

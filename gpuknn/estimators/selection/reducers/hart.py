@@ -1,0 +1,41 @@
+"""Hart condensing."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from ....backend import Array
+from ....reduction import Classes, hart_condense, mask_of
+from ....search import Index
+from ...common.declaring import estimator
+from ...common.parameters import make_rng
+from .base import Reducer
+
+
+@estimator
+class CondensedNearestNeighbor(Reducer):
+    """Hart condensing: a row joins the store when 1-NN on the store gets it wrong.
+
+    The store starts with the first row visited, and passes repeat until one adds nothing. The
+    work is batched, and the result is that of the row-by-row original.
+
+    Parameters
+    ----------
+    shuffle : bool
+        Visit the rows in a random order, rather than as given.
+    $random_state
+    $search_parameters
+
+    Attributes
+    ----------
+    $reducer_attributes
+    """
+
+    _: KW_ONLY
+    shuffle: bool = True
+    random_state: Any = None
+
+    def _keep(self, index: Index, classes: Classes) -> Array:
+        order = index.place.arange(index.n_rows)
+        if self.shuffle:
+            order = index.place.put(make_rng(self.random_state).permutation(index.n_rows))
+        return mask_of(index, hart_condense(index, classes, order))

@@ -1,0 +1,38 @@
+"""Holdout editing."""
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+from ....backend import Array
+from ....reduction import Classes, holdout_edit
+from ....search import Index
+from ...common.declaring import estimator
+from ...common.parameters import check_share, make_rng
+from .base import Reducer
+
+
+@estimator
+class HoldoutEditing(Reducer):
+    """Split the rows at random, and keep the test rows that 1-NN on the others gets right.
+
+    Parameters
+    ----------
+    test_size : float in (0, 1)
+        The share of the rows that is tested; the rest only judge, and are dropped.
+    $random_state
+    $search_parameters
+
+    Attributes
+    ----------
+    $reducer_attributes
+    """
+
+    test_size: float = 0.5
+    _: KW_ONLY
+    random_state: Any = None
+
+    def _check_parameters(self) -> None:
+        check_share(self.test_size, "test_size", allow_all=False)
+
+    def _keep(self, index: Index, classes: Classes) -> Array:
+        return holdout_edit(index, classes, self.test_size, make_rng(self.random_state))

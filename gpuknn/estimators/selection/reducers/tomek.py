@@ -1,0 +1,24 @@
+"""Tomek links."""
+
+from ....backend import Array
+from ....reduction import Classes, without_tomek_links
+from ....search import Index
+from ...common.declaring import estimator
+from .base import Reducer
+
+
+@estimator
+class TomekLinks(Reducer):
+    """Drop both rows of each pair of mutual nearest neighbours whose labels differ.
+
+    Parameters
+    ----------
+    $search_parameters
+
+    Attributes
+    ----------
+    $reducer_attributes
+    """
+
+    def _keep(self, index: Index, classes: Classes) -> Array:
+        return without_tomek_links(index, classes)
