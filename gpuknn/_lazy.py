@@ -4,8 +4,17 @@ import ast
 import pkgutil
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any
+
+
+@cache
+def homes_in_stub(package: str) -> dict[str, str | None]:
+    """The module from which a package's `__init__.pyi` imports each name."""
+    stub = ast.parse(pkgutil.get_data(package, "__init__.pyi") or b"")
+    imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
+    return {alias.name: node.module for node in imports for alias in node.names}
 
 
 def names_in_stub(package: str) -> tuple[Callable[[str], Any], list[str]]:
@@ -13,9 +22,7 @@ def names_in_stub(package: str) -> tuple[Callable[[str], Any], list[str]]:
 
     Whole modules are offered too, but are not listed: `help` would import them, extras and all.
     """
-    stub = ast.parse(pkgutil.get_data(package, "__init__.pyi") or b"")
-    imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
-    homes = {alias.name: node.module for node in imports for alias in node.names}
+    homes = homes_in_stub(package)
 
     def load(name: str) -> Any:
         if name not in homes:

@@ -3,6 +3,7 @@
 from . import driver as driver, gpus as gpus, ops as ops
 from .blocks import (
     block_rows as block_rows,
+    compacted as compacted,
     fill_blocks as fill_blocks,
     join_blocks as join_blocks,
     map_blocks as map_blocks,

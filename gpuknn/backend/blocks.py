@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .config import setting
+from .ops import take
 from .place import Array, Place, place_of
 from .progress_bars import progress
 from .threads import ThreadPool
@@ -299,6 +300,16 @@ def map_blocks(
                 if advance:
                     advance(block.stop - block.start)
         return joined.result
+
+
+def compacted(matrix: Array, rows: Array) -> Array:
+    """The ascending `rows` of `matrix`. If a copy would exceed the budget, they move up in it."""
+    blocks = spans(rows.shape[0], scratch_bytes() // (16 * matrix.shape[1]))
+    if len(blocks) == 1:
+        return take(matrix, rows)
+    for block in blocks:
+        matrix[block, :] = take(matrix, rows[block])
+    return matrix[: rows.shape[0], :]
 
 
 def _rows(array: Array, block: slice) -> Array:

@@ -97,6 +97,26 @@ def bincount(codes: Array, length: int, repeats: Array | None = None) -> Array:
     return edges[1:] - edges[:-1]
 
 
+def order_of_appearance(codes: Array, n_classes: int) -> Array:
+    """The classes 0..n_classes-1 as first met in the vector `codes`. Absent ones come last."""
+    xp, n_rows, sizes = namespace(codes), codes.shape[0], bincount(codes, n_classes)
+    starts = at_most(xp.cumulative_sum(sizes) - sizes, n_rows - 1)
+    first_rows = take(argsort_codes(codes, n_classes), starts)
+    return xp.argsort(xp.where(sizes > 0, first_rows, n_rows), stable=True)
+
+
+def numbered_as_met(codes: Array, n_classes: int | None = None) -> Array:
+    """`codes` with the classes numbered as first met, so that their names cannot matter."""
+    xp = namespace(codes)
+    return take(xp.argsort(order_of_appearance(codes, n_classes or int(xp.max(codes)) + 1)), codes)
+
+
+def argsort_codes(codes: Array, n_classes: int) -> Array:
+    """The stable order of a vector of `codes`. NumPy sorts short integers in linear time."""
+    xp = namespace(codes)
+    return xp.argsort(xp.astype(codes, xp.int16) if n_classes < 2**15 else codes, stable=True)
+
+
 def tally(slots: Array, weights: Array | None, width: int) -> Array:
     """Per row, the float64 total of `weights` (or ones) in each of `width` slots.
 

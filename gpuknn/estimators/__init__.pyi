@@ -73,3 +73,5 @@ from .selection.shrinking import (
 )
 from .selection.shrinking.trials import ALL_ROWS as ALL_ROWS
 from .selection.twknn import TWKNNClassifier as TWKNNClassifier
+
+REDUCERS: list[str]

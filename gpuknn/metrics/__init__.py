@@ -7,7 +7,7 @@ from .given import Function, Precomputed
 from .minkowski import Minkowski
 from .mixed import Mixed
 from .names import METRICS, MIXED_METRICS, make_metric
-from .profiles import ValueProfiles, class_marks, classes_as_met
+from .profiles import ValueProfiles, class_marks
 from .ratios import BrayCurtis, Canberra, NanEuclidean
 from .scaled import Mahalanobis, Weighted
 
@@ -35,7 +35,6 @@ __all__ = [
     "ValueProfiles",
     "Weighted",
     "class_marks",
-    "classes_as_met",
     "make_metric",
     "ordered_sum",
     "widened",

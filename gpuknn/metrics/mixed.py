@@ -13,7 +13,7 @@ from ..backend import Array, namespace, ops, place_of, to_numpy
 from ..inputs import Categories
 from .base import Metric, ordered_sum, widened
 from .counting import ratio
-from .profiles import ValueProfiles, classes_as_met
+from .profiles import ValueProfiles
 from .scaled import host_blocks
 
 # Within these limits no squared term overflows.
@@ -72,7 +72,7 @@ class Mixed(Metric):
                 "for each row: y in 'fit' or a classifier's 'partial_fit', or in knn, "
                 "metric_params={'y': y}. Without classes, use 'heom' or 'gower'."
             )
-        classes, profiles = classes_as_met(to_numpy(classes)), []
+        classes, profiles = ops.numbered_as_met(to_numpy(classes)), []
         for column, values in enumerate(self.categories):
             codes = to_numpy(rows[:, column])
             profiles.append(

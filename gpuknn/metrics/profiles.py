@@ -59,12 +59,6 @@ class ValueProfiles(NamedTuple):
         return ops.take(place_of(codes).put(table), positions)
 
 
-def classes_as_met(classes: Array) -> Array:
-    """Classes numbered in order of appearance, so that their names cannot change a last bit."""
-    _, firsts, codes = np.unique(classes, return_index=True, return_inverse=True)
-    return firsts.argsort().argsort()[codes]
-
-
 def class_marks(classes: Array) -> Array:
-    """The fraction that each row's codes carry, from `classes_as_met`."""
+    """The fraction that each row's codes carry, from classes numbered as met."""
     return (classes + 1) / (classes.max() + 2)

@@ -1,6 +1,6 @@
 """`Index`: training rows that are searched a segment at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -12,7 +12,6 @@ from ..backend import (
     appended,
     choose_place,
     config_context,
-    fill_blocks,
     has_room_for,
     is_foreign_array,
     memory_share,
@@ -345,23 +344,6 @@ class Index:
             prepared = self._prepared_for(n_queries, k)
             if prepared.keeps_segments:
                 list(prepared.parts())
-
-    def map_blocks(
-        self, answer: Callable[[slice], Any], blocks: list[slice], k: int, label: str
-    ) -> Any:
-        """Join `answer` over blocks of queries for k rows, under one plan and one progress bar."""
-        with self.place.active():
-            if len(blocks) == 1:
-                return answer(blocks[0])
-            self.expect(blocks[-1].stop, k + 1)
-            with progress(label, blocks[-1].stop, "queries") as advance:
-
-                def answer_and_count(block: slice) -> Any:
-                    result = answer(block)
-                    advance(block.stop - block.start)
-                    return result
-
-                return fill_blocks(answer_and_count, blocks, blas=False)
 
     def _job(self, n_queries: int, k: int) -> Job:
         options = self.options

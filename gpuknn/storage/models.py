@@ -1,4 +1,4 @@
-"""The kinds of model that a file can hold. A new estimator is a line in `MODELS`."""
+"""The kinds of model that a file can hold. A new one, unless a reducer, is a line in `MODELS`."""
 
 from dataclasses import replace
 from inspect import signature
@@ -65,14 +65,7 @@ MODELS: dict[str, tuple[Part, ...]] = {
     "MinimumDistanceClassifier": _SUBSET,
     "ShrunkClassifier": (*_SUBSET, parts.N_NEIGHBORS, parts.SHRINKING),
     "ReducedClassifier": _STAGES,
-    "TemplateReduction": _REDUCER,
-    "RandomSampling": _REDUCER,
-    "EditedNearestNeighbors": _REDUCER,
-    "HoldoutEditing": _REDUCER,
-    "Multiedit": _REDUCER,
-    "TomekLinks": _REDUCER,
-    "CondensedNearestNeighbor": _REDUCER,
-    "FastCondensedNearestNeighbor": _REDUCER,
+    **dict.fromkeys(estimators.REDUCERS, _REDUCER),
 }
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array, progress
-from ..estimators import Labels
+from ..backend import Array, ops, progress
 from ..inputs import is_read_only_map
 from ..voting import Weighting, vote
 from .dataset import Dataset, codes_among
@@ -50,7 +49,7 @@ def _folds(data: Dataset) -> tuple[str, Iterator[tuple[Dataset, Dataset]]]:
     n_rows = len(data)
     # Dealing the rows out class by class spreads each class evenly, however small it is.
     order = shuffled(n_rows)
-    appearance = Labels(data.classes, data.codes).codes_by_appearance()
+    appearance = ops.numbered_as_met(data.codes)
     order = order[np.argsort(appearance[order], kind="stable")]
     n_folds = min(n_rows, max(FOLDS, -(-n_rows // LARGEST_FOLD)))
     folds = np.empty(n_rows, np.int64)

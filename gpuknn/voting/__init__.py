@@ -2,7 +2,7 @@
 
 from . import vote
 from .adaptive import AKNN_RULES, AdaptiveRule
-from .fusion import class_order, fused_ballots, index_profiles, training_profiles
+from .fusion import fused_ballots, index_profiles, training_profiles
 from .means import weighted_means
 from .neighborhoods import Neighborhoods, Radius, find_neighborhoods, majorities
 from .rule import NO_CLASS, Voters, VoteRule
@@ -20,7 +20,6 @@ __all__ = [
     "Voters",
     "Weighting",
     "check_tie_break",
-    "class_order",
     "find_neighborhoods",
     "fused_ballots",
     "index_profiles",

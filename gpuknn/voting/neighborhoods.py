@@ -18,7 +18,7 @@ from ..search import (
 )
 
 RADII = ("relative", "absolute")
-# An absolute radius often holds only a few rows, which one short search lists.
+# An absolute radius often holds only a few rows, which a search for this many lists.
 _SHORT_LIST = 16
 
 
@@ -93,11 +93,8 @@ def find_neighborhoods(
     if counts is None:
         counts = map_range_queries(index, codes, n_classes, queries, count)
     elif unlisted.shape[0]:
-        ops.put(
-            counts,
-            unlisted,
-            map_range_queries(index, codes, n_classes, ops.take(queries, unlisted), count),
-        )
+        crowded = ops.take(queries, unlisted)
+        ops.put(counts, unlisted, map_range_queries(index, codes, n_classes, crowded, count))
     return Neighborhoods(queries, own_rows, nearest, counts)
 
 
@@ -105,9 +102,9 @@ def majorities(index: Index, codes: Array, found: Neighborhoods) -> Array:
     """The class with the most members; of several, the one that has the nearest: (queries,)."""
     xp, n_classes = index.place.xp, found.counts.shape[1]
     is_top = found.counts == xp.max(found.counts, axis=1, keepdims=True)
-    first_met = ops.take(codes, found.nearest.indices[:, 0])
-    is_settled = ops.take_in_rows(is_top, first_met[:, None])[:, 0]
-    winners = xp.where(is_settled, first_met, xp.argmax(found.counts, axis=1))
+    nearest_class = ops.take(codes, found.nearest.indices[:, 0])
+    is_settled = ops.take_in_rows(is_top, nearest_class[:, None])[:, 0]
+    winners = xp.where(is_settled, nearest_class, xp.argmax(found.counts, axis=1))
     tied = ops.flatnonzero(~is_settled & (xp.count_nonzero(is_top, axis=1) > 1))
     if tied.shape[0]:
         cells = ops.flatnonzero(ops.take(is_top, tied))

@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 
 import gpuknn
 from gpuknn.backend.place import place_of, to_numpy
+from tests.support import reducers
 from tests.support.literal_reducers import make_data
 
 pytestmark = pytest.mark.usefixtures("hasty")
@@ -38,14 +39,7 @@ MODELS = {
         gpuknn.MinimumDistanceClassifier(),
         gpuknn.ShrunkClassifier(keep=1.0, real_rows=True, random_state=0),
         gpuknn.ReducedClassifier([gpuknn.TomekLinks()], gpuknn.KNeighborsClassifier(4)),
-        gpuknn.TemplateReduction(),
-        gpuknn.RandomSampling(random_state=0),
-        gpuknn.EditedNearestNeighbors(repeat=True),
-        gpuknn.TomekLinks(),
-        gpuknn.HoldoutEditing(random_state=0),
-        gpuknn.Multiedit(patience=1, random_state=0),
-        gpuknn.CondensedNearestNeighbor(random_state=0),
-        gpuknn.FastCondensedNearestNeighbor(),
+        *reducers.REDUCERS,
     ]
 }
 FUNCTIONS = {

@@ -18,18 +18,8 @@ import gpuknn
 from gpuknn.backend import progress_bars
 from tests.support.conformance import expected_failures
 from tests.support.literal_reducers import central_row, make_data, make_table
+from tests.support.reducers import REDUCERS
 
-REDUCERS = [
-    gpuknn.RandomSampling(random_state=0),
-    gpuknn.EditedNearestNeighbors(),
-    gpuknn.EditedNearestNeighbors(repeat=True),
-    gpuknn.TomekLinks(),
-    gpuknn.TemplateReduction(),
-    gpuknn.HoldoutEditing(random_state=0),
-    gpuknn.Multiedit(patience=2, random_state=0),
-    gpuknn.CondensedNearestNeighbor(random_state=0),
-    gpuknn.FastCondensedNearestNeighbor(),
-]
 X, y = make_data("random", 3, n_rows=40)
 
 

@@ -19,6 +19,7 @@ import gpuknn
 #: The planner's shares of a search's time, and the copies in scratch space, rise instead.
 LOWERED = {
     "backend HOST_BLOCK_BYTES": 2000,
+    "backend.ops 32768": 3,
     "distributed _BLOCK_BYTES": 600,
     "distributed _LEAST_BLOCK_ROWS": 4,
     "distributed _MERGE_WIDTH": 2,
@@ -31,7 +32,6 @@ LOWERED = {
     "reduction _PLACES": 3,
     "reduction _LEAST_BATCH": 8,
     "search.planning.pca _THREAD_PRODUCTS": 2000,
-    "search.queries.by_class 32768": 3,
     "search.queries.by_class _TERMS_PER_SEARCH": 1500,
     "search.queries.counts _DIRECT_QUERIES": 3,
     "search.queries.counts _HOST_QUERIES": 3,

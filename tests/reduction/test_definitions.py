@@ -5,49 +5,26 @@ from functools import cache
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import gpuknn
-from gpuknn.reduction import condensing, multiedit
+from gpuknn.reduction import hart, multiedit
+from gpuknn.search import Index
 from tests.support import literal_reducers as literal, reference
 from tests.support.measures import Measure
-
-METHODS = {
-    "wilson": (gpuknn.EditedNearestNeighbors(4), lambda X, y: literal.wilson(X, y, 4)),
-    "repeated wilson": (
-        gpuknn.EditedNearestNeighbors(repeat=True),
-        lambda X, y: literal.wilson(X, y, 3, repeat=True),
-    ),
-    "tomek": (gpuknn.TomekLinks(), literal.tomek),
-    "holdout": (
-        gpuknn.HoldoutEditing(0.4, random_state=1),
-        lambda X, y: literal.holdout(X, y, 0.4, 1),
-    ),
-    "multiedit": (
-        gpuknn.Multiedit(patience=2, random_state=2),
-        lambda X, y: literal.multiedit(X, y, 3, 2, 2),
-    ),
-    "hart": (
-        gpuknn.CondensedNearestNeighbor(shuffle=False),
-        lambda X, y: literal.hart(X, y, range(len(X))),
-    ),
-    "shuffled hart": (
-        gpuknn.CondensedNearestNeighbor(random_state=3),
-        lambda X, y: literal.hart(X, y, np.random.default_rng(3).permutation(len(X))),
-    ),
-    "fcnn": (gpuknn.FastCondensedNearestNeighbor(), literal.fcnn),
-}
+from tests.support.reducers import DEFINED
 
 
 @cache
 def expected(method, *case):
-    return METHODS[method][1](*literal.make_data(*case))
+    return DEFINED[method][1](*literal.make_data(*case))
 
 
 def kept(method, X, y):
-    return METHODS[method][0].fit(X, y).sample_indices_
+    return clone(DEFINED[method][0]).fit(X, y).sample_indices_
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", DEFINED)
 def test_equals_the_definition_on_every_library(lib, method):
     # The other libraries are many times slower, and differ only in their array calls.
     for case in literal.CASES if lib.name == "numpy" else [("ties", 5, 40)]:
@@ -55,9 +32,9 @@ def test_equals_the_definition_on_every_library(lib, method):
         assert lib.back(kept(method, lib(X), lib(y))).tolist() == expected(method, *case), case
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", DEFINED)
 def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
-    monkeypatch.setattr(condensing, "_PLACES", 3)
+    monkeypatch.setattr(hart, "_PLACES", 3)
     monkeypatch.setattr("gpuknn.search.index._QUERIES_PER_PREPARATION", 2)
     monkeypatch.setattr(multiedit, "_MAX_ENTRIES", 4)
     for case in literal.CASES:
@@ -65,7 +42,7 @@ def test_the_routes_for_large_data_equal_the_definition(method, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", DEFINED)
 def test_a_small_memory_budget_is_kept_and_changes_nothing(method):
     X, y = literal.make_data("random", 2, n_rows=1500)
     X = np.tile(X, 40)  # 1.4MB
@@ -97,7 +74,7 @@ def test_multiedit_with_many_blocks():
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_condensed_sets_are_consistent(method, metric):
     X, y = literal.make_data("random", 4, n_rows=1500)
-    reducer = type(METHODS[method][0])(metric=metric)
+    reducer = type(DEFINED[method][0])(metric=metric)
     X_kept, y_kept = reducer.fit_resample(X, y)
     assert len(y_kept) < 0.7 * len(y)
     assert np.array_equal(y_kept[reference.rdist(X_kept, X, metric).argmin(axis=1)], y)
@@ -111,14 +88,14 @@ def test_conflicting_duplicates_all_join_without_a_round_each(method):
 
 def test_hart_never_measures_the_later_duplicates_of_a_stored_row(rng, monkeypatch):
     X, y, n_members = rng.integers(0, 2, (900, 2)), rng.integers(0, 3, 900), []
-    search = condensing.nearest_in_rows
+    search = Index.nearest
 
-    def counted(index, members, *others, **limits):
-        n_members.append(len(members))
-        return search(index, members, *others, **limits)
+    def counted(index, queries, k, row_filter, *bounds):
+        n_members.append(len(row_filter.among))
+        return search(index, queries, k, row_filter, *bounds)
 
-    monkeypatch.setattr(condensing, "nearest_in_rows", counted)
-    assert kept("shuffled hart", X, y).tolist() == METHODS["shuffled hart"][1](X, y)
+    monkeypatch.setattr(Index, "nearest", counted)
+    assert kept("shuffled hart", X, y).tolist() == DEFINED["shuffled hart"][1](X, y)
     assert sum(n_members) < 200
 
 
@@ -162,4 +139,4 @@ def test_hart_in_large_blocks_equals_the_definition(kind):
     X, y = literal.make_data(kind, 3, n_rows=700)
     X, y = X[np.argsort(X[:, 0])], y[np.argsort(X[:, 0])]  # Sorted rows make long chain reactions.
     for method in ("hart", "shuffled hart"):
-        assert kept(method, X, y).tolist() == METHODS[method][1](X, y)
+        assert kept(method, X, y).tolist() == DEFINED[method][1](X, y)

@@ -178,7 +178,7 @@ class KNeighborsClassifierCV(NeighborVoter):
         with index.place.active():
             if groups is not None:
                 named = encode_labels(check_labels(groups, index.n_rows, "groups"), index.place)
-                group_codes = named.codes_by_appearance()
+                group_codes = ops.numbered_as_met(named.codes)
                 n_left_out = int(xp.max(ops.bincount(group_codes, named.n_classes)))
             last = last_k_to_try(last, index.n_rows, n_left_out, groups is not None)
             state = self._new_state(X, index, outputs=(labels,))

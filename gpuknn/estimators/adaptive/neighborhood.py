@@ -5,13 +5,12 @@ from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
-from ...backend import HOST, Array, memory_share, scratch_bytes, spans
+from ...backend import HOST, Array, map_blocks, ops
 from ...metrics import make_metric
 from ...search import MAX_RESULTS, Index
 from ...voting import (
     Neighborhoods,
     Radius,
-    class_order,
     find_neighborhoods,
     fused_ballots,
     index_profiles,
@@ -36,19 +35,17 @@ def _map_neighborhoods(
     """Join `reduce` over blocks of the `queries`, or of the training rows if there are none."""
     index, labels, scaling = state.index, state.labels, state.learned["scaling"]
     n_queries = index.n_rows if queries is None else queries.shape[0]
-    query_bytes = 48 * index.n_columns + 128 * labels.n_classes + 256 * k + 1024
-    blocks = spans(n_queries, scratch_bytes() // query_bytes)
 
-    def answer(block: slice) -> Array:
-        with memory_share(0.5):
-            asked = block if queries is None else queries[block, :]
-            if queries is not None and scaling is not None:
-                asked = scaling.apply(index, asked, block.start)
-            return reduce(
-                find_neighborhoods(index, labels.codes, labels.n_classes, asked, radius, k)
-            )
+    def answer(rows: Array) -> Array:
+        block = slice(int(rows[0]), int(rows[-1]) + 1)
+        asked = block if queries is None else queries[block, :]
+        if queries is not None and scaling is not None:
+            asked = scaling.apply(index, asked, block.start)
+        return reduce(find_neighborhoods(index, labels.codes, labels.n_classes, asked, radius, k))
 
-    return index.map_blocks(answer, blocks, k, "Counting")
+    index.expect(n_queries, k + 1)
+    rows, width = HOST.arange(n_queries), index.n_columns // 2 + labels.n_classes + 2 * k + 8
+    return map_blocks(answer, rows, width=width, searches=True, label="Counting", place=index.place)
 
 
 class _NeighborhoodEstimator(SearchParameters, IndexedClassifier):
@@ -192,7 +189,7 @@ class FK3NClassifier(_NeighborhoodEstimator):
                 f"the limit of {MAX_RESULTS:,} values. NeighborhoodClassifier keeps none."
             )
         with index.place.active():
-            order = class_order(labels.codes, labels.n_classes)
+            order = ops.order_of_appearance(labels.codes, labels.n_classes)
             shares = _map_neighborhoods(
                 state, radius, 1, partial(training_profiles, labels.codes, order)
             )

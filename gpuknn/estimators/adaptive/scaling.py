@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...backend import Array, block_rows, fill_blocks, ops, spans
+from ...backend import Array, block_rows, map_blocks, ops, spans
 from ...inputs import stored
 from ...search import Index
 
@@ -34,8 +34,8 @@ class RangeScaling:
         place, n_columns = index.place, index.n_columns
         xp, limit = place.xp, index.metric.largest_value(n_columns)
 
-        def scale(block: slice) -> Array:
-            rows = xp.astype(ops.unflushed(stored(matrix[block, :], place)), xp.float64)
+        def scale(rows: Array, numbers: Array) -> Array:
+            rows = xp.astype(ops.unflushed(stored(rows, place)), xp.float64)
             with np.errstate(over="ignore"):
                 rows -= self.lows
                 rows /= self.ranges
@@ -44,10 +44,12 @@ class RangeScaling:
             if not is_within and (beyond := ops.flatnonzero(xp.abs(rows) > limit)).shape[0]:
                 row, column = divmod(int(beyond[0]), n_columns)
                 raise ValueError(
-                    f"X at row {first_row + block.start + row}, column {column} is so far outside "
+                    f"X at row {first_row + numbers[row]}, column {column} is so far outside "
                     "the training range that it overflows once scaled. Clip it, or use scale=False."
                 )
             return rows
 
-        size = block_rows(place, 24 * n_columns, index.threads)
-        return fill_blocks(scale, spans(matrix.shape[0], size), index.threads, blas=False)
+        numbers = np.arange(matrix.shape[0])
+        return map_blocks(
+            scale, matrix, numbers, width=n_columns, threads=index.threads, place=place
+        )

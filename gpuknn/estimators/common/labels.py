@@ -86,15 +86,6 @@ class Labels:
         with home.active():
             return ops.take(home.put(self.classes), home.put(codes))
 
-    def codes_by_appearance(self) -> Array:
-        """Codes that number the classes as first met, so that their names cannot matter."""
-        xp = namespace(self.codes)
-        order = xp.argsort(self.codes, stable=True)
-        present = place_of(self.codes).arange(self.n_classes)
-        starts = xp.searchsorted(ops.take(self.codes, order), present)
-        first_rows = ops.take(order, ops.at_most(starts, order.shape[0] - 1))
-        return ops.take(xp.argsort(xp.argsort(first_rows, stable=True)), self.codes)
-
 
 def as_array(values: Any) -> Array:
     """Targets or weights, as an array of the library that they came in."""

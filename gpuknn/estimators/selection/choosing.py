@@ -36,7 +36,7 @@ def take_rows(data: Any, rows: Array) -> Any:
 
 def classes_of(labels: Labels) -> Classes:
     with place_of(labels.codes).active():
-        return Classes(labels.codes_by_appearance(), labels.n_classes)
+        return Classes(ops.numbered_as_met(labels.codes, labels.n_classes), labels.n_classes)
 
 
 class RowChooser(SearchParameters, SearchingEstimator):

@@ -16,7 +16,7 @@ from ...inputs import (
     is_numeric,
     read_columns,
 )
-from ...metrics import Mixed, class_marks, classes_as_met
+from ...metrics import Mixed, class_marks
 from ..index import Index
 
 
@@ -66,7 +66,7 @@ class MixedIndex(Index):
         if not metric.knows_classes:
             return self._changed(metric=metric)
         marks = np.zeros(self.n_rows)
-        marks[seen] = class_marks(classes_as_met(to_numpy(classes)))
+        marks[seen] = class_marks(ops.numbered_as_met(to_numpy(classes)))
         rows = metric.marked(self.rows, place_of(self.rows).put(marks))
         # Marking has loaded the rows of a map. On the host they can now stay prepared.
         streamed = self.streamed and not self.place.is_numpy

@@ -4,11 +4,12 @@ A class with enough work is searched as an index of its own, so a pair of rows i
 most. The pairs that ask for the other classes are measured together, with no call for each class.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
+from ...backend import Array, map_blocks, ops, place_of, to_numpy
 from ...inputs import RowsOf, stored
 from ...metrics import widened
 from ..filters import RowFilter
@@ -36,8 +37,7 @@ class RowsByClass:
         """Of every position, or of those `among`, which ascend."""
         codes = codes if among is None else ops.take(codes, among)
         xp, sizes = place_of(codes).xp, ops.bincount(codes, n_classes)
-        # NumPy sorts short integers in linear time.
-        order = xp.argsort(xp.astype(codes, xp.int16) if n_classes < 2**15 else codes, stable=True)
+        order = ops.argsort_codes(codes, n_classes)
         order = order if among is None else ops.take(among, order)
         return cls(order, xp.cumulative_sum(sizes) - sizes, sizes)
 
@@ -85,15 +85,15 @@ def nearest_in_classes(
     Rows are ordered by the `ranks` of their requests, if given, and then as usual. The classes must
     hold k rows besides the one in `own_rows`, if given, that each query leaves out.
     """
-    place, segments = index.place, []
+    place, parts = index.place, []
     xp = place.xp
     for chosen, found in _answers(index, class_rows, queries, requests, k + (own_rows is not None)):
         is_wanted = found.indices != NO_ROW
         if own_rows is not None:
             is_wanted &= found.indices != ops.take(own_rows, requests.take(chosen).queries)[:, None]
         sources = ops.take(chosen, ops.flatnonzero(is_wanted) // is_wanted.shape[1])
-        segments.append((sources, found.rdist[is_wanted], found.indices[is_wanted]))
-    sources, rdist, rows = (xp.concat(parts) for parts in zip(*segments, strict=True))
+        parts.append((sources, found.rdist[is_wanted], found.indices[is_wanted]))
+    sources, rdist, rows = (xp.concat(each) for each in zip(*parts, strict=True))
     askers = ops.take(requests.queries, sources)
     order = ops.lexsort(
         [askers, *([] if ranks is None else [ops.take(ranks, sources)]), rdist, rows]
@@ -132,13 +132,13 @@ def _measure(
 ) -> Matches:
     """Compute every rdist between each query and its class, which has at most `width` rows."""
     place = index.place
-    xp, ranks, (ids, codes) = place.xp, place.arange(width), requests
+    xp, ranks = place.xp, place.arange(width)
 
-    def measure(block: slice) -> Matches:
-        is_member = ranks < ops.take(class_rows.sizes, codes[block])[:, None]  # (queries, width)
-        slots = ops.take(class_rows.starts, codes[block])[:, None] + xp.where(is_member, ranks, 0)
+    def measure(ids: Array, codes: Array) -> Matches:
+        is_member = ranks < ops.take(class_rows.sizes, codes)[:, None]  # (queries, width)
+        slots = ops.take(class_rows.starts, codes)[:, None] + xp.where(is_member, ranks, 0)
         rows = ops.take(class_rows.order, slots)
-        asked = widened(stored(RowsOf(queries, ids)[block, :], place))[:, None, :]
+        asked = widened(stored(RowsOf(queries, ids)[:, :], place))[:, None, :]
         members = widened(index.take(xp.reshape(rows, (-1,))))
         rdist = index.metric.rdist(asked, xp.reshape(members, (-1, width, index.n_columns)))
         rdist, rows = xp.where(is_member, rdist, xp.inf), xp.where(is_member, rows, NO_ROW)
@@ -148,6 +148,8 @@ def _measure(
             best = xp.argsort(rdist, axis=1, stable=True)[:, :k]
         return Matches(ops.take_in_rows(rdist, best), ops.take_in_rows(rows, best))
 
-    pair_bytes = index.metric.pair_bytes(index.n_columns) + 24 * index.n_columns + 64
-    size = block_rows(place, width * pair_bytes, index.threads)
-    return Matches(*fill_blocks(measure, spans(ids.shape[0], size), index.threads, blas=False))
+    # The metric's scratch space and three copies of the gathered row, at 64 bytes a unit of width.
+    pair_width = (
+        math.ceil((index.metric.pair_bytes(index.n_columns) + 24 * index.n_columns) / 64) + 1
+    )
+    return map_blocks(measure, *requests, width=width * pair_width, threads=index.threads)
