@@ -37,7 +37,8 @@ def estimator(cls: Estimator) -> Estimator:
     if cls.__doc__:
         entries = {name: cleandoc(text) for name, text in _ENTRIES.items()}
         cls.__doc__ = Template(cleandoc(cls.__doc__)).substitute(entries)
-    return dataclass(cls, eq=False, repr=False, match_args=False)  # type: ignore[call-overload]
+    dataclass(eq=False, repr=False, match_args=False)(cls)
+    return cls
 
 
 @estimator
