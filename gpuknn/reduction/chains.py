@@ -49,7 +49,7 @@ class Linker:
 
     def against(self, rows: Array, rivals: Array) -> Links:
         """The links of each of `rows` against the class given for it, which is not its own."""
-        return self._there_and_back(rows, self._nearest(rows, rivals))
+        return self._there_and_back(rows, self.nearest(rows, rivals))
 
     def against_rest(self) -> Links:
         """The links of every row against all other classes together."""
@@ -74,14 +74,15 @@ class Linker:
             ops.put(whole, rows, part)
         return links
 
-    def _nearest(self, rows: Array, codes: Array) -> Matches:
+    def nearest(self, rows: Array, codes: Array) -> Matches:
+        """For each of `rows`, the nearest row of the class given for it."""
         return nearest_of_each(self.index, self.class_rows, self.index.rows, Requests(rows, codes))
 
     def _there_and_back(self, rows: Array, out: Matches) -> Links:
         # Many chains pass through the same x_1, which then needs one search for them all.
         n_rows, own = self.index.n_rows, ops.take(self.classes.codes, rows)
         turns, taken = namespace(rows).unique_inverse(own * n_rows + out.indices[:, 0])
-        back = self._nearest(turns % n_rows, turns // n_rows)
+        back = self.nearest(turns % n_rows, turns // n_rows)
         return Links(out, Matches(*(ops.take(part, taken) for part in back)))
 
 

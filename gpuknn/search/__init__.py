@@ -24,7 +24,7 @@ can be chosen from a sample by rough estimates: a poor one costs time, and never
       engines     the first of `choose.ENGINES` that supports the job
       planning    a plan, and the rows cut into segments that fit `max_memory`
       merging     each segment searched in turn, and the answers merged
-    queries       radius searches, range counts, the nearest by class, all pairs
+    queries       radius searches, range counts, all pairs, the nearest by class or by scale
 
 **Written once for each engine** (portable, CPU, CUDA), and held to the same bits by the tests and
 by `engines.self_check`. Change one, and you must change all three:
@@ -51,6 +51,7 @@ from .queries.by_class import Requests, RowsByClass, nearest_in_classes, nearest
 from .queries.counts import RangeQueries, map_range_queries
 from .queries.pairwise import all_distances
 from .queries.radius import Members, map_within, visit_within, within
+from .queries.scaled import ScaledIndex
 
 __all__ = [
     "LIBRARIES",
@@ -64,6 +65,7 @@ __all__ = [
     "Requests",
     "RowFilter",
     "RowsByClass",
+    "ScaledIndex",
     "SlowEngineWarning",
     "all_distances",
     "as_part_of",

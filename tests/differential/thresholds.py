@@ -28,6 +28,7 @@ LOWERED = {
     "estimators _FEW_VOTES": 20,
     "estimators _FAIR_SAMPLE": 2,
     "reduction _BLOCK_ROWS": 12,
+    "reduction _MANY_CLASSES": 3,
     "reduction _MAX_ENTRIES": 20,
     "reduction _PLACES": 3,
     "reduction _LEAST_BATCH": 8,

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.reduction import chains
+from gpuknn.backend import to_numpy
+from gpuknn.estimators import index_of
+from gpuknn.reduction import Classes, chains, templates
+from gpuknn.search import ScaledIndex
 from gpuknn.search.index import Index
 from gpuknn.search.queries import by_class
 from tests.support import literal_methods as literal, reference
@@ -109,3 +112,26 @@ def test_many_classes_take_few_searches(monkeypatch):
 def test_as_many_classes_as_rows():
     y = np.arange(90_000)
     assert len(kept(y[:, None], y)) == len(y)
+
+
+@pytest.mark.parametrize("kind", ["random", "ties"])
+def test_a_large_class_among_many_rare_ones_has_the_same_ratios_by_scaled_search(
+    kind, lib, monkeypatch
+):
+    X, _ = make_data(kind, 1, n_rows=120)
+    codes = np.where(np.arange(120) < 36, 1 + np.arange(120) % 12, 0)
+    index = index_of(lib(X), "euclidean")
+
+    def ratios():
+        with index.place.active():
+            classes = Classes(index.place.put(codes), 13)
+            return np.maximum(
+                to_numpy(templates.chain_ratios(index, classes, "pairwise", 1.1)), 1.1
+            )
+
+    expected, searches, search = ratios(), [], ScaledIndex.nearest
+    monkeypatch.setattr(templates, "_MANY_CLASSES", 0)
+    monkeypatch.setattr(templates, "_CHAINS_PER_SEARCHED_ROW", 1)
+    monkeypatch.setattr(ScaledIndex, "nearest", lambda *args: searches.append(1) or search(*args))
+    np.testing.assert_array_equal(ratios(), expected)
+    assert searches
