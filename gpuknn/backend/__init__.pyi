@@ -31,6 +31,7 @@ from .devices import (
 )
 from .duplicates import (
     Repeats as Repeats,
+    find_repeats as find_repeats,
     has_duplicates as has_duplicates,
     map_runs as map_runs,
     repeated_queries as repeated_queries,

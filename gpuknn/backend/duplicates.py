@@ -114,6 +114,11 @@ def repeated_queries(
     """The duplicates among queries, whose `limits` must agree too; None if they seem few."""
     if queries.shape[0] < _MANY_QUERIES or not has_duplicates(queries, _MANY_DUPLICATES):
         return None
+    return find_repeats(queries, limits, threads)
+
+
+def find_repeats(queries: Array, limits: Sequence[Array | None], threads: int) -> Repeats:
+    """`repeated_queries`, however few they are."""
     order, is_first = runs_of_duplicates(queries, threads)
     for values in (ops.take(each, order) for each in limits if each is not None):
         is_first[1:] |= values[1:] != values[:-1]

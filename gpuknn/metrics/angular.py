@@ -1,7 +1,7 @@
 """Metrics of the angle between two rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,11 @@ class Cosine(Metric):
     # The product of two squared lengths must neither overflow nor underflow.
     _EXTREME = 1e70
     _FLOAT32_COLUMNS = 2**16
+
+    embeds_in_float64: bool = field(default=False, compare=False, repr=False)
+
+    def in_float64(self) -> "Cosine":
+        return replace(self, embeds_in_float64=True)
 
     def rdist(self, a: Array, b: Array) -> Array:
         lengths = ops.sqrt(ordered_sum(a * a) * ordered_sum(b * b))
@@ -44,7 +49,7 @@ class Cosine(Metric):
 
     def factors(self, rows: Array) -> Array | None:
         xp = namespace(rows)
-        if not rows.shape[0] or rows.shape[1] > self._FLOAT32_COLUMNS:
+        if self.embeds_in_float64 or not rows.shape[0] or rows.shape[1] > self._FLOAT32_COLUMNS:
             return None
         if not ops.float32_products_are_ieee(place_of(rows)):
             return None  # `vecdot` may be a matrix product.
@@ -67,10 +72,13 @@ class Cosine(Metric):
         """How far from sqrt(2 * rdist) two embeddings can lie: a factor, and a floor on the rdist.
 
         Lengths that are off by a and b give |u - v|^2 (1 + a) (1 + b) + (a - b)^2. Rounding the
-        coordinates adds t = 2^-22 at most, and (r + t)^2 <= r^2 (1 + 2^-10) + t^2 (1 + 2^10).
+        coordinates adds t = 4 roundoffs at most, and (r + t)^2 <= r^2 (1 + 2^-10) + t^2 (1 + 2^10).
+        The floor's last term covers the rounding of the rdist itself, and of float64 lengths.
         """
-        length = (min(n_columns, self._FLOAT32_COLUMNS) + 16) * 2.0**-24
-        return 1 + 2 * length + 2.0**-10, 2 * length**2 + 2.0**-34 + (n_columns + 8) * 2.0**-49
+        roundoff = 2.0**-53 if self.embeds_in_float64 else 2.0**-24
+        length = (min(n_columns, self._FLOAT32_COLUMNS) + 16) * roundoff
+        floor = 2 * length**2 + 2.0**14 * roundoff**2 + (n_columns + 8) * 2.0**-49
+        return 1 + 2 * length + 2.0**-10, floor
 
     def max_distortion(self, n_columns: int) -> Distortion:
         factor, floor = self._rounding(n_columns)

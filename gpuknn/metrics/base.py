@@ -68,6 +68,8 @@ class Metric:
 
     #: The norm (1, 2 or inf) in which `max_distortion` holds, or None if the metric has no screen.
     screen_norm: float | None = None
+    #: Whether `max_distortion` holds only with the two rows' `embedding_errors` added.
+    has_embedding_errors = False
     #: Whether the mean of some rows is a row that the metric can measure.
     has_means = True
     #: Whether NaN stands for a missing value, rather than for a fault.
@@ -144,6 +146,14 @@ class Metric:
     def embed(self, rows: Array) -> Array:
         """The rows in the screen's space. `max_distortion` covers their rounding."""
         return rows
+
+    def embedding_errors(self, rows: Array) -> Array:
+        """What each row adds to the bound of `max_distortion`, if `has_embedding_errors`."""
+        raise NotImplementedError
+
+    def in_float64(self) -> "Metric":
+        """The same metric with a slower embedding that rounds less, if it has one."""
+        return self
 
     def factors(self, rows: Array) -> Array | None:
         """If `embed` would only multiply each of these float32 rows by a factor, those factors."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Array, place_of, spans, to_numpy
+from ..backend import Array, place_of, single_threaded_blas, spans, to_numpy
 from .base import SMALLEST_RDIST, Distortion, Metric, widened
 from .minkowski import Minkowski
 
@@ -18,7 +18,7 @@ from .minkowski import Minkowski
 _BLOCK_VALUES = 2**14
 # Eigenvalues below this share of the largest are rounding noise.
 _NEGLIGIBLE = 1e-13
-_LARGEST_SCREEN_ERROR = 2.0**-20
+_LARGEST_RELATIVE_ERROR = 2.0**-20
 
 
 def host_blocks(rows: Array) -> Iterator[Array]:
@@ -70,8 +70,7 @@ class _Mapped(Metric):
 
     @property
     def screen_norm(self) -> float | None:  # type: ignore[override]
-        is_sound = self.centre is not None and self._error() < _LARGEST_SCREEN_ERROR
-        return self.base.screen_norm if is_sound else None
+        return None if self.centre is None else self.base.screen_norm
 
     @property
     def suits_scaled_columns(self) -> bool:  # type: ignore[override]
@@ -102,7 +101,9 @@ class _Mapped(Metric):
             self._error(), self.extent
         )
 
-    def min_distortion(self, n_columns: int) -> Distortion:
+    def min_distortion(self, n_columns: int) -> Distortion | None:
+        if self.has_embedding_errors:
+            return None
         return self._floored(self.base.min_distortion(n_columns)).tightened(
             self._error(), self.extent
         )
@@ -144,9 +145,10 @@ class Weighted(_Mapped):
 class Mahalanobis(_Mapped):
     """The sum of ((a - b) @ factor) ** 2. Without a factor, it learns the rows' covariance."""
 
-    factor: Array | None = None  # (columns, rank): factor @ factor.T is the inverse covariance
+    factor: Array | None = None  # square, once learnt: factor @ factor.T is the inverse covariance
     condition: float = math.inf  # how much `factor` magnifies rounding
 
+    @single_threaded_blas()  # Its products are small, and BLAS's threads would mostly wait.
     def learn(self, rows: Array, classes: Array | None) -> Metric:
         centre, factor = _column_means(rows), self.factor
         if self.parameter is None or factor is None:
@@ -155,11 +157,10 @@ class Mahalanobis(_Mapped):
             factor = square_root(scatter / max(1, rows.shape[0] - 1), "V")
         else:
             _check_length(factor, rows, self.parameter)
+        factor = np.pad(factor, ((0, 0), (0, len(factor) - factor.shape[1])))
         # A constant column has a row of zeros, which adds no rounding.
         condition, live = math.inf, factor[factor.any(axis=1)][:, factor.any(axis=0)]
         if live.shape[0] == live.shape[1] > 0:
-            # The kernels take a square factor.
-            factor = np.pad(factor, ((0, 0), (0, len(factor) - factor.shape[1])))
             condition = float(np.linalg.norm(np.abs(np.linalg.inv(live)) @ np.abs(live)))
         return replace(self, factor=factor, condition=condition)._centred_on(rows, centre)
 
@@ -178,8 +179,30 @@ class Mahalanobis(_Mapped):
     def _gain(self) -> float:
         return 1.0 if self.factor is None else float(np.abs(self.factor).sum(axis=0).max())
 
+    @property
+    def _product_error(self) -> float:
+        """The error of `v @ factor` for a difference v, as a share of `|v| @ |factor|`."""
+        return (len(self.centre) + 8) * 2.0**-52  # type: ignore[arg-type]
+
+    @property
+    def has_embedding_errors(self) -> bool:  # type: ignore[override]
+        # Under a singular factor, as of one-hot columns, a long row can have a short embedding.
+        # Its rounding is then no share of that length.
+        is_learnt = self.centre is not None
+        return is_learnt and not self._product_error * self.condition < _LARGEST_RELATIVE_ERROR
+
+    def embedding_errors(self, rows: Array) -> Array:
+        """Let A(x) be the sum over columns j of |x_j - centre_j| * |factor_j|, and e its error.
+
+        Rounding moves the embedding of x by at most e * A(x), and the mapped difference within
+        `rdist` by at most e * (A(a) + A(b)). So each row adds at most 2 * e * A to the distance.
+        """
+        place, lengths = place_of(rows), np.abs(self.factor).sum(axis=1)  # type: ignore[arg-type]
+        sizes = place.xp.abs(widened(rows) - place.put(self.centre))
+        return (sizes @ place.put(lengths)) * (2 * self._product_error)
+
     def _error(self) -> float:
-        return (len(self.centre) + 8) * 2.0**-52 * self.condition  # type: ignore[arg-type]
+        return 0.0 if self.has_embedding_errors else self._product_error * self.condition
 
 
 def square_root(matrix: Array, parameter: str) -> Array:

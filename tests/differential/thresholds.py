@@ -108,11 +108,11 @@ NOT_LOWERED = {
     "It limits values, and no size.": [
         "search LARGEST_COORDINATE", "search LONGEST_DISTANCE", "search ROOMY_CODE_RANGE",
         "search _LONGEST_VECTOR", "search.engines.cpu NO_SCORE", "search.engines.cpu _HIGHEST",
-        "search.screening.transform 40", "search.planning.segments 128",
+        "search.screening.transform 40", "search OUTLYING", "search.planning.segments 128",
     ],
     "It prices an engine or a plan, and the cases draw those at random.": [
         "search WORTH_LOADING_NS", "search.planning.planner _AXES_IN_A_STAGE",
-        "search.planning.planner _LONG_SEARCH_NS", "search.planning.planner _PAIRS_IN_A_TILE",
+        "search.planning.planner _LONG_SEARCH_NS", "search.planning.planner _PAIRS_IN_A_VECTOR",
     ],
     "Beyond it, a request is refused or capped.": [
         "backend MAX_THREADS", "backend MIN_MEMORY", "estimators MAX_RESULTS",

@@ -1,5 +1,6 @@
 """No bound rules out a true neighbour, whatever the data and the plan."""
 
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -43,10 +44,39 @@ def test_every_pair_lies_within_the_radius_for_its_own_sum(metric, p):
         vectors = centred.astype(np.float64)
         apart = np.linalg.norm(vectors[:, None] - vectors, measure.screen_norm, axis=2)
         rdist = reference.rdist(rows, rows, metric, p)
-        assert (
-            apart
-            <= screen_radius(rdist, transform.margins(centred)[:, None], *transform.distortion)
-        ).all()
+        margins = transform.margins(centred, rows)[:, None]
+        assert (apart <= screen_radius(rdist, margins, *transform.distortion)).all()
+
+
+def _assert_within_radii(measure, rows, queries):
+    transform = replace(learn_transform(rows, measure), precise=True).covering(rows)
+    centred = transform.centred(queries)
+    apart = np.linalg.norm(centred[:, None] - transform.centred(rows), axis=2)
+    margins = transform.margins(centred, queries)[:, None]
+    radii = screen_radius(measure.table(queries, rows), margins, *transform.distortion)
+    assert (apart <= radii).all()
+    return apart, radii
+
+
+@pytest.mark.parametrize("name", ["cosine", "correlation"])
+@pytest.mark.parametrize("size", [1e3, 1e5, 1e7, 1e9])
+def test_nearly_parallel_rows_lie_within_their_radii_in_float64(rng, name, size):
+    rows = rng.normal(size=(200, 24))
+    rows[:, 0] = size * rng.uniform(1, 2, 200)
+    apart, radii = _assert_within_radii(make_metric(name).in_float64(), rows, rows)
+    assert size > 1e5 or np.median(radii) < 1.01 * np.median(apart)
+
+
+@pytest.mark.parametrize(("far_rows", "far_queries"), [(0, 0), (0, 1e15), (1e15, 0)])
+def test_a_singular_map_allows_for_rows_far_along_what_it_ignores(rng, far_rows, far_queries):
+    rows = np.hstack([np.eye(3)[rng.integers(3, size=300)], rng.normal(size=(300, 4))])
+    measure = make_metric("mahalanobis").learn(rows, None)
+    ignored = np.linalg.svd(measure.factor)[0][:, -1]
+    moved = rng.uniform(1, 2, (2, 100, 1)) * ignored
+    apart, radii = _assert_within_radii(
+        measure, rows[:100] + far_rows * moved[0], rows[:100] + far_queries * moved[1]
+    )
+    assert far_rows or far_queries or np.median(radii) < 1.01 * np.median(apart)
 
 
 def assert_exact_under(plan_for, X, queries, metric):

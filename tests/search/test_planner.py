@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import gpuknn
-from gpuknn.search.engines.cpu import engine as cpu_engine
 from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
 from gpuknn.search.planning import segments
 from tests.support import reference
@@ -82,15 +81,6 @@ def test_a_model_in_steady_use_is_prepared_more_thoroughly(engine, rng):
     model.kneighbors(X[:3000])
     assert model._state.index.statistics.prunes
     np.testing.assert_array_equal(model.kneighbors(X[:2]), first)
-
-
-def test_queries_unlike_the_training_rows_fall_back_on_a_precise_screen(rng, returns_of):
-    packed = returns_of(cpu_engine, "PackedRows")
-    X = rng.normal(size=(20_000, 32)).astype(np.float32)
-    with gpuknn.config_context(engine="tuned", device="cpu"):
-        statistics = search(X, np.vstack([X[:100] * 1000, X[:1000]]))
-    encodings = [statistics.encoding, "float32"] if INTEGERS else ["float32"]
-    assert [rows.plan.encoding.name for rows in packed] == encodings
 
 
 def test_a_small_budget_cuts_the_rows_into_segments(engine, rng):

@@ -33,6 +33,8 @@ def awkward_rows(rng, n_rows, n_columns):
         rows = rows.round(rng.integers(-1, 2))
     if rng.random() < 0.2:
         rows *= 10.0 ** rng.integers(-6, 7, n_columns)
+    if rng.random() < 0.15:
+        rows[rng.random(n_rows) < rng.random(), 0] = -999999
     if rng.random() < 0.3:
         rows[:, rng.random(n_columns) < 0.4] = rng.integers(0, 3)
     if rng.random() < 0.3:
@@ -50,8 +52,10 @@ def awkward_rows(rng, n_rows, n_columns):
 
 def random_plan(rng):
     def choose(job, engine):
-        metric = job.metric
+        metric = job.metric.in_float64() if rng.random() < 0.3 else job.metric
         transform = learn_transform(job.sample(int(rng.integers(1, 64))), metric)
+        if rng.random() < 0.2:
+            transform = replace(transform, clip=2.0 ** int(rng.integers(-2, 4)))
         encodings = engine.encodings(metric)
         encoding = encodings[rng.integers(len(encodings))]
         stage_width = min(encoding.stage_width, 16 * int(rng.integers(3)))
@@ -66,10 +70,9 @@ def random_plan(rng):
         transform = replace(transform, precise=encoding.name == "float64")
         code_scale = float(max(1, min(encoding.code_range, 4000)) * 2 ** rng.uniform(-4, 3))
         leaf_rows = engine.leaf_rows(transform.width) * int(rng.integers(2))
-        doublings = rng.integers(4, size=(transform.width - 1) // stage_width if stage_width else 0)
-        return Plan(
-            transform, encoding, code_scale, leaf_rows, stage_width, (0, *doublings.tolist())
-        )
+        first_width = min(encoding.stage_width, stage_width * int(rng.integers(3)))
+        plan = Plan(transform, encoding, code_scale, leaf_rows, stage_width, (), first_width)
+        return replace(plan, doublings=(0, *rng.integers(4, size=plan.n_stages - 1).tolist()))
 
     return choose
 
@@ -84,6 +87,8 @@ def random_sizes(rng):
         "cpu.launch._BLOCK_QUERIES": [1, 5, 380],
         "cpu.launch._REFINED_AT_ONCE": [1, 512],
         "cpu.launch._SECTION_QUERIES": [1, 4096],
+        "cpu.launch._REFINED_FREELY": [-(10**6), 1024],
+        "cpu.retries._WORTH_REPACKING": [0, 6],
     }
     with ExitStack() as stack:
         for name, values in choices.items():

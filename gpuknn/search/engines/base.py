@@ -1,5 +1,6 @@
 """What an engine provides, and what it is given."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -51,6 +52,13 @@ class Plan:
     leaf_rows: int = 0  # 0 for no pruning
     stage_width: int = 0  # the columns in each stage, a multiple of 16; 0 for one stage
     doublings: tuple[int, ...] = ()  # how often each stage doubles `code_scale`; never the first
+    first_width: int = 0  # the columns in the first stage, if a larger multiple of `stage_width`
+
+    @property
+    def n_stages(self) -> int:
+        width = self.transform.width
+        n_later_columns = max(0, width - (self.first_width or self.stage_width or width))
+        return 1 + math.ceil(n_later_columns / (self.stage_width or width))
 
 
 class Segment(Protocol):

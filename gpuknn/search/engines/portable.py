@@ -79,7 +79,7 @@ class PortableSegment:
     """Rows as (leaves, leaf rows, columns) vectors. Without pruning, leaves are a random deal."""
 
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
-        self.rows, self.transform, self.threads = rows, plan.transform, threads
+        self.rows, self.transform, self.threads = rows, plan.transform.covering(rows), threads
         self.place = place = place_of(rows)
         self.norm = self.transform.metric.screen_norm
         self.leaf_rows = plan.leaf_rows or _LEAF_ROWS
@@ -156,7 +156,10 @@ class BlockSearch:
         self.upper_bounds = batch.upper_bounds
         self._held: list[tuple[Array, ...]] = []  # hits that are not yet refined
         centred = transform.centred(batch.rows)
-        self.vectors, self.margins = transform.vectors(centred), transform.margins(centred)
+        self.vectors, self.margins = (
+            transform.vectors(centred),
+            transform.margins(centred, batch.rows),
+        )
         self.diffs = (
             None if segment.splits is None else self._box_distances(transform.tree_coords(centred))
         )

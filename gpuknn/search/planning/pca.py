@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,13 +51,14 @@ def _hartley(width: int) -> Array:
     return ((np.cos(angles) + np.sin(angles)) / math.sqrt(width)).astype(np.float32)[phases]
 
 
-def evened_out(axes: Array, stage_width: int = 0) -> Array:
+def evened_out(axes: Array, stage_width: int = 0, first_width: int = 0) -> Array:
     """Columns rotated to share their variance about equally, so that integers cover them well.
 
-    Each `stage_width` of them are rotated among themselves.
+    The columns of each stage are rotated among themselves.
     """
     place, width = place_of(axes), axes.shape[1]
-    xp, parts = place.xp, (axes[:, span] for span in spans(width, stage_width or width))
+    starts = [0, *range(first_width or stage_width or width, width, stage_width or width)]
+    xp, parts = place.xp, (axes[:, start:stop] for start, stop in pairwise([*starts, width]))
     rotated = [
         part @ xp.astype(place.put(_hartley(part.shape[1])), axes.dtype, copy=False)
         for part in parts

@@ -12,10 +12,11 @@ from ...backend import Array, namespace, place_of
 from ..engines.base import Encoding, Plan, ScreeningEngine
 from ..job import Job
 from ..screening.bound import product_error
-from ..screening.transform import Transform, learn_transform
+from ..screening.transform import Transform
+from .conditioning import blur, choose_transform
 from .estimates import SelectivityEstimate, effective_rank, probe_squares
 from .pca import contracting, evened_out, principal_axes
-from .quantize import ROOMY_CODE_RANGE, equal_stages, fit_integers, roomy_code_scale
+from .quantize import ROOMY_CODE_RANGE, equal_stages, fit_integers, in_stages, roomy_code_scale
 
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
 _NARROW = 12
@@ -25,8 +26,10 @@ _MIN_SAMPLE, _MAX_SAMPLE = 64, 2048
 _INTEGERS_SAMPLE = 512
 # Principal axes are screened in short stages, since the first few rule out most rows.
 _AXES_IN_A_STAGE = 32
-# The pairs that go through a stage together, less those that are too alike to count twice.
-_PAIRS_IN_A_TILE = 40
+# A pair that survives a stage takes its vector of rows along, at about this many pairs' cost.
+_PAIRS_IN_A_VECTOR = 10
+# The first stage is widened while more than this share of the pairs would survive it.
+_MOST_PASSING = 0.06
 
 _PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
 _PACK_NS = 1.2  # a column of a vector
@@ -51,14 +54,16 @@ class _Screen(NamedTuple):
     code_scale: float = 1.0
     stage_width: int = 0
     doublings: tuple[int, ...] = ()
+    first_width: int = 0
     passing: Sequence[float] = ()  # the share of pairs that each later stage is needed for
 
 
 def choose_plan(job: Job, engine: ScreeningEngine) -> Plan:
-    few_rows, metric = job.sample(32), job.metric
-    transform = learn_transform(few_rows, metric)
-    encodings = engine.encodings(metric)
+    few_rows = job.sample(32)
+    transform, encodings = choose_transform(job, few_rows), engine.encodings(job.metric)
     plain = _plan(transform, encodings[-1])
+    if blur(transform) > 1 and not job.prune:
+        return plain  # No screen can tell the rows apart.
     pair_ns = job.n_columns * encodings[0].column_ns + engine.pair_ns
     least_ns = job.n_rows * (job.n_queries * pair_ns + job.n_columns * _PACK_NS)
     if job.n_columns <= _NARROW:
@@ -133,7 +138,11 @@ class _Planner:
             ]
             options = pruned if job.prune else options + pruned
         _, screen, tree_axes = min(options, key=lambda option: option[0])
-        axes = None if screen.axes is None else evened_out(screen.axes, screen.stage_width)
+        axes = (
+            None
+            if screen.axes is None
+            else evened_out(screen.axes, screen.stage_width, screen.first_width)
+        )
         transform = replace(
             self.transform,
             axes=None if axes is None else contracting(axes),
@@ -145,6 +154,7 @@ class _Planner:
             leaf_rows=0 if tree_axes is None else leaf_rows,
             stage_width=screen.stage_width,
             doublings=screen.doublings,
+            first_width=screen.first_width,
         )
 
     def _axes(self) -> Array | None:
@@ -205,21 +215,27 @@ class _Planner:
                 return
 
     def _in_integers(self, screen: _Screen, vectors: Array, squares: Array) -> _Screen:
-        """`screen` cut into stages, each in the finest steps that its integers can cover."""
+        """`screen` cut into stages, each at the finest scale that its integers can cover."""
         estimate, encoding, width = self.estimate, screen.encoding, screen.width
         most = min(encoding.stage_width, width if screen.axes is None else _AXES_IN_A_STAGE)
         stage_width = equal_stages(width, most)
         vectors = vectors[: min(_INTEGERS_SAMPLE, vectors.shape[0]), :]
+        stages = in_stages(vectors, stage_width or width)
+        stage_squares, n_merged = probe_squares(stages), 1
         if screen.axes is not None:
-            vectors = evened_out(vectors, stage_width)
-        fit = fit_integers(encoding, vectors, stage_width)
+            passing = estimate.passing(stage_squares, 0.0)[: encoding.stage_width // most - 1]
+            n_merged += sum(share > _MOST_PASSING for share in passing)
+            vectors = evened_out(vectors, stage_width, n_merged * stage_width)
+            stages = in_stages(vectors, stage_width or width)
+        fit = fit_integers(encoding, stages, stage_squares, n_merged)
         unclipped = estimate.candidates(squares, fit.slack, 0.0)
         return screen._replace(
             candidates=unclipped + fit.clipped * estimate.n_rows / 8,
             code_scale=fit.code_scale,
             stage_width=stage_width,
             doublings=fit.doublings,
-            passing=estimate.passing(fit.stage_squares, fit.slack),
+            first_width=n_merged * stage_width,
+            passing=estimate.passing(stage_squares, fit.slack)[n_merged - 1 :],
         )
 
     def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
@@ -228,9 +244,10 @@ class _Planner:
         projecting = job.n_columns * (_CENTRE_NS + projected * _PRODUCT_NS) if projected else 0
         each_vector = screen.width * _PACK_NS + projecting
         stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
-        n_stages = 1 + sum(min(1.0, _PAIRS_IN_A_TILE * share / visited) for share in screen.passing)
-        pair = n_stages * stage + (engine.pair_ns / 2 if leaf_rows else 0)
-        # Rows refined while the limit is still falling: few if the search starts near home.
+        first = (screen.first_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
+        n_later = sum(min(1.0, _PAIRS_IN_A_VECTOR * share / visited) for share in screen.passing)
+        pair = first + n_later * stage + (engine.pair_ns / 2 if leaf_rows else 0)
+        # Rows refined while the limit is still falling: few if the search starts near the query.
         early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
         refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
         return (

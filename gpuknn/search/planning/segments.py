@@ -64,7 +64,7 @@ class PreparedIndex:
             n_segments=len(self.spans),
             encoding=plan.encoding.name if plan else None,
             n_screened_columns=width,
-            n_stages=math.ceil(width / (plan.stage_width or width)) if plan else 0,
+            n_stages=plan.n_stages if plan else 0,
             prunes=bool(plan and plan.leaf_rows),
             deduplicates=self.deduplicates,
         )

@@ -4,7 +4,8 @@ Let row x have a computed reduced distance of at most s with query q. Each step 
 they are after one more operation, so a row that scores above the final bound is no neighbour.
 
 1. Embedding. The metric's `max_distortion` bounds the distance of the two embeddings, given s.
-   Centring keeps that distance, and scaling makes it at most T.
+   Centring keeps that distance, and scaling makes it at most T. If the metric has
+   `embedding_errors`, the query's own and the largest of any row join the query's margin.
 2. Clipping, and projecting on axes of spectral norm at most 1, move no two vectors further apart.
 3. Floating-point rounding moves a vector y by at most e * |y|, with e the transform's `error`.
    Since |x| <= |q| + T, the computed vectors lie at most (1 + e) * T + 2 * e * |q| apart: that is

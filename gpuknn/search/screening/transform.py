@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ...backend import Array, Place, namespace, ops
+from ...backend import Array, Place, block_rows, namespace, ops, place_of, spans
 from ...metrics import Distortion, Metric
 from .bound import accumulated, query_margins
 
 # Vectors are clipped here, so that float32 scores stay finite whatever the input.
 LARGEST_COORDINATE = 2.0**40
+#: A value this many times the usual size is outlying.
+OUTLYING = 64.0
 _CENTRING_ROWS = 128
 
 
@@ -24,6 +26,8 @@ class Transform:
     precise: bool = False  # float64 vectors rather than float32
     axes: Array | None = None  # (columns, width), of spectral norm at most 1
     tree_axes: Array | None = None  # the same, for the tree coordinates
+    clip: float = LARGEST_COORDINATE  # a power of two: the largest coordinate before projection
+    row_error: float = 0.0  # the largest of the training rows' `Metric.embedding_errors`
 
     @property
     def width(self) -> int:
@@ -76,6 +80,15 @@ class Transform:
         arrays = {name: getattr(self, name) for name in ("centre", "axes", "tree_axes")}
         return replace(self, **{name: place.put(a) for name, a in arrays.items() if a is not None})
 
+    def covering(self, rows: Array) -> "Transform":
+        """This transform with the `row_error` of these training rows."""
+        if not self.metric.has_embedding_errors:
+            return self
+        place = place_of(rows)
+        blocks = spans(rows.shape[0], block_rows(place, 24 * rows.shape[1]))
+        errors = (place.xp.max(self.metric.embedding_errors(rows[block, :])) for block in blocks)
+        return replace(self, row_error=max(map(float, errors)))
+
     def centred(self, rows: Array) -> Array:
         """The rows before any projection."""
         xp, embedded = namespace(rows), self.metric.embed(rows)
@@ -85,7 +98,7 @@ class Transform:
             xp.astype(embedded if narrow else ops.unflushed(embedded), dtype, copy=False)
             - self.centre
         )
-        ops.clip_in_place(moved, LARGEST_COORDINATE / self.scale)
+        ops.clip_in_place(moved, self.clip / self.scale)
         moved *= self.scale
         return xp.astype(moved, self.dtype, copy=False)
 
@@ -97,11 +110,15 @@ class Transform:
         """What the tree's boxes bound: (rows, few)."""
         return centred if self.tree_axes is None else _product(centred, self.tree_axes)
 
-    def margins(self, centred: Array) -> Array:
-        """Each query's float64 `margins` for `screen_radius`."""
+    def margins(self, centred: Array, queries: Array) -> Array:
+        """The float64 `margins` for `screen_radius`, of `queries` that are also given centred."""
         xp = namespace(centred)
         lengths = xp.sqrt(xp.astype(xp.vecdot(centred, centred), xp.float64))
-        return query_margins(lengths, self.error * self._summing)
+        margins = query_margins(lengths, self.error * self._summing)
+        if self.metric.has_embedding_errors:
+            # Later rounding stretches these as it does any distance, by far less than twice.
+            margins += (self.metric.embedding_errors(queries) + self.row_error) * (2 * self.scale)
+        return margins
 
 
 def _product(centred: Array, axes: Array) -> Array:
@@ -120,6 +137,13 @@ def learn_transform(sample: Array, metric: Metric) -> Transform:
     groups = xp.reshape(values[: n_rows - n_rows % n_groups, :], (n_groups, -1, values.shape[1]))
     low, high = xp.max(xp.min(groups, axis=1), axis=0), xp.min(xp.max(groups, axis=1), axis=0)
     centre = xp.mean(xp.minimum(xp.maximum(values, low), high), axis=0)
+    # The median for a column with many outlying values, such as placeholders for missing ones.
+    ranges = high - low
+    varying = xp.sort(ranges[ranges > 0])
+    if varying.shape[0] and varying[-1] > (
+        widest := OUTLYING * varying[(varying.shape[0] - 1) // 2]
+    ):
+        centre = xp.where(ranges > widest, xp.sort(values, axis=0)[n_rows // 2, :], centre)
     extents = xp.sort(xp.max(xp.abs(values - centre), axis=1))
     spread = float(extents[n_rows // 2]) or float(extents[-1]) or 1.0
     exponent = min(max(math.frexp(spread)[1], -480), 960)

@@ -1,6 +1,7 @@
 """What each library must answer as the portable engine does, before any search uses it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ from ....metrics import (
     Correlation,
     Cosine,
     Hamming,
+    Mahalanobis,
     Metric,
     Minkowski,
     Mixed,
     NanEuclidean,
 )
 from ...matches import Matches
-from ..base import Segment
+from ...screening.transform import learn_transform
+from ..base import Plan, Segment
 from ..brute import BruteForceSegment, tile_rdist
 from ..self_check import METRICS, Case, awkward_case, check_engine, require_same
 from .engine import CpuEngine
 from .scans import ratios
+from .scans.base import ScanSegment
+from .scans.hamming import HammingSegment
 from .scans.mixed import MixedSegment, mixed_tile_rdist
 
 # A long list is sorted and merged, where a short one is ranked or takes insertions.
@@ -36,6 +41,30 @@ def _check_dense() -> None:
         awkward_case(301, np.uint8, k=_LONG_LIST),  # several stages, and reduced distances of bytes
     ]
     check_engine(CpuEngine(), HOST, cases, (*METRICS, Correlation()))
+    _check_stages()
+    one_hot = _changed(awkward_case(19, np.float64), _with_one_hot)
+    check_engine(CpuEngine(), HOST, [one_hot], [Mahalanobis().learn(one_hot.rows, None)])
+    _check_ties()
+
+
+def _check_stages() -> None:
+    """Clipped rows in short stages after a wide one, so that most tiles end in the queue."""
+    case, engine = awkward_case(101), CpuEngine()
+    for metric in Minkowski(2.0), Minkowski(1.0):
+        transform = replace(learn_transform(case.rows, metric), clip=1.0)
+        for encoding in engine.encodings(metric)[:-1]:
+            plan = Plan(transform, encoding, 60.0, 128, 16, (0, 0, 0, 1, 1, 1), first_width=32)
+            _check_scan(engine.prepare(case.rows, plan, 1), case, metric)
+
+
+def _check_ties() -> None:
+    """Nearly parallel rows, which end a search early, and queries that have to be abandoned."""
+    case = awkward_case(19, np.float64)
+    rows, groups = np.tile(case.rows, (5, 1)), np.tile(case.groups, 5)
+    rows[:, 0] = 1e10 + np.arange(len(rows))
+    queries = rows[: len(case.batch.rows)] * (np.arange(len(case.batch.rows)) % 3)[:, None]
+    case = Case(rows, groups, case.batch._replace(rows=queries), case.k)
+    check_engine(CpuEngine(), HOST, [case], [Cosine()])
 
 
 def _check_scan(segment: Segment, case: Case, metric: Metric) -> None:
@@ -52,6 +81,10 @@ def _with_missing(rows: Array) -> Array:
     return np.where(rows.round() % 9 == 0, np.nan, rows)
 
 
+def _with_one_hot(rows: Array) -> Array:
+    return np.concat([np.eye(3)[rows[:, 0].astype(int) % 3], rows[:, 3:]], axis=1)
+
+
 def _with_codes(rows: Array) -> Array:
     return _with_missing(np.concat([rows[:, :2].round() % 5 + 1, rows[:, 2:]], axis=1))
 
@@ -60,12 +93,16 @@ def _check_mixed() -> None:
     table = _changed(awkward_case(19, np.float64), _with_codes)
     categories: Any = (*[tuple("abcdef")] * 2, *[None] * 17)
     classes = table.groups % 3
-    pairs: list[tuple[Case, Any]] = [
-        (table, Mixed(name, categories).learn(table.rows, classes))
+    pairs: list[tuple[Case, Any, type[ScanSegment]]] = [
+        (table, Mixed(name, categories).learn(table.rows, classes), MixedSegment)
         for name in ("heom", "hvdm", "gower")
     ]
-    for case, metric in [*pairs, (awkward_case(dtype=np.uint8, k=_LONG_LIST), Hamming())]:
-        _check_scan(MixedSegment(case.rows, metric, 1), case, metric)
+    pairs += [
+        (awkward_case(dtype=np.uint8, k=_LONG_LIST), Hamming(), HammingSegment),
+        (_changed(awkward_case(131), lambda rows: rows.round() % 2), Hamming(), HammingSegment),
+    ]
+    for case, metric, scan in pairs:
+        _check_scan(scan(case.rows, metric, 1), case, metric)
         tables = (
             rdist(metric, case.batch.rows, case.rows) for rdist in (mixed_tile_rdist, tile_rdist)
         )

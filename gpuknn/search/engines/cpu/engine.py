@@ -1,10 +1,6 @@
 """What the CPU kernel offers the planner, and the segments that it searches."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
-
-import numpy as np
 
 from ....backend import Array
 from ....metrics import Metric
@@ -14,10 +10,7 @@ from .isa import ISA
 from .launch import launch
 from .packing.prepare import FLOAT32, INTEGERS, PackedRows
 from .recipes import recipe_for
-from .records import GAVE_UP
-
-# Packing the rows again takes about as long as refining them all for this many queries.
-_FAILURES_WORTH_REPACKING = 6
+from .retries import PATIENCE, Retries, abandoned
 
 
 class CpuEngine:
@@ -39,31 +32,17 @@ class CpuEngine:
 
 class CpuSegment:
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
-        self.rows, self.plan, self.threads = rows, plan, threads
-        self.packed = PackedRows(rows, plan, threads)
-        self.is_precise = plan.encoding == FLOAT32 and plan.transform.axes is None
-        self.n_queries = self.n_failures = 0
-
-    @cached_property
-    def _precise(self) -> PackedRows:
-        """The same rows in float32 and all their columns, for queries unlike the plan's sample."""
-        return PackedRows(
-            self.rows, Plan(replace(self.plan.transform, axes=None), FLOAT32), self.threads
-        )
+        self.packed, self.threads = PackedRows(rows, plan, threads), threads
+        self.retries = Retries(rows, self.packed, threads)
 
     def nearest(
         self, batch: QueryBatch, k: int, groups: Array | None, advance: Callable[[int], None]
     ) -> Matches:
-        n_rows = len(self.rows)
-        self.n_queries += len(batch.rows)
-        max_refined = n_rows if self.is_precise else n_rows // 8 + 32 * k + 1024
-        found = launch(self.packed, batch, k, groups, max_refined, self.threads, advance)
-        if max_refined < n_rows and (failed := np.nonzero(found.indices[:, 0] == GAVE_UP)[0]).size:
-            self.n_failures += failed.size
-            is_common = self.n_failures > _FAILURES_WORTH_REPACKING + self.n_queries // 50
-            packed = self._precise if is_common else self.packed
-            again = launch(
-                packed, batch.select(failed), k, groups, n_rows, self.threads, lambda _: None
-            )
+        found = launch(self.packed, batch, k, groups, PATIENCE, self.threads, advance)
+        self.retries.n_queries += len(batch.rows)
+        if len(failed := abandoned(found)):
+            # One that has found no row within its upper bound has only padding to offer.
+            near_rows = found.indices[failed, 0] % len(self.packed.rows)
+            again = self.retries.answer(batch.select(failed), k, groups, near_rows)
             found.rdist[failed], found.indices[failed] = again
         return found

@@ -30,6 +30,8 @@ from .records import FANOUT_BYTES, FEW, MAX_LEAF_ROWS, TILE_QUERIES, WIDE_NODE_L
 _BLOCK_QUERIES = 76 * TILE_QUERIES
 _SECTION_QUERIES = 4096
 _REFINED_AT_ONCE = 512
+# Limits start loose, so this many refined rows say nothing about a query.
+_REFINED_FREELY = 1024
 # Below this much work in a call, waking another thread costs more than it saves.
 _MIN_THREAD_NS = 200_000
 # A task expected to take this long can take a second at worst, so it must be interruptible.
@@ -55,7 +57,7 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
     sizes = {
         "idle": shape.state_bytes,
         "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
-        "scores": TILE_QUERIES * MAX_LEAF_ROWS * 4,
+        "scores": records.SCORES_BYTES + 4 * records.QUEUE_LENGTH,
         "states": count * shape.state_bytes,
         "query": 8 * (shape.n_columns + LANES),
         "stack": records.FRAME_BYTES * n_wide_nodes,
@@ -70,7 +72,7 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
     fields = dict(zip(sizes, starts, strict=True))
     strides = {"state_bytes": shape.state_bytes, "space_bytes": shape.space_bytes}
     return records.filled(
-        records.SCRATCH, **fields, **strides, list_bytes=list_bytes, stop=0
+        records.SCRATCH, **fields, **strides, list_bytes=list_bytes, stop=0, max_refined=0
     ), end + 64
 
 
@@ -81,7 +83,7 @@ def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
         return np.zeros(len(queries)), *coded
     centred = transform.centred(queries)
     described = (
-        transform.margins(centred),
+        transform.margins(centred, queries),
         *coding.of_vectors(transform.vectors(centred), are_queries=True),
     )
     if not packed.depth:
@@ -121,8 +123,8 @@ def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
     else:
         # Refining long rows, or ranking many, costs more than gathering more hits to choose from.
         # Under a tree, a stale limit costs visits too.
-        patience = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
-        gather = min(int(k * max(patience, 1 if k <= 16 else 3)) + 4, n_rows + k)
+        delay = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
+        gather = min(int(k * max(delay, 1 if k <= 16 else 3)) + 4, n_rows + k)
         capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
     state_bytes = records.STATE_BYTES + 4 * (packed.n_tree_coords + packed.code_length)
     space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
@@ -138,11 +140,11 @@ def launch(
     batch: QueryBatch,
     k: int,
     groups: Array | None,
-    max_refined: int,
+    patience: float,
     threads: int,
-    advance: Callable[[int], None],
+    advance: Callable[[int], None] = lambda _: None,
 ) -> Matches:
-    """`Segment.nearest`, except that a query gives up once it has refined `max_refined` rows."""
+    """`Segment.nearest`, but a query is abandoned if it refines over `patience` of the rows met."""
     queries, (n_rows, n_columns) = batch.rows, packed.rows.shape
     n_queries, plan = len(queries), packed.plan
     query_ns = 100 * k + n_rows * plan.transform.width * plan.encoding.column_ns
@@ -175,7 +177,8 @@ def launch(
         upper_bounds=address(upper_bounds),
         groups=address(groups), query_groups=address(query_groups),
         k=k, rdist=address(found.rdist), indices=address(found.indices),
-        max_refined=max_refined, **waiting,
+        max_refined=_REFINED_FREELY + 32 * k if patience < 1 else n_rows,
+        max_refined_share=patience, **waiting,
     )  # fmt: skip
 
     def search(task: slice) -> None:

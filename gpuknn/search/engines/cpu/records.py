@@ -10,11 +10,13 @@ INT8_MAXIMA = 5  # half the Manhattan distance
 # The dtypes of stored rows, by their size.
 UINT8, FLOAT32, FLOAT64 = 1, 4, 8
 
-#: Written as a query's first index if it was abandoned for having too many hits.
-GAVE_UP = -2
+#: Written as a query's first reduced distance if it was abandoned for having too many hits.
+GAVE_UP = -1.0
 
 TILE_QUERIES = 5
 MAX_LEAF_ROWS = 512
+#: A tile's scores for a whole leaf, and the ring buffer of surviving vectors that follows them.
+SCORES_BYTES, QUEUE_LENGTH = 4 * TILE_QUERIES * MAX_LEAF_ROWS, 1024
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
 FEW = 32
 #: Up to this many (reduced distance, row) pairs are ranked by comparing them all; more are sorted
@@ -41,7 +43,7 @@ SEGMENT = _record(
         rows rows_by_slot row_type n_rows n_columns
         refine recipe_number parameters screen_leaf settle sort_into
         panels kind width code_length
-        n_stages stage_length shifts lowest_score
+        n_stages first_length stage_length shifts lowest_score
         order leaf_rows n_leaves leaf_stride
         boxes axes cuts depth n_tree_coords box_kind
     """,
@@ -50,7 +52,10 @@ SEGMENT = _record(
 
 #: How a segment's vectors are rounded to integers.
 CODING = _record(
-    integers="kind width code_length stage_width stage_length query_offset residual_weights",
+    integers="""
+        kind width code_length first_width first_length stage_width stage_length
+        query_offset residual_weights
+    """,
     reals="code_range",
 )
 
@@ -63,7 +68,7 @@ CALL = _record(
         k rdist indices
         guesses gather capacity most_at_once max_refined
     """,
-    reals="",
+    reals="max_refined_share",
 )
 
 #: One thread's scratch space: its strides, then the addresses of its parts.
@@ -71,6 +76,7 @@ SCRATCH = _record(
     integers="""
         state_bytes space_bytes list_bytes
         idle masks scores states query stack pending lists box_distances spaces runs spare stop
+        max_refined
     """,
     reals="",
 )
@@ -85,6 +91,7 @@ STATE = np.dtype(
         ("start_leaf", np.int32),
         *((name, np.int64) for name in ("number", "best", "candidates", "n_waiting", "trigger")),
         *((name, np.int64) for name in ("lowest", "n_found", "n_refined")),
+        ("row_stop", np.int64),  # no row from this one on can matter; 0 once abandoned
         ("radius", np.float64),  # the screen's radius, from which both limits are derived
         *((name, np.float64) for name in ("upper_bound", "margin", "allowance", "residual")),
     ],

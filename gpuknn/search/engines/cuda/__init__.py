@@ -28,7 +28,7 @@ class Recipe(NamedTuple):
 
 def recipe_for(metric: Metric) -> Recipe | None:
     """None unless the metric is Euclidean after a transform, and has a screen."""
-    if metric.screen_norm != 2:
+    if metric.screen_norm != 2 or metric.has_embedding_errors:
         return None
     if type(metric) in (Cosine, Correlation):
         return Recipe("correlation" if type(metric) is Correlation else "cosine")

@@ -94,7 +94,7 @@ class Packer:
         centred = self.transform.centred(rows)
         self._pack(self.transform.vectors(centred), None, vectors)
         return vectors._replace(
-            margins=vectors.margins + self.transform.margins(centred) * self.code_scale
+            margins=vectors.margins + self.transform.margins(centred, rows) * self.code_scale
         )
 
     def tiles(self, rows: Array, order: Array) -> tuple[Array, Array, Array]:

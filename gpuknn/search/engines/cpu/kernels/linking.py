@@ -12,7 +12,7 @@ from ..native.target import TARGET
 from .llvm.emit import I64
 from .llvm.jit import n_arguments
 from .packing import pack, splits
-from .scans import best_lists, mixed, ratios, sparse
+from .scans import best_lists, hamming, mixed, ratios, sparse
 from .search import candidates, sorting, tiles, walk
 
 _SCANNING = [best_lists.write_out, sorting.sort_into]
@@ -21,7 +21,7 @@ KERNELS = {
         *(pack.write_codes, pack.fill_panels, splits.split, walk.locate, walk.search),
         *(tiles.screen_leaf, candidates.settle, candidates.refine, sorting.sort_into),
     ],
-    "mixed": [mixed.search, mixed.fill_table, *_SCANNING],
+    "mixed": [mixed.search, mixed.fill_table, hamming.search_hamming, *_SCANNING],
     "sparse": [sparse.search, *_SCANNING],
     "ratios": [ratios.search, *_SCANNING],
 }

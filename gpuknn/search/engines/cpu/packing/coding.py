@@ -7,7 +7,6 @@ import numpy as np
 
 from .....backend import Array
 from ....screening.bound import residual_margin, usable_code_range
-from ....screening.transform import LARGEST_COORDINATE
 from ...base import Plan
 from .. import records
 from ..isa import ISA
@@ -28,22 +27,27 @@ class Coding:
         self.plan, self.kind, transform, width = plan, kind, plan.transform, plan.transform.width
         self._norm = 1 if kind == INT8_MAXIMA else 2
         stage_width = min(plan.stage_width or width, width)
-        self._n_stages = math.ceil(width / stage_width)
-        self.code_length = self._stage_length = width
+        first_width = min(plan.first_width or stage_width, width)
+        self._n_stages = plan.n_stages
+        self.code_length = self._first_length = self._stage_length = width
         if kind >= INT16:
             per_word = 2 if kind == INT16 else 4
-            self.code_length = self._n_stages + math.ceil(width / per_word)
+            # The loop over a later stage is unrolled, so the last is padded with zeros.
+            padded = width + -width % STRIDE if self._n_stages > 1 else width
+            self.code_length = self._n_stages + math.ceil(padded / per_word)
+            self._first_length = 1 + math.ceil(first_width / per_word)
             self._stage_length = 1 + math.ceil(stage_width / per_word)
         doublings = np.array(plan.doublings or [0] * self._n_stages, np.int32)
         gains = np.exp2(doublings, dtype=np.float32)
         self._shifts, self._weights = self._norm * doublings, gains**-2
         self._code_scale = np.float32(plan.code_scale) * gains
         self._zeros = np.zeros(width + STRIDE, np.float32)
-        self._code_range = usable_code_range(plan.encoding.code_range, stage_width)
+        self._code_range = usable_code_range(plan.encoding.code_range, first_width)
         self._squared_residuals = [0.0]  # the largest of each block of training rows
         self._record = records.filled(
             records.CODING,
             kind=kind, width=width, code_length=self.code_length, code_range=self._code_range,
+            first_width=first_width, first_length=self._first_length,
             stage_width=stage_width, stage_length=self._stage_length,
             query_offset=self._code_range if kind == INT8 and ISA.unsigned_queries else 0,
             residual_weights=address(self._weights),
@@ -52,7 +56,7 @@ class Coding:
         # clips to a narrower range than the transform does.
         self._centring = None
         is_plain = kind >= INT16 and transform.axes is None and transform.centre.dtype == np.float32
-        if is_plain and self._code_range < plan.code_scale * LARGEST_COORDINATE:
+        if is_plain and self._code_range < plan.code_scale * transform.clip:
             origin = np.concatenate([transform.centre, self._zeros[:STRIDE]])
             self._centring = origin, self._code_scale * np.float32(transform.scale)
 
@@ -113,6 +117,7 @@ class Coding:
             "width": width,
             "code_length": self.code_length,
             "n_stages": self._n_stages,
+            "first_length": self._first_length,
             "stage_length": self._stage_length,
             "shifts": address(self._shifts),
             "lowest_score": -(2**16) if self.kind >= INT8 and ISA.int8_pairs else -(2**31),

@@ -55,7 +55,8 @@ class PackedRows:
     """Owns every array that its `records.SEGMENT`, at `address`, points to."""
 
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
-        self.plan, self.rows, transform = plan, rows, plan.transform
+        transform = plan.transform.covering(rows)
+        self.plan, self.rows = replace(plan, transform=transform), rows
         n_rows, n_columns = rows.shape
         self.box_kind = _DIFFERENCES[transform.metric.screen_norm or 2]
         self.coding = Coding(plan, INTEGERS.get(plan.encoding, (0, self.box_kind))[1])

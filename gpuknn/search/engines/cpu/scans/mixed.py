@@ -1,4 +1,4 @@
-"""The CPU search for distances that go column by column: HEOM, HVDM, Gower's and Hamming's.
+"""The CPU search for distances that go column by column: HEOM, HVDM and Gower's.
 
 The screen sees every column as a float32 whose term is min(|q - x|, cap), or `fill` at a missing
 value: numbers are scaled and uncapped, codes are capped at 1, and a class profile is a few more
@@ -111,11 +111,10 @@ class MixedSegment(ScanSegment):
 
     @staticmethod
     def supports(metric: Metric, rows: Array) -> bool:
-        return isinstance(metric, Mixed | Hamming) and not is_sparse(rows)
+        return isinstance(metric, Mixed) and not is_sparse(rows)
 
-    def __init__(self, rows: Array, metric: Mixed | Hamming, threads: int) -> None:
+    def __init__(self, rows: Array, metric: Mixed, threads: int) -> None:
         n_rows, n_columns = rows.shape
-        metric = _as_mixed(metric, n_columns)
         self.rows, self.threads = rows, threads
         self.profiled = {at: each for at, each in enumerate(metric.profiles) if each is not None}
         self.plain = np.array([at for at in range(n_columns) if at not in self.profiled], np.int64)

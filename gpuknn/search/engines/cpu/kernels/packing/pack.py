@@ -104,10 +104,11 @@ def write_codes(
             0.0,
         )
         factor, stage, first = f32s(factors)[row] if factors else 1.0, 0, 0
+        stage_width, stage_length = coding.first_width, coding.first_length
         while first < width:
             low, high, rest = _write_codes(
                 kind == INT16, coordinates + 4 * first, origin + 4 * first,
-                min(coding.stage_width, width - first), factor, sign * f32s(code_scale)[stage],
+                min(stage_width, width - first), factor, sign * f32s(code_scale)[stage],
                 coding.code_range, shift, squared, linear, packed_codes + 4,
             )  # fmt: skip
             low, high = low + are_queries >> 1, high + are_queries >> 1
@@ -117,8 +118,9 @@ def write_codes(
             else:
                 i32s(packed_codes)[0] = low + high ^ are_queries << 31
             residual += rest * f32s(coding.residual_weights)[stage]
-            stage, first = stage + 1, first + coding.stage_width
-            packed_codes += 4 * coding.stage_length
+            stage, first = stage + 1, first + stage_width
+            packed_codes += 4 * stage_length
+            stage_width, stage_length = coding.stage_width, coding.stage_length
         f32s(residuals)[row] = residual
 
 

@@ -199,8 +199,11 @@ def settle(
             wanted = n_waiting if 4 * n_waiting > call.capacity else 0
     state.n_waiting, state.n_found = n_waiting, n_found
     state.trigger = (1 if state.lowest else 2) * n_waiting + call.gather
-    if state.n_refined > call.max_refined:
-        state.limit, state.box_limit, state.n_waiting = _LOWEST, -1, 0
+    if n_found == k and state.upper_bound == 0:
+        # Nothing is nearer than 0, and ties go to the earlier row.
+        state.row_stop = min(state.row_stop, i64s(best)[2 * k - 1] + 1)
+    if state.n_refined > scratch.max_refined and not is_last:
+        state.limit, state.box_limit, state.n_waiting, state.row_stop = _LOWEST, -1, 0, 0
     return state.n_waiting
 
 
@@ -218,5 +221,5 @@ def finish(call_address: int, state_address: int) -> None:
         rdist[place], rows[place] = f64s(best)[2 * place], i64s(best)[2 * place + 1]
     for place in range(n_found, call.k):
         rdist[place], rows[place] = np.inf, NO_ROW
-    if state.n_refined > call.max_refined:
-        rows[0] = GAVE_UP
+    if not state.row_stop:
+        rdist[0] = GAVE_UP

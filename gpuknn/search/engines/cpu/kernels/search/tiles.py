@@ -6,7 +6,8 @@ query's limit.
 
 Integer vectors come in stages, each a word of constants and then the codes of some columns. A stage
 adds its share of the distance to the score, and the tile is abandoned once every score is past its
-limit.
+limit. If only a few of its vectors of scores survive a stage, the rest of the tile would be wasted
+work. Those vectors go into a queue instead, and are finished one at a time after the leaf.
 """
 
 from collections.abc import Iterator
@@ -25,7 +26,10 @@ from ...records import (
     INT16,
     LARGEST,
     MAX_LEAF_ROWS,
+    QUEUE_LENGTH,
+    SCORES_BYTES,
     SQUARES,
+    STRIDE,
     TILE_QUERIES,
 )
 from ..llvm import emit
@@ -36,9 +40,13 @@ _WORDS = ir.VectorType(I32, ISA.lanes)
 _FLOATS = ir.VectorType(F32, ISA.lanes)
 _HALVES = ir.VectorType(I16, 2 * ISA.lanes)
 _BYTES = ir.VectorType(I8, 4 * ISA.lanes)
-_LOWEST = I32(-(2**31))
+_LOWEST, _FALSE = I32(-(2**31)), ir.IntType(1)(0)
 _VECTOR_BYTES = 4 * ISA.lanes
 _PANEL_WORD_BYTES = 4 * ISA.panel_rows
+# An entry of the queue is its next stage, and below that the place of its first score.
+_PLACE_BITS = 12
+# Alone, a vector costs about twice what it does in a tile.
+_MOST_QUEUED_SHARE = 0.5
 
 _ACCUMULATORS = dict.fromkeys((SQUARES, ABSOLUTES, LARGEST), _FLOATS)
 if ISA.int16_pairs:
@@ -80,6 +88,66 @@ def _field(builder: Any, record: Any, address: Any, name: str, value_type: Any) 
 
 def state_field(builder: Any, state: Any, name: str, value_type: Any) -> Any:
     return _field(builder, records.STATE, state, name, value_type)
+
+
+def _as_share(builder: Any, total: Any) -> Any:
+    """An accumulator as 32-bit integers."""
+    if total.type == _HALVES:
+        total = call(builder, ISA.int16_pairs, _WORDS, total, _HALVES([1] * _HALVES.count))
+    return builder.bitcast(total, _WORDS)
+
+
+class _Leaf(NamedTuple):
+    """The arguments of `screen_leaf`."""
+
+    builder: Any
+    kind: int
+    segment: Any
+    active: Any
+    packed_codes: Any
+    panels: Any
+    n_panels: Any
+    scores: Any
+    masks: Any
+
+    def field(self, name: str) -> Any:
+        # Read where it is used, so that it takes no register.
+        return _field(self.builder, records.SEGMENT, self.segment, name, I64)
+
+    def after(self, start: Any, n_words: Any) -> Any:
+        return offset(self.builder, start, self.builder.mul(n_words, I64(_PANEL_WORD_BYTES)))
+
+    def added(self, stage: Any, places: list[Any], shares: list[Any]) -> list[Any]:
+        """The scores at `places`, plus a later stage's shares at the first stage's scale."""
+        builder = self.builder
+        bits = load(builder, offset(builder, self.field("shifts"), builder.shl(stage, I64(2))), I32)
+        bits = splat(builder, bits, ISA.lanes)
+        zero = splat(builder, builder.trunc(self.field("lowest_score"), I32), ISA.lanes)
+        scaled = (builder.lshr(builder.sub(share, zero), bits) for share in shares)
+        pairs = zip(places, scaled, strict=True)
+        return [builder.add(load(builder, at, _WORDS), share) for at, share in pairs]
+
+    def queue_at(self, position: Any) -> Any:
+        builder = self.builder
+        wrapped = builder.and_(position, I64(QUEUE_LENGTH - 1))
+        return offset(
+            builder, offset(builder, self.scores, SCORES_BYTES), builder.shl(wrapped, I64(2))
+        )
+
+    def enqueue(self, tail: Any, entry: Any, bits: Any) -> Any:
+        """Queue `entry` if any of `bits` is set, without a branch; returns the new tail."""
+        builder = self.builder
+        store(builder, builder.trunc(entry, I32), self.queue_at(tail))
+        return builder.add(tail, builder.zext(builder.icmp_unsigned("!=", bits, bits.type(0)), I64))
+
+
+def _hit_bits(builder: Any, scores: Any, limit: Any) -> Any:
+    return builder.bitcast(builder.icmp_signed("<=", scores, limit), ir.IntType(ISA.lanes))
+
+
+def _is_idle(builder: Any, limit: Any) -> Any:
+    """The lowest limit marks a query that wants nothing, not even the lowest score."""
+    return builder.icmp_signed("==", builder.extract_element(limit, I32(0)), _LOWEST)
 
 
 class _Tile(NamedTuple):
@@ -124,10 +192,7 @@ class _Tile(NamedTuple):
             ]
             at, within = following(at, within)
         at, within, *totals = emit.repeat(builder, [at, within, *totals], add_next)
-        if accumulator is _HALVES:
-            ones = _HALVES([1] * _HALVES.count)
-            totals = [call(builder, ISA.int16_pairs, _WORDS, total, ones) for total in totals]
-        return [at, within, *(builder.bitcast(total, _WORDS) for total in totals)]
+        return [at, within, *(_as_share(builder, total) for total in totals)]
 
     def places(self, scores: Any) -> list[Any]:
         """Where each vector of scores is kept."""
@@ -155,80 +220,154 @@ class _Tile(NamedTuple):
 
     def mark_hits(self, scores: list[Any], masks: Any, queries_hit: Any) -> Any:
         """Set the bits of the rows within their limits, and of the queries that have any."""
-        builder, lane_bits = self.builder, ir.IntType(ISA.lanes)
-        panel_bits = ir.IntType(ISA.panel_rows)
+        builder, panel_bits = self.builder, ir.IntType(ISA.panel_rows)
         start = offset(builder, masks, builder.lshr(self.slot, I64(3)))
         for q, (vectors, limit) in enumerate(self.by_query(scores)):
             mask = panel_bits(0)
             for v, vector in enumerate(vectors):
-                bits = builder.bitcast(builder.icmp_signed("<=", vector, limit), lane_bits)
+                bits = _hit_bits(builder, vector, limit)
                 shifted = builder.shl(builder.zext(bits, panel_bits), panel_bits(v * ISA.lanes))
                 mask = builder.or_(mask, shifted)
-            # The lowest limit marks a query that wants nothing, not even the lowest score.
-            is_idle = builder.icmp_signed("==", builder.extract_element(limit, I32(0)), _LOWEST)
-            mask = builder.select(is_idle, panel_bits(0), mask)
+            mask = builder.select(_is_idle(builder, limit), panel_bits(0), mask)
             store(builder, mask, offset(builder, start, q * MAX_LEAF_ROWS // 8))
             has_hit = builder.zext(builder.icmp_unsigned("!=", mask, panel_bits(0)), I64)
             queries_hit = builder.or_(queries_hit, builder.shl(has_hit, I64(q)))
         return queries_hit
 
+    def enqueue(self, leaf: _Leaf, scores: list[Any], stage: Any, tail: Any) -> Any:
+        """Queue for `stage` each vector of scores that has a hit; returns the new tail."""
+        builder = self.builder
+        first = builder.or_(builder.shl(stage, I64(_PLACE_BITS)), self.slot)
+        for q, (vectors, limit) in enumerate(self.by_query(scores)):
+            for v, vector in enumerate(vectors):
+                entry = offset(builder, first, q * MAX_LEAF_ROWS + v * ISA.lanes)
+                tail = leaf.enqueue(tail, entry, _hit_bits(builder, vector, limit))
+        return tail
 
-def _emit_leaf(
-    builder: Any, kind: int, height: int, segment: Any, active: Any, packed_codes: Any, panels: Any,
-    n_panels: Any, scores: Any, masks: Any,
-) -> Any:  # fmt: skip
-    states = [load(builder, offset(builder, active, 8 * q), I64) for q in range(height)]
 
-    def field(name: str) -> Any:
-        # Read where it is used, so that it takes no register.
-        return _field(builder, records.SEGMENT, segment, name, I64)
-
-    def after(start: Any, length: str) -> Any:
-        return offset(builder, start, builder.mul(field(length), I64(_PANEL_WORD_BYTES)))
+def _emit_tiles(leaf: _Leaf, height: int) -> list[Any]:
+    """Screen each panel as a tile. Returns a bit for each query with a hit, and the queue's end."""
+    builder, kind = leaf.builder, leaf.kind
+    states = [load(builder, offset(builder, leaf.active, 8 * q), I64) for q in range(height)]
+    most_queued = I64(int(_MOST_QUEUED_SHARE * height * ISA.vectors))
 
     def screen_panel(number: Any, values: list[Any]) -> list[Any]:
         tile = _Tile(builder, kind, states, builder.mul(number, I64(ISA.panel_rows)))
-        panel, queries_hit = values
-        panel_end = after(panel, "code_length")
+        panel, *found = values
+        panel_end = leaf.after(panel, leaf.field("code_length"))
 
         def screen_stage(values: list[Any]) -> tuple[list[Any], Any]:
-            queries_hit, stage, *start = values
-
-            def add_earlier(shares: list[Any]) -> list[Any]:
-                bits = load(
-                    builder, offset(builder, field("shifts"), builder.mul(stage, I64(4))), I32
-                )
-                bits = splat(builder, bits, ISA.lanes)
-                zero = splat(builder, builder.trunc(field("lowest_score"), I32), ISA.lanes)
-                scaled = (builder.lshr(builder.sub(share, zero), bits) for share in shares)
-                pairs = zip(tile.places(scores), scaled, strict=True)
-                return [builder.add(load(builder, at, _WORDS), share) for at, share in pairs]
-
-            def keep(queries_hit: list[Any]) -> list[Any]:
-                for total, at in zip(totals, tile.places(scores), strict=True):
-                    store(builder, total, at)
-                return emit.when(
-                    builder, is_last, queries_hit, lambda hit: [tile.mark_hits(totals, masks, *hit)]
-                )
-
-            end = panel_end
-            if kind >= INT16:
-                end = call(builder, "llvm.umin.i64", I64, after(start[0], "stage_length"), end)
-            at, within, *totals = tile.shares(end, *start)
+            stage, at, within, end, *found = values
+            at, within, *totals = tile.shares(end, at, within)
             if kind >= INT16:
                 is_later = builder.icmp_signed(">", stage, I64(0))
-                totals = emit.when(builder, is_later, totals, add_earlier)
-            has_hit, is_last = tile.has_hit(totals), builder.icmp_unsigned("==", end, panel_end)
-            (queries_hit,) = emit.when(builder, has_hit, [queries_hit], keep)
-            goes_on = builder.and_(has_hit, builder.not_(is_last))
-            return [queries_hit, offset(builder, stage, 1), at, within], goes_on
+                totals = emit.when(
+                    builder, is_later, totals,
+                    lambda shares: leaf.added(stage, tile.places(leaf.scores), shares),
+                )  # fmt: skip
+            stage, is_last = offset(builder, stage, 1), builder.icmp_unsigned("==", end, panel_end)
 
-        return [
-            panel_end,
-            emit.repeat(builder, [queries_hit, I64(0), panel, packed_codes], screen_stage)[0],
-        ]
+            def hand_over(values: list[Any]) -> list[Any]:
+                tail = tile.enqueue(leaf, totals, stage, values[0])
+                is_crowded = builder.icmp_unsigned(">", builder.sub(tail, values[0]), most_queued)
+                return [builder.select(is_crowded, values[0], tail), is_crowded]
 
-    return emit.loop(builder, n_panels, [panels, I64(0)], screen_panel)[1]
+            def keep(values: list[Any]) -> list[Any]:
+                for total, place in zip(totals, tile.places(leaf.scores), strict=True):
+                    store(builder, total, place)
+                queries_hit = emit.when(
+                    builder, is_last, values[:1],
+                    lambda hit: [tile.mark_hits(totals, leaf.masks, *hit)],
+                )  # fmt: skip
+                if kind < INT16:
+                    return queries_hit + values[1:]
+                return queries_hit + emit.when(
+                    builder, builder.not_(is_last), values[1:], hand_over
+                )
+
+            *found, goes_on = emit.when(builder, tile.has_hit(totals), [*found, _FALSE], keep)
+            end = leaf.after(end, leaf.field("stage_length"))
+            end = call(builder, "llvm.umin.i64", I64, end, panel_end)
+            return [stage, at, within, end, *found], goes_on
+
+        first_end = leaf.after(panel, leaf.field("first_length"))
+        start = [I64(0), panel, leaf.packed_codes, first_end, *found]
+        return [panel_end, *emit.repeat(builder, start, screen_stage)[4:]]
+
+    return emit.loop(builder, leaf.n_panels, [leaf.panels, I64(0), I64(0)], screen_panel)[1:]
+
+
+def _emit_queue(leaf: _Leaf, queries_hit: Any, tail: Any) -> Any:
+    """Take each queued vector through its next stage, until none is left. Returns `queries_hit`.
+
+    Breadth first, so that whether a vector survives is data rather than a branch to mispredict.
+    """
+    builder, kind, accumulator = leaf.builder, leaf.kind, _ACCUMULATORS[leaf.kind]
+    unrolled = STRIDE // 4
+    first_length, stage_length, code_length = map(
+        leaf.field, ("first_length", "stage_length", "code_length")
+    )
+
+    def finish_stage(values: list[Any]) -> tuple[list[Any], Any]:
+        head, tail, queries_hit = values
+        entry = builder.zext(load(builder, leaf.queue_at(head), I32), I64)
+        stage, place = (f(entry, I64(1 << _PLACE_BITS)) for f in (builder.udiv, builder.urem))
+        query, slot = (f(place, I64(MAX_LEAF_ROWS)) for f in (builder.udiv, builder.urem))
+        panel, lane = (f(slot, I64(ISA.panel_rows)) for f in (builder.udiv, builder.urem))
+        state = load(builder, offset(builder, leaf.active, builder.shl(query, I64(3))), I64)
+        word = builder.add(first_length, builder.mul(offset(builder, stage, -1), stage_length))
+        end = call(builder, "llvm.umin.i64", I64, builder.add(word, stage_length), code_length)
+        rows = offset(builder, leaf.panels, builder.shl(lane, I64(2)))
+        rows = leaf.after(rows, builder.mul(panel, code_length))
+        codes = offset(builder, state, leaf.packed_codes)
+
+        def operands(word: Any, ahead: int) -> tuple[Any, Any]:
+            at = offset(builder, offset(builder, codes, builder.shl(word, I64(2))), 4 * ahead)
+            vector = offset(builder, leaf.after(rows, word), _PANEL_WORD_BYTES * ahead)
+            return splat(builder, load(builder, at, I32), ISA.lanes), load(builder, vector, _WORDS)
+
+        def add_next(values: list[Any]) -> tuple[list[Any], Any]:
+            word, total = values
+            for ahead in range(unrolled):
+                total = _add_word(builder, kind, total, *operands(word, ahead))
+            word = offset(builder, word, unrolled)
+            return [word, total], builder.icmp_unsigned("<", word, end)
+
+        total = builder.add(*(builder.bitcast(each, accumulator) for each in operands(word, 0)))
+        _, total = emit.repeat(builder, [offset(builder, word, 1), total], add_next)
+        kept_at = offset(builder, leaf.scores, builder.shl(place, I64(2)))
+        (scores,) = leaf.added(stage, [kept_at], [_as_share(builder, total)])
+        store(builder, scores, kept_at)
+        limit = splat(builder, state_field(builder, state, "limit", I32), ISA.lanes)
+        bits = builder.zext(_hit_bits(builder, scores, limit), I64)
+        last_bits = builder.select(builder.icmp_unsigned("==", end, code_length), bits, I64(0))
+        tail = leaf.enqueue(
+            tail, offset(builder, entry, 1 << _PLACE_BITS), builder.xor(bits, last_bits)
+        )
+
+        def mark(values: list[Any]) -> list[Any]:
+            wanted = builder.select(_is_idle(builder, limit), I64(0), bits)
+            number, shift = (f(place, I64(64)) for f in (builder.udiv, builder.urem))
+            at = offset(builder, leaf.masks, builder.shl(number, I64(3)))
+            store(builder, builder.or_(load(builder, at, I64), builder.shl(wanted, shift)), at)
+            has_hit = builder.zext(builder.icmp_unsigned("!=", wanted, I64(0)), I64)
+            return [builder.or_(values[0], builder.shl(has_hit, query))]
+
+        is_hit = builder.icmp_unsigned("!=", last_bits, I64(0))
+        (queries_hit,) = emit.when(builder, is_hit, [queries_hit], mark)
+        head = offset(builder, head, 1)
+        return [head, tail, queries_hit], builder.icmp_unsigned("!=", head, tail)
+
+    return emit.when(
+        builder, builder.icmp_unsigned("!=", tail, I64(0)), [queries_hit],
+        lambda hit: emit.repeat(builder, [I64(0), tail, *hit], finish_stage)[2:],
+    )[0]  # fmt: skip
+
+
+def _emit_leaf(builder: Any, kind: int, height: int, *operands: Any) -> Any:
+    leaf = _Leaf(builder, kind, *operands)
+    queries_hit, tail = _emit_tiles(leaf, height)
+    return queries_hit if kind < INT16 else _emit_queue(leaf, queries_hit, tail)
 
 
 @emitted(types.int64, *[types.int64] * 9)

@@ -94,7 +94,7 @@ def _restart(segment_address: int, call_address: int, address: int) -> None:
     is_noted = state.lowest != 0 and call.k <= FEW
     state.trigger = call.gather if is_noted or not segment.depth else call.k + (state.lowest != 0)
     state.n_waiting = state.n_found = state.n_refined = 0
-    state.radius = math.inf
+    state.radius, state.row_stop = math.inf, segment.n_rows
     narrow_to(segment_address, address, proven_radius(segment_address, address, state.upper_bound))
 
 
@@ -223,6 +223,7 @@ def _walk(segment_address: int, call_address: int, scratch_address: int, count: 
     """Take the `count` pending queries through every leaf that can matter."""
     keep_small()
     segment, scratch = segment_at(segment_address), scratch_at(scratch_address)
+    call = call_at(call_address)
     pending, listed = i64s(scratch.pending), i64s(scratch.lists)
     # Bottom up: the start leaf, then its siblings, then its parent's siblings, and so on. Queries
     # are sorted by start leaf, so those that share an ancestor are consecutive. Without a tree,
@@ -231,14 +232,18 @@ def _walk(segment_address: int, call_address: int, scratch_address: int, count: 
         (segment.depth - 1) // WIDE_NODE_LEVELS + 2 if segment.depth else segment.n_leaves
     ):
         height, i = WIDE_NODE_LEVELS * sweep if segment.depth else 0, 0
+        n_met = segment.leaf_rows << height if segment.depth else segment.leaf_rows * (sweep + 1)
+        n_met = min(n_met, segment.n_rows)
+        scratch.max_refined = call.max_refined + int(call.max_refined_share * n_met)
+        # In a scattered order, so that the first limits are good even if rows came sorted.
+        leaf = 0 if segment.depth else sweep * segment.leaf_stride % segment.n_leaves
         while i < count:
-            node, n_listed = state_at(pending[i]).start_leaf >> height, 0
-            while i < count and state_at(pending[i]).start_leaf >> height == node:
+            ancestor, n_listed = state_at(pending[i]).start_leaf >> height, 0
+            while i < count and state_at(pending[i]).start_leaf >> height == ancestor:
                 listed[n_listed] = pending[i]
-                i, n_listed = i + 1, n_listed + 1
-            if not segment.depth:
-                # In a scattered order, so that the first limits are good even if rows came sorted.
-                node = sweep * segment.leaf_stride % segment.n_leaves
+                n_listed += state_at(pending[i]).row_stop > leaf * segment.leaf_rows
+                i += 1
+            node = ancestor if segment.depth else leaf
             _descend(segment_address, call_address, scratch_address, node, height, n_listed)
 
 
@@ -303,7 +308,7 @@ def search(
                     segment.settle, segment_address, call_address, scratch_address, address, True
                 )
                 needed = proven_radius(segment_address, address, state.upper_bound)
-                if state.lowest and state.radius < needed:
+                if state.lowest and state.radius < needed and state.row_stop:
                     # Its guess was too low, so it walks again without one.
                     pending[count], count, state.lowest = address, count + 1, 0
                 else:

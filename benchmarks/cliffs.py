@@ -1,0 +1,20 @@
+"""Awkward data, beside scikit-learn and faiss."""
+
+import numpy as np
+
+from tests.support.cliffs import CASES, make
+
+from .harness import Bench, Split
+from .race import COLUMNS, race, warm_up
+
+
+def run(bench: Bench) -> None:
+    warm_up()
+    bench.table("Awkward data: fit and predict, k = 10", *COLUMNS)
+    for case in CASES:
+        name, metric, *_ = case
+        if bench.wants(label := f"{name}, {metric}"):
+            X, queries = make(case)
+            y = np.random.default_rng(0).integers(0, 10, len(X) + len(queries))
+            split = Split(X, y[: len(X)], queries, y[len(X) :])
+            race(bench, label, split, metric=metric, among=["scikit-learn", "faiss"])
