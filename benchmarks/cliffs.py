@@ -17,4 +17,6 @@ def run(bench: Bench) -> None:
             X, queries = make(case)
             y = np.random.default_rng(0).integers(0, 10, len(X) + len(queries))
             split = Split(X, y[: len(X)], queries, y[len(X) :])
-            race(bench, label, split, metric=metric, among=["scikit-learn", "faiss"])
+            # faiss has no Mahalanobis distance, and Hamming's for bits only.
+            has_faiss = metric != "mahalanobis" and (metric != "hamming" or X.max() == 1)
+            race(bench, label, split, metric=metric, among=["scikit-learn", *["faiss"] * has_faiss])

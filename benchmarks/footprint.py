@@ -1,9 +1,7 @@
-"""Scratch memory, start-up time and compile time."""
+"""Scratch memory and start-up time."""
 
-import os
 import subprocess
 import sys
-import tempfile
 import tracemalloc
 
 import gpuknn
@@ -17,20 +15,10 @@ from {} import KNeighborsClassifier
 X = np.random.default_rng(0).random((120, 4))
 print(KNeighborsClassifier(1).fit(X, np.arange(120) // 40).predict(X[-1:])[0])
 """
-_FIRST_SEARCH = """
-import time, numpy as np, gpuknn
-X = np.random.default_rng(0).random((20_000, 3))
-start = time.perf_counter()
-gpuknn.set_config(engine="tuned")
-found = gpuknn.knn(X, X)
-print(time.perf_counter() - start, (found.indices[:, 0] == np.arange(len(X))).all())
-"""
 
 
-def _python(code: str, **env: str) -> list[str]:
-    return subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | env, text=True
-    ).split()
+def _python(code: str) -> list[str]:
+    return subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
 def _memory(bench: Bench) -> None:
@@ -60,16 +48,8 @@ def _start_up(bench: Bench) -> None:
     bench.row(ours, theirs, f"{ours / theirs:.2f} of its time", correct=answer == expected)
 
 
-def _compilation(bench: Bench) -> None:
-    bench.table("The first large search of a process", "compile cache", "seconds")
-    with tempfile.TemporaryDirectory() as cache:
-        for state in ("empty", "filled"):
-            seconds, correct = _python(_FIRST_SEARCH, GPUKNN_CACHE_DIR=cache)
-            bench.row(state, float(seconds), correct=correct == "True")
-
-
 def run(bench: Bench) -> None:
     warm_up()
-    for name, part in {"memory": _memory, "start-up": _start_up, "compile": _compilation}.items():
+    for name, part in {"memory": _memory, "start-up": _start_up}.items():
         if bench.wants(name):
             part(bench)

@@ -14,18 +14,32 @@ Fit = Callable[[np.ndarray, np.ndarray, int, str], Predict]
 
 def _classifier(module: str, X: np.ndarray, y: np.ndarray, k: int, metric: str) -> Predict:
     # scikit-learn's trees and its cosine use one core unless asked for more.
-    model = import_module(module).KNeighborsClassifier(k, metric=metric, n_jobs=-1)
+    options: dict[str, Any] = {"metric": metric, "n_jobs": -1}
+    if metric == "mahalanobis" and module != "gpuknn":
+        options["metric_params"] = {"VI": np.linalg.pinv(np.cov(X.T), hermitian=True)}
+    model = import_module(module).KNeighborsClassifier(k, **options)
     return model.fit(X, y).predict
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows whose inner products rank as their cosines do, as faiss needs them."""
+    import faiss
+
+    faiss.normalize_L2(rows := np.array(rows, np.float32))
+    return rows
 
 
 def _faiss(X: np.ndarray, _y: np.ndarray, k: int, metric: str) -> Predict:
     import faiss
 
-    # The cosine cases hold unit rows, for which the inner product ranks alike.
-    kinds = {"euclidean": "L2", "cosine": "INNER_PRODUCT", "manhattan": "L1", "chebyshev": "Linf"}
-    index = faiss.IndexFlat(X.shape[1], getattr(faiss, f"METRIC_{kinds[metric]}"))
-    index.add(X)
-    return lambda queries: index.search(queries, k)
+    if metric == "hamming":
+        index, convert = faiss.IndexBinaryFlat(X.shape[1]), partial(np.packbits, axis=1)
+    else:
+        kinds = {"euclidean": "L2", "cosine": "INNER_PRODUCT", "manhattan": "L1"}
+        index = faiss.IndexFlat(X.shape[1], getattr(faiss, f"METRIC_{kinds.get(metric, 'Linf')}"))
+        convert = unit_rows if metric == "cosine" else np.asarray
+    index.add(convert(X))
+    return lambda queries: index.search(convert(queries), k)
 
 
 def _pykdtree(X: np.ndarray, _y: np.ndarray, k: int, _metric: str) -> Predict:

@@ -5,7 +5,7 @@ import numpy as np
 import gpuknn
 
 from . import peers
-from .harness import Bench, Split, embeddings, gaussian, timed
+from .harness import Bench, Split, gaussian, timed
 from .race import COLUMNS, is_exact, race, warm_up
 
 _KNOWN_SETS = ("mnist", "fashion_mnist", "usps", "letter", "shuttle", "magic", "skin")
@@ -27,8 +27,6 @@ def _headline(bench: Bench) -> None:
     for n_columns in (16, 128):
         if bench.wants(case := f"Gaussian {n_columns}"):
             race(bench, case, gaussian(200_000, n_columns, 5000), also_float32=True)
-    if bench.wants(case := "embeddings, cosine"):
-        race(bench, case, embeddings(500_000, 384, 10_000), metric="cosine")
     found = sorted(path.stem for path in bench.data.glob("*.npz")) if bench.data else []
     for name in [name for name in _KNOWN_SETS if name in found] or found:
         if bench.wants(f"set {name}"):
