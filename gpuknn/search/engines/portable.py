@@ -76,7 +76,7 @@ def combine(total: Array | None, diffs: Array, norm: float | None) -> Array:
 
 
 class PortableSegment:
-    """Rows as (leaves, leaf rows, columns) vectors. Without pruning, leaves are a random deal."""
+    """Rows as (leaves, leaf rows, columns) vectors. Without pruning, the rows are shuffled."""
 
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
         self.rows, self.transform, self.threads = rows, plan.transform.covering(rows), threads
@@ -154,6 +154,8 @@ class BlockSearch:
         self.xp, self.n_queries = self.place.xp, batch.rows.shape[0]
         self.best = no_matches(self.place, self.n_queries, k)
         self.upper_bounds = batch.upper_bounds
+        # The pairs that `_seed` has refined, as ascending `query << 32 | row`, after a dummy.
+        self._seed_keys = self.place.full(1, -1, self.xp.int64)
         self._held: list[tuple[Array, ...]] = []  # hits that are not yet refined
         centred = transform.centred(batch.rows)
         self.vectors, self.margins = (
@@ -247,7 +249,7 @@ class BlockSearch:
         return self.xp.reshape(ops.take(by_leaf, leaves), (-1,))
 
     def _seed(self, leaves: Array) -> None:
-        """Lower the upper bounds to the farthest of the k rows of `leaves` that score best."""
+        """Refine the k rows of `leaves` that score best, which gives the first limits."""
         xp, scores = self.xp, self.scores(leaves)
         queries = self.place.arange(self.n_queries)
         if scores.shape[1] <= self.k:
@@ -258,11 +260,13 @@ class BlockSearch:
                 self.batch.may_see(self.groups, queries[:, None], rows), scores, _FILLER
             )
         chosen = ops.argpartition(scores, self.k)[:, : self.k]
-        rows = ops.take(rows, xp.reshape(chosen, (-1,)))
-        rdist = self.rdist(self.place.arange(rows.shape[0]) // self.k, rows)
-        worst = xp.max(xp.reshape(rdist, (-1, self.k)), axis=1)
-        are_real = xp.max(ops.take_in_rows(scores, chosen), axis=1) < _LARGEST_LIMIT
-        self.upper_bounds = xp.minimum(self.upper_bounds, xp.where(are_real, worst, xp.inf))
+        places = ops.flatnonzero(ops.take_in_rows(scores, chosen) < _LARGEST_LIMIT)
+        queries, rows = (
+            places // self.k,
+            ops.take(rows, ops.take(xp.reshape(chosen, (-1,)), places)),
+        )
+        self._seed_keys = xp.concat([self._seed_keys, xp.sort(queries << 32 | rows, stable=False)])
+        self._refine(queries, rows)
 
     def hits(self, leaves: Array, limits: Array) -> Iterator[tuple[Array, Array, Array]]:
         """(queries, rows, scores) of the pairs within `limits`, at most `max_pairs` at a time."""
@@ -318,18 +322,27 @@ class BlockSearch:
         xp = self.xp
         queries, rows, scores = (xp.concat(parts) for parts in zip(*self._held, strict=True))
         self._held.clear()
-        order = ops.lexsort([queries, scores])
+        # By query, then by score. A block's queries fit 16 bits, which NumPy sorts by radix.
+        order = xp.argsort(scores, stable=False)
+        by_query = xp.argsort(ops.take(xp.astype(queries, xp.int16), order), stable=True)
+        order = ops.take(order, by_query)
         if self.groups is not None:
             order = order[ops.take(self.batch.may_see(self.groups, queries, rows), order)]
         queries, rows, scores = (ops.take(part, order) for part in (queries, rows, scores))
         starts = xp.searchsorted(queries, self.place.arange(self.n_queries))
         is_early = self.place.arange(order.shape[0]) - ops.take(starts, queries) < self.k
-        self._refine(queries[is_early], rows[is_early])
+        self._refine_unless_seeds(queries[is_early], rows[is_early])
         late = ops.flatnonzero(~is_early & (scores <= ops.take(self.score_limits(), queries)))
         if is_last:
-            self._refine(ops.take(queries, late), ops.take(rows, late))
+            self._refine_unless_seeds(ops.take(queries, late), ops.take(rows, late))
         elif late.shape[0]:
             self._held.append(tuple(ops.take(part, late) for part in (queries, rows, scores)))
+
+    def _refine_unless_seeds(self, queries: Array, rows: Array) -> None:
+        seeds, keys = self._seed_keys, queries << 32 | rows
+        places = ops.at_most(self.xp.searchsorted(seeds, keys), seeds.shape[0] - 1)
+        is_new = ops.take(seeds, places) != keys
+        self._refine(queries[is_new], rows[is_new])
 
     def _refine(self, queries: Array, rows: Array) -> None:
         if not queries.shape[0]:

@@ -22,7 +22,7 @@ from gpuknn.cli import main
 from gpuknn.search.engines import self_check
 from gpuknn.search.engines.cpu import check, choice, imported
 from gpuknn.search.engines.cpu.choice import repays_kernels
-from gpuknn.search.engines.cpu.native import build, cache, child
+from gpuknn.search.engines.cpu.native import build, cache, child, target
 from gpuknn.search.engines.cpu.native.arguments import packed
 from gpuknn.search.engines.cpu.native.library import LIBRARIES, RATIOS, Library
 from gpuknn.search.engines.cpu.scans.base import Limits
@@ -159,7 +159,10 @@ def test_threads_share_one_compilation(compiles):
     ("owner", "name", "value"),
     [
         *((imported, name, 3) for name in imported.__all__),
-        *((build, "TARGET", build.TARGET._replace(**{part: "x"})) for part in build.TARGET._fields),
+        *(
+            (target, "TARGET", target.TARGET._replace(**{part: "x"}))
+            for part in target.TARGET._fields
+        ),
         (build.metadata, "version", lambda _: "0.0"),
     ],
 )
@@ -294,6 +297,7 @@ def test_short_jobs_compile_once_together_they_have_paid_for_it(compiles, monkey
     assert in_a_new_process(0.05)
     assert not in_a_new_process(0.0001)
     assert compiles == ["ratios"]
+    assert cache.add_to_tally("ratios", 0) == 0
 
 
 @pytest.mark.parametrize(

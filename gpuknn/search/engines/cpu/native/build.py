@@ -10,7 +10,6 @@ from importlib.resources.abc import Traversable
 from typing import NamedTuple
 
 from .. import imported
-from .target import TARGET
 
 _CPU_PACKAGE = imported.__name__.rpartition(".")[0]
 
@@ -45,6 +44,8 @@ def _sources(folder: Traversable, stem: str | None = None) -> Iterator[tuple[str
 
 @cache
 def _digest() -> str:
+    from .target import TARGET  # It loads LLVM, which a process with no build can do without.
+
     sources = list(_sources(resources.files(_CPU_PACKAGE)))
     constants = {}
     for name in imported.__all__:

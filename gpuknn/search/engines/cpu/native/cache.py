@@ -47,6 +47,15 @@ def _require_private(status: os.stat_result, folder: Path) -> None:
         raise PermissionError(f"other users can write to {folder}")
 
 
+def has_any(library_name: str) -> bool:
+    """Whether there may be a build of the library. That is far quicker to find than its key."""
+    for folder in folders():
+        with suppress(OSError):
+            if any(folder.glob(f"{library_name}-*.json.gz")):
+                return True
+    return False
+
+
 def read(key: str) -> tuple[Build, Path] | None:
     """The build for `key`, and its file. A problem counts only if no folder has working code."""
     failed = None
@@ -88,12 +97,18 @@ def write(build: Build, choices: Iterable[Path]) -> Path:
     raise failure
 
 
-def add_to_tally(key: str, seconds: float) -> float:
+def clear_tally(library_name: str) -> None:
+    for folder in folders(with_package=False):
+        with suppress(OSError):
+            (folder / f"{library_name}.tally").unlink()
+
+
+def add_to_tally(library_name: str, seconds: float) -> float:
     """Add to the time that all processes have run for want of a build, and return the total."""
     failure = OSError("there is no folder for it")
     for folder in folders(with_package=False):
         try:
-            with (_opened(folder) / f"{key}.tally").open("ab") as stream:
+            with (_opened(folder) / f"{library_name}.tally").open("ab") as stream:
                 stream.write(b"." * round(seconds / _TALLY_SECONDS))
                 return stream.tell() * _TALLY_SECONDS
         except OSError as error:

@@ -56,7 +56,7 @@ class Library:
             from . import cache
             from .build import key_for
 
-            if found := cache.read(key_for(self.name)):
+            if found := cache.has_any(self.name) and cache.read(key_for(self.name)):
                 build, self.path = found
             elif may_compile:
                 from .child import compile_in_child
@@ -64,6 +64,7 @@ class Library:
                 self._is_compiling = True
                 build = compile_in_child(self.name)
                 try:
+                    cache.clear_tally(self.name)
                     self.path = cache.write(build, cache.folders(with_package=False))
                 except OSError as error:
                     unkept = error
@@ -100,11 +101,10 @@ class Library:
     def add_time_without(self, seconds: float) -> float:
         """Count a job that runs for want of these kernels; returns the total of all processes."""
         from . import cache
-        from .build import key_for
 
         self._seconds_without += seconds
         try:
-            return max(cache.add_to_tally(key_for(self.name), seconds), self._seconds_without)
+            return max(cache.add_to_tally(self.name, seconds), self._seconds_without)
         except OSError as error:
             warn_once(
                 f"gpuknn's CPU kernels have no cache, so short jobs are slower: {error}. {_ADVICE}"
