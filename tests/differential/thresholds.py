@@ -48,6 +48,7 @@ LOWERED = {
     "search.engines.cpu _MIN_THREAD_NS": 3000.0,
     "search.engines.cpu _MIN_THREAD_ROWS": 20,
     "search.engines.cpu _MOST_COLUMNS": 45,
+    "search.engines.cpu _MOST_PROJECTED_COLUMNS": 4,
     "search.engines.cpu _REFINED_AT_ONCE": 8,
     "search.engines.cpu _SECTION_QUERIES": 4,
     "search.engines.cpu _SHORT_ROW_BYTES": 16,
@@ -111,6 +112,7 @@ NOT_LOWERED = {
         "search.screening.transform 40", "search OUTLYING", "search.planning.segments 128",
     ],
     "It prices an engine or a plan, and the cases draw those at random.": [
+        "search.planning.planner _HIGH_RANK",
         "search WORTH_LOADING_NS", "search.planning.planner _AXES_IN_A_STAGE",
         "search.planning.planner _LONG_SEARCH_NS", "search.planning.planner _PAIRS_IN_A_VECTOR",
     ],

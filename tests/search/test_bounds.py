@@ -9,6 +9,8 @@ import pytest
 import gpuknn
 from gpuknn.metrics import make_metric
 from gpuknn.search.engines.base import Plan
+from gpuknn.search.engines.cpu.isa import ISA
+from gpuknn.search.engines.cpu.packing.projection import Projector
 from gpuknn.search.planning import segments
 from gpuknn.search.planning.pca import contracting
 from gpuknn.search.screening.bound import screen_radius
@@ -127,6 +129,25 @@ def test_rows_and_queries_past_the_largest_coordinate_are_clipped_alike(rng):
         return Plan(transform, encoding, 30 / LARGEST_COORDINATE)
 
     assert_exact_under(plan_for, X, X[:40].astype(np.float64), "euclidean")
+
+
+@pytest.mark.skipif(not ISA.int16_pairs, reason="needs 16-bit products")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_projecting_in_int16_stays_within_the_margins(metric, dtype):
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        rows = awkward_rows(rng, 67, int(rng.integers(1, 200))).clip(-1e37, 1e37).astype(dtype)
+        transform = learn_transform(rows, make_metric(metric))
+        # Square axes leave the bound no room but its margins.
+        axes = contracting(np.linalg.qr(rng.normal(size=(rows.shape[1],) * 2))[0])
+        projector = Projector(replace(transform, axes=axes))
+        vectors, _, lengths = (np.float64(part) for part in projector(rows))
+        margins = projector.transform.margins_at(lengths, rows)[:, None]
+        rdist = reference.rdist(rows, rows, metric)
+        radii = screen_radius(rdist, margins, *projector.transform.distortion)
+        assert (np.linalg.norm(vectors[:, None] - vectors, axis=2) <= radii).all()
+        np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), lengths, 0.01, 1e-15)
 
 
 def test_axes_lengthen_no_vector(rng):

@@ -10,6 +10,9 @@ from ...metrics import Metric
 from ..matches import Matches
 from ..screening.transform import Transform
 
+#: A multiply and add in a float32 matrix product.
+PRODUCT_NS = 0.022
+
 
 class QueryBatch(NamedTuple):
     """Queries in their stored form, and what limits each one's answer."""
@@ -40,6 +43,7 @@ class Encoding:
     code_range: int = 0  # for integers, the largest magnitude of a coordinate
     longest: float = float("inf")  # for integers, the longest distance that a stage can hold
     stage_width: int = 0  # for integers screened in stages, the most columns in one
+    product_ns: float = PRODUCT_NS  # a multiply and add, when rows are projected for this format
 
 
 @dataclass(frozen=True)

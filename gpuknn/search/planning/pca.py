@@ -8,9 +8,12 @@ from itertools import pairwise
 import numpy as np
 
 from ...backend import Array, namespace, ops, place_of, run_tasks, spans
+from ..screening.bound import spectral_bound
 
 # The multiplications that pay for waking a thread.
 _THREAD_PRODUCTS = 10**7
+#: Finding this share of all the axes takes as long as finding them all.
+WHOLE_SHARE = 0.6
 
 
 def principal_axes(sample: Array, count: int, threads: int = 1) -> Array:
@@ -36,7 +39,7 @@ def principal_axes(sample: Array, count: int, threads: int = 1) -> Array:
     def leading(gram: Array) -> Array:
         return xp.flip(xp.linalg.eigh(gram).eigenvectors, axis=1)[:, : min(count, gram.shape[0])]
 
-    if count >= 0.7 * n_columns:
+    if count >= WHOLE_SHARE * n_columns:
         return leading(added_up(scatter))
     seeds = sample[: min(count + 8, n_rows), :].T
     basis = xp.linalg.qr(added_up(lambda part: part.T @ (part @ seeds))).Q
@@ -70,6 +73,5 @@ def contracting(axes: Array) -> Array:
     """Nearly orthonormal `axes` in float32, shrunk until their spectral norm is at most 1."""
     xp, width = namespace(axes), axes.shape[1]
     wide = xp.astype(axes, xp.float64)
-    # No eigenvalue of the Gram matrix exceeds its largest absolute row sum (Gershgorin).
-    norm = math.sqrt(float(xp.max(xp.sum(xp.abs(wide.T @ wide), axis=1))))
+    norm = spectral_bound(wide)
     return xp.astype(wide / (norm * (1 + math.sqrt(width) * 2.0**-22)), xp.float32)

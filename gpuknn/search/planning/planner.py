@@ -9,13 +9,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ...backend import Array, namespace, place_of
-from ..engines.base import Encoding, Plan, ScreeningEngine
+from ..engines.base import PRODUCT_NS, Encoding, Plan, ScreeningEngine
 from ..job import Job
 from ..screening.bound import product_error
 from ..screening.transform import Transform
 from .conditioning import blur, choose_transform
 from .estimates import SelectivityEstimate, effective_rank, probe_squares
-from .pca import contracting, evened_out, principal_axes
+from .pca import WHOLE_SHARE, contracting, evened_out, principal_axes
 from .quantize import ROOMY_CODE_RANGE, equal_stages, fit_integers, in_stages, roomy_code_scale
 
 # Up to this many columns, boxes on the columns themselves prune well and any format is cheap.
@@ -29,11 +29,14 @@ _AXES_IN_A_STAGE = 32
 # A pair that survives a stage takes its vector of rows along, at about this many pairs' cost.
 _PAIRS_IN_A_VECTOR = 10
 # The first stage is widened while more than this share of the pairs would survive it.
-_MOST_PASSING = 0.06
+_MOST_PASSING = 0.04
+# Rows that vary in this many directions need many axes, and their search stays long even so.
+_HIGH_RANK = 64
+# Until the tree has been judged, a query is taken to screen at least this share of the rows.
+_LEAST_VISITED = 0.5
 
-_PRODUCT_NS = 0.022  # a multiply and add in a float32 matrix product
 _PACK_NS = 1.2  # a column of a vector
-_CENTRE_NS = 0.8  # a column of a row that is about to be projected
+_AXES_PER_CENTRING = 36  # centring a row takes as long as projecting it on this many axes
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its reduced distance
 # The share of the time of a search without pruning that may go to planning, on one thread.
@@ -109,7 +112,8 @@ class _Planner:
         rows = job.sample(min(max(affordable, _MIN_SAMPLE), _MAX_SAMPLE))
         self.sample = transform.centred(rows)
         # Rows of bytes are a quarter as much to fetch.
-        self.refine_ns = engine.refine_ns / (3 if rows.dtype == namespace(rows).uint8 else 1)
+        refine_ns = engine.refine_ns / (4 if rows.dtype == namespace(rows).uint8 else 1)
+        self._candidate_ns = job.n_columns * refine_ns + _CANDIDATE_NS
         self.xp, self.estimate = (
             namespace(self.sample),
             SelectivityEstimate(self.sample, job.n_rows, job.k),
@@ -160,24 +164,30 @@ class _Planner:
     def _axes(self) -> Array | None:
         """As many principal axes as can help and be paid for; None if no direction stands out."""
         job, n_columns = self.job, self.job.n_columns
-        screening_ns = job.n_queries * self.engine.encodings(self.transform.metric)[0].column_ns
+        encoding, rank = (
+            self.engine.encodings(self.transform.metric)[0],
+            effective_rank(self.sample),
+        )
+        budget_ns = self.budget_ns * (2 if rank > _HIGH_RANK else 1)
 
         def n_sampled(count: int) -> int:
             return min(max(8 * count, 2 * _MIN_ROWS), job.n_rows)
 
         def is_worth_finding(count: int) -> bool:
-            products = 4 * count * _PRODUCT_NS / job.threads
+            products = 4 * count * PRODUCT_NS / job.threads
             cost = n_columns * (n_sampled(count) * (products + 2) + count**2 / 4)
             can_help = count <= max(min(n_columns, n_sampled(count) / 2), 16)
-            can_pay = _CENTRE_NS + count * _PRODUCT_NS < screening_ns
-            return can_help and can_pay and cost < self.budget_ns
+            projecting_ns = (_AXES_PER_CENTRING + count) * encoding.product_ns
+            can_pay = projecting_ns < job.n_queries * encoding.column_ns
+            return can_help and can_pay and cost < budget_ns
 
         count = next(filter(is_worth_finding, (*reversed(_WIDTHS), 8)), 8 if job.prune else 0)
-        if not count or (not job.prune and effective_rank(self.sample) > 0.8 * n_columns):
+        if not count or (not job.prune and rank > 0.8 * n_columns):
             return None
         # Other rows than the estimate's, which would flatter axes that were fitted to them.
         rows = job.sample(n_sampled(count) + self.sample.shape[0])[-n_sampled(count) :, :]
-        axes = principal_axes(self.transform.centred(rows), min(count, n_columns), job.threads)
+        count = n_columns if count >= WHOLE_SHARE * n_columns else count
+        axes = principal_axes(self.transform.centred(rows), count, job.threads)
         return self.xp.astype(axes, self.sample.dtype)
 
     def _widest_columns(self, count: int) -> Array:
@@ -213,6 +223,10 @@ class _Planner:
             yield screen
             if screen.candidates < 1.2 * tightest:
                 return
+            # The next is at least twice as slow, and could save no more than this.
+            surplus_ns = (screen.candidates - tightest) * self._candidate_ns
+            if surplus_ns < _LEAST_VISITED * estimate.n_rows * self._first_stage_ns(screen):
+                return
 
     def _in_integers(self, screen: _Screen, vectors: Array, squares: Array) -> _Screen:
         """`screen` cut into stages, each at the finest scale that its integers can cover."""
@@ -238,18 +252,22 @@ class _Planner:
             passing=estimate.passing(stage_squares, fit.slack)[n_merged - 1 :],
         )
 
+    def _first_stage_ns(self, screen: _Screen) -> float:
+        return (screen.first_width or screen.width) * screen.encoding.column_ns
+
     def _time(self, screen: _Screen, visited: float = 1.0, leaf_rows: int = 0) -> float:
         job, engine = self.job, self.engine
         projected = (0 if screen.axes is None else screen.width) + (16 if leaf_rows else 0)
-        projecting = job.n_columns * (_CENTRE_NS + projected * _PRODUCT_NS) if projected else 0
-        each_vector = screen.width * _PACK_NS + projecting
+        product_ns = PRODUCT_NS if screen.axes is None else screen.encoding.product_ns
+        projecting = job.n_columns * (_AXES_PER_CENTRING + projected) * product_ns
+        each_vector = screen.width * _PACK_NS + (projecting if projected else 0)
         stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
-        first = (screen.first_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
+        first = self._first_stage_ns(screen) + engine.pair_ns
         n_later = sum(min(1.0, _PAIRS_IN_A_VECTOR * share / visited) for share in screen.passing)
         pair = first + n_later * stage + (engine.pair_ns / 2 if leaf_rows else 0)
         # Rows refined while the limit is still falling: few if the search starts near the query.
         early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
-        refining = (screen.candidates + early) * (job.n_columns * self.refine_ns + _CANDIDATE_NS)
+        refining = (screen.candidates + early) * self._candidate_ns
         return (
             (_tree_ns(job, engine, leaf_rows) if leaf_rows else 0)
             + (job.n_rows + job.n_queries) * each_vector

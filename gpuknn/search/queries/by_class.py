@@ -110,14 +110,14 @@ def _answers(
     xp, by_class = index.place.xp, RowsByClass.of(requests.classes, class_rows.sizes.shape[0])
     n_pairs = by_class.sizes * class_rows.sizes
     overhead = _TERMS_PER_SEARCH * (_CUDA_FACTOR if index.place.is_cuda else 1)
-    is_large = n_pairs > overhead // (index.n_columns + _TERMS_PER_PAIR)
-    for code in to_numpy(ops.flatnonzero(is_large)).tolist():
+    is_large = to_numpy(n_pairs) > overhead // (index.n_columns + _TERMS_PER_PAIR)
+    for code in ops.flatnonzero(is_large).tolist():
         chosen, members = by_class.members(code), class_rows.members(code)
         ids = ops.take(requests.queries, chosen)
         n_places = min(k, members.shape[0])
         yield chosen, index.nearest(RowsOf(queries, ids), n_places, RowFilter(among=members))
     # The other classes go in batches of similar size, since each is padded to the widest.
-    sizes = ops.take(xp.where(is_large, 0, class_rows.sizes), requests.classes)
+    sizes = ops.take(xp.where(index.place.put(is_large), 0, class_rows.sizes), requests.classes)
     while sizes.shape[0] and (width := int(xp.max(sizes))):
         is_chosen = 2 * sizes > width
         chosen, sizes = ops.flatnonzero(is_chosen), xp.where(is_chosen, 0, sizes)

@@ -23,7 +23,7 @@ they are after one more operation, so a row that scores above the final bound is
 
 import math
 
-from ...backend import Array
+from ...backend import Array, namespace
 
 # More than float32 underflow can move a vector, and far less than the vectors' spread of about 1.
 UNDERFLOW_MARGIN = 2.0**-60
@@ -54,6 +54,14 @@ def accumulated(n_terms: int, roundoff: float) -> float:
 def product_error(radii: Array, lengths: Array, n_columns: int, roundoff: float) -> Array:
     """The error of |q|^2 + |x|^2 - 2 q.x, for any vector x within `radii` of q."""
     return 2 * accumulated(n_columns, roundoff) * (2 * lengths + radii) ** 2
+
+
+def spectral_bound(axes: Array) -> float:
+    """At least the spectral norm of `axes`, and close to it if they are nearly orthogonal."""
+    xp = namespace(axes)
+    wide = xp.astype(axes, xp.float64)
+    # No eigenvalue of the Gram matrix exceeds its largest absolute row sum (Gershgorin).
+    return math.sqrt(float(xp.max(xp.sum(xp.abs(wide.T @ wide), axis=1))))
 
 
 def usable_code_range(code_range: int, width: int) -> int:

@@ -27,6 +27,7 @@ class Transform:
     axes: Array | None = None  # (columns, width), of spectral norm at most 1
     tree_axes: Array | None = None  # the same, for the tree coordinates
     clip: float = LARGEST_COORDINATE  # a power of two: the largest coordinate before projection
+    projection_error: float = 0.0  # of an engine that projects in its own way, as a share of length
     row_error: float = 0.0  # the largest of the training rows' `Metric.embedding_errors`
 
     @property
@@ -52,6 +53,8 @@ class Transform:
         n_columns = self.centre.shape[0]
         widths = [axes.shape[1] for axes in (self.axes, self.tree_axes) if axes is not None]
         projecting = accumulated(n_columns, self.roundoff) * math.sqrt(max(widths, default=0))
+        if self.projection_error:
+            projecting = self.projection_error + accumulated(0, self.roundoff)
         to_norm = math.sqrt(n_columns) if self.metric.screen_norm == 1 else 1.0
         return (3 * self.roundoff + projecting) * to_norm * self._summing
 
@@ -113,7 +116,10 @@ class Transform:
     def margins(self, centred: Array, queries: Array) -> Array:
         """The float64 `margins` for `screen_radius`, of `queries` that are also given centred."""
         xp = namespace(centred)
-        lengths = xp.sqrt(xp.astype(xp.vecdot(centred, centred), xp.float64))
+        return self.margins_at(xp.sqrt(xp.astype(xp.vecdot(centred, centred), xp.float64)), queries)
+
+    def margins_at(self, lengths: Array, queries: Array) -> Array:
+        """`margins`, given the float64 lengths of the centred queries."""
         margins = query_margins(lengths, self.error * self._summing)
         if self.metric.has_embedding_errors:
             # Later rounding stretches these as it does any distance, by far less than twice.

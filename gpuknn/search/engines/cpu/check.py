@@ -19,6 +19,7 @@ from ....metrics import (
     NanEuclidean,
 )
 from ...matches import Matches
+from ...planning.pca import contracting, principal_axes
 from ...screening.transform import learn_transform
 from ..base import Plan, Segment
 from ..brute import BruteForceSegment, tile_rdist
@@ -48,10 +49,13 @@ def _check_dense() -> None:
 
 
 def _check_stages() -> None:
-    """Clipped rows in short stages after a wide one, so that most tiles end in the queue."""
+    """Clipped, projected rows in short stages after a wide one, so that tiles end in the queue."""
     case, engine = awkward_case(101), CpuEngine()
-    for metric in Minkowski(2.0), Minkowski(1.0):
+    for metric in Minkowski(2.0), Cosine(), Minkowski(1.0):
         transform = replace(learn_transform(case.rows, metric), clip=1.0)
+        if metric.screen_norm == 2:
+            axes = contracting(principal_axes(transform.centred(case.rows), 101))
+            transform = replace(transform, axes=axes, tree_axes=axes[:, :7])
         for encoding in engine.encodings(metric)[:-1]:
             plan = Plan(transform, encoding, 60.0, 128, 16, (0, 0, 0, 1, 1, 1), first_width=32)
             _check_scan(engine.prepare(case.rows, plan, 1), case, metric)

@@ -16,7 +16,7 @@ from .retries import PATIENCE, Retries, abandoned
 class CpuEngine:
     name = "tuned"
     pair_ns = 0.7 / ISA.lanes
-    refine_ns = 0.4
+    refine_ns = 0.25
 
     def encodings(self, metric: Metric) -> tuple[Encoding, ...]:
         if metric.screen_norm is None or recipe_for(metric) is None:

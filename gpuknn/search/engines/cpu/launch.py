@@ -57,7 +57,7 @@ def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
     sizes = {
         "idle": shape.state_bytes,
         "masks": TILE_QUERIES * MAX_LEAF_ROWS // 8,
-        "scores": records.SCORES_BYTES + 4 * records.QUEUE_LENGTH,
+        "scores": records.SCORES_BYTES + records.SCORES_BYTES // 2,
         "states": count * shape.state_bytes,
         "query": 8 * (shape.n_columns + LANES),
         "stack": records.FRAME_BYTES * n_wide_nodes,
@@ -81,14 +81,12 @@ def _describe(packed: PackedRows, queries: Array) -> tuple[Array, ...]:
     transform, coding = packed.plan.transform, packed.coding
     if not packed.depth and (coded := coding.straight_from(queries, are_queries=True)):
         return np.zeros(len(queries)), *coded
-    centred = transform.centred(queries)
-    described = (
-        transform.margins(centred, queries),
-        *coding.of_vectors(transform.vectors(centred), are_queries=True),
-    )
+    vectors, tree_coords, lengths = coding.project(queries)
+    margins = transform.margins_at(lengths.astype(np.float64), queries)
+    described = margins, *coding.of_vectors(vectors, are_queries=True)
     if not packed.depth:
         return described
-    tree_coords, start_leaves = transform.tree_coords(centred), np.empty(len(queries), np.int32)
+    start_leaves = np.empty(len(queries), np.int32)
     DENSE.call("locate", packed.address, address(tree_coords), len(queries), address(start_leaves))
     return *described, tree_coords, start_leaves
 
@@ -111,7 +109,7 @@ def _by_start_leaf(start_leaves: Array, depth: int, threads: int) -> Array:
 def _scores_follow_rdist(packed: PackedRows) -> bool:
     """Whether scores order the rows as their reduced distances do, but for rounding."""
     transform, root = packed.plan.transform, 0.5 if packed.box_kind == records.SQUARES else 1
-    return transform.axes is None and transform.distortion.root == root
+    return transform.width == len(transform.centre) and transform.distortion.root == root
 
 
 def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:

@@ -15,8 +15,8 @@ GAVE_UP = -1.0
 
 TILE_QUERIES = 5
 MAX_LEAF_ROWS = 512
-#: A tile's scores for a whole leaf, and the ring buffer of surviving vectors that follows them.
-SCORES_BYTES, QUEUE_LENGTH = 4 * TILE_QUERIES * MAX_LEAF_ROWS, 1024
+#: A tile's scores for a whole leaf. Its queue follows them, with 8 bytes for every vector of them.
+SCORES_BYTES = 4 * TILE_QUERIES * MAX_LEAF_ROWS
 #: Up to this many keys are ranked by comparing all pairs in vector registers.
 FEW = 32
 #: Up to this many (reduced distance, row) pairs are ranked by comparing them all; more are sorted
@@ -28,6 +28,8 @@ STRIDE = 16
 FANOUT, WIDE_NODE_LEVELS = 8, 3
 #: The size of a value for each child of a wide node.
 FANOUT_BYTES = 4 * FANOUT
+#: The length to which a row, and each axis, is scaled before it is rounded to int16.
+PROJECTED_LENGTH = 32_000
 #: Tree coordinates are copied this many at a time while the tree is built.
 COORD_LANES = 8
 
@@ -58,6 +60,9 @@ CODING = _record(
     """,
     reals="code_range",
 )
+
+#: How rows are centred, and projected on axes in int16.
+PROJECTION = _record(integers="n_columns n_words n_panels axes origin", reals="scale clip norm")
 
 #: One call: the queries, the limits on their answers, and the answers.
 CALL = _record(

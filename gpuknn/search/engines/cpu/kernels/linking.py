@@ -11,14 +11,15 @@ from ..native.loader import C_FUNCTIONS, PREFIX
 from ..native.target import TARGET
 from .llvm.emit import I64
 from .llvm.jit import n_arguments
-from .packing import pack, splits
+from .packing import pack, project, splits
 from .scans import best_lists, hamming, mixed, ratios, sparse
 from .search import candidates, sorting, tiles, walk
 
 _SCANNING = [best_lists.write_out, sorting.sort_into]
 KERNELS = {
     "dense": [
-        *(pack.write_codes, pack.fill_panels, splits.split, walk.locate, walk.search),
+        *(project.project, pack.write_codes, pack.fill_panels, splits.split),
+        *(walk.locate, walk.search),
         *(tiles.screen_leaf, candidates.settle, candidates.refine, sorting.sort_into),
     ],
     "mixed": [mixed.search, mixed.fill_table, hamming.search_hamming, *_SCANNING],

@@ -1,6 +1,7 @@
 """How a plan's vectors become the 32-bit words that the tiles compare."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..isa import ISA
 from ..native.arguments import address
 from ..native.library import DENSE
 from ..records import INT8, INT8_MAXIMA, INT16, STRIDE
+from .projection import Projector, as_float32, project_with_blas
 
 
 class Coded(NamedTuple):
@@ -23,7 +25,7 @@ class Coded(NamedTuple):
 class Coding:
     """Owns every array that its `records.CODING` and its `fields` point to."""
 
-    def __init__(self, plan: Plan, kind: int) -> None:
+    def __init__(self, plan: Plan, kind: int, projector: Projector | None) -> None:
         self.plan, self.kind, transform, width = plan, kind, plan.transform, plan.transform.width
         self._norm = 1 if kind == INT8_MAXIMA else 2
         stage_width = min(plan.stage_width or width, width)
@@ -56,6 +58,7 @@ class Coding:
         # clips to a narrower range than the transform does.
         self._centring = None
         is_plain = kind >= INT16 and transform.axes is None and transform.centre.dtype == np.float32
+        self.project = projector or partial(project_with_blas, transform)
         if is_plain and self._code_range < plan.code_scale * transform.clip:
             origin = np.concatenate([transform.centre, self._zeros[:STRIDE]])
             self._centring = origin, self._code_scale * np.float32(transform.scale)
@@ -70,20 +73,12 @@ class Coding:
 
         `residual_margin` covers all the rounding on this path, so such queries need no margin.
         """
-        if self._centring is None or rows.dtype == np.float64:
+        if self._centring is None or not (given := as_float32(self.plan.transform, rows)):
             return None
-        metric, rows = self.plan.transform.metric, rows.astype(np.float32, copy=False)
-        if (factors := metric.factors(rows)) is None:
-            rows = metric.embed(rows)
-        if rows.dtype != np.float32:
-            return None
-        return self._rounded(np.ascontiguousarray(rows), factors, *self._centring, are_queries)
+        return self._rounded(*given, *self._centring, are_queries)
 
     def of_rows(self, rows: Array) -> Coded:
-        transform = self.plan.transform
-        return self.straight_from(rows) or self.of_vectors(
-            transform.vectors(transform.centred(rows))
-        )
+        return self.straight_from(rows) or self.of_vectors(self.project(rows).vectors)
 
     def _rounded(
         self,

@@ -7,13 +7,14 @@ import numpy as np
 
 from .....backend import HOST, Array, block_rows, fill_blocks, ops, run_tasks, spans
 from ....screening.tree import tree_depth
-from ...base import Encoding, Plan
+from ...base import PRODUCT_NS, Encoding, Plan
 from .. import records
 from ..isa import ISA
 from ..native.arguments import address
 from ..native.library import DENSE
 from ..recipes import recipe_for
 from .coding import Coding
+from .projection import Projector
 from .tree import Tree, build_tree
 
 _WORD_NS = 0.2 / ISA.lanes
@@ -21,7 +22,8 @@ FLOAT32 = Encoding("float32", _WORD_NS)
 
 #: The integer encodings that this CPU has, with the norm that each screens and the kernel's kind.
 INTEGERS: dict[Encoding, tuple[int, int]] = {}
-_BYTES = Encoding("int8", _WORD_NS / 4, code_range=127, stage_width=128)
+_PRODUCT_NS = PRODUCT_NS / (1.6 if ISA.int16_pairs else 1)
+_BYTES = Encoding("int8", _WORD_NS / 4, code_range=127, stage_width=128, product_ns=_PRODUCT_NS)
 if ISA.int8_quads:
     INTEGERS[_BYTES] = (2, records.INT8)
 if ISA.int8_pairs:
@@ -31,10 +33,10 @@ if ISA.int8_pairs:
 if ISA.int8_quads or ISA.int8_pairs:
     INTEGERS[replace(_BYTES, name="int8 maxima", column_ns=_WORD_NS / 3)] = (1, records.INT8_MAXIMA)
 if ISA.int16_pairs:
-    INTEGERS[Encoding("int16", _WORD_NS / 2, code_range=2**14, stage_width=256)] = (
-        2,
-        records.INT16,
+    _SHORTS = replace(
+        _BYTES, name="int16", column_ns=_WORD_NS / 2, code_range=2**14, stage_width=256
     )
+    INTEGERS[_SHORTS] = (2, records.INT16)
 
 _CALLED_BY_ADDRESS = ("screen_leaf", "settle", "refine", "sort_into")
 _DIFFERENCES = {2: records.SQUARES, 1: records.ABSOLUTES, math.inf: records.LARGEST}
@@ -56,10 +58,14 @@ class PackedRows:
 
     def __init__(self, rows: Array, plan: Plan, threads: int) -> None:
         transform = plan.transform.covering(rows)
+        projector = Projector(transform) if Projector.serves(plan) else None
+        transform = projector.transform if projector else transform
         self.plan, self.rows = replace(plan, transform=transform), rows
         n_rows, n_columns = rows.shape
         self.box_kind = _DIFFERENCES[transform.metric.screen_norm or 2]
-        self.coding = Coding(plan, INTEGERS.get(plan.encoding, (0, self.box_kind))[1])
+        self.coding = Coding(
+            self.plan, INTEGERS.get(plan.encoding, (0, self.box_kind))[1], projector
+        )
         self.kind, self.code_length = self.coding.kind, self.coding.code_length
         in_cache = _LEAF_BYTES // (4 * self.code_length) // 32 * 32
         self.leaf_rows = plan.leaf_rows or min(max(in_cache, 32), records.MAX_LEAF_ROWS)
@@ -109,15 +115,11 @@ class PackedRows:
     def _project(self, rows: Array) -> tuple[Array, ...]:
         """The rows' tree coordinates, and their packed codes if those are slow to make again."""
         transform = self.plan.transform
-        tree_coords = transform.tree_coords(centred := transform.centred(rows))
-        if self._tree_coords_are_codes:
-            return (tree_coords,)
         is_short = transform.axes is not None or 4 * transform.width <= _SHORT_ROW_BYTES
-        return (
-            (tree_coords, self.coding.of_vectors(transform.vectors(centred)).packed_codes)
-            if is_short
-            else (tree_coords,)
-        )
+        if self._tree_coords_are_codes or not is_short:
+            return (transform.tree_coords(transform.centred(rows)),)
+        vectors, tree_coords, _ = self.coding.project(rows)
+        return tree_coords, self.coding.of_vectors(vectors).packed_codes
 
     def _record(self, rows_by_slot: bool) -> np.ndarray:
         transform, rows, tree = self.plan.transform, self.rows, self.tree

@@ -34,6 +34,12 @@ def load(builder: Any, pointer: Any, value_type: Any) -> Any:
     return builder.load(builder.inttoptr(pointer, value_type.as_pointer()), align=1)
 
 
+def load_near(builder: Any, pointer: Any, n_bytes: int, value_type: Any) -> Any:
+    """`load` at a constant offset, for which LLVM then keeps no other pointer in a loop."""
+    near = builder.gep(builder.inttoptr(pointer, I8.as_pointer()), [I64(n_bytes)])
+    return builder.load(builder.bitcast(near, value_type.as_pointer()), align=1)
+
+
 def store(builder: Any, value: Any, pointer: Any) -> None:
     builder.store(value, builder.inttoptr(pointer, value.type.as_pointer()), align=1)
 
@@ -113,6 +119,20 @@ def repeat(builder: Any, values: list[Any], step: Callable[..., Any]) -> list[An
     builder.cbranch(again, body, end)
     builder.position_at_end(end)
     return updated
+
+
+def over_bits(builder: Any, bits: Any, value: Any, step: Callable[[Any, Any], Any]) -> Any:
+    """`value = step(position, value)` for each set bit of an int64, lowest first."""
+
+    def next_bit(values: list[Any]) -> tuple[list[Any], Any]:
+        value = step(builder.cttz(values[1], ir.IntType(1)(1)), values[0])
+        rest = builder.and_(values[1], builder.sub(values[1], I64(1)))
+        return [value, rest], builder.icmp_unsigned("!=", rest, I64(0))
+
+    has_bits = builder.icmp_unsigned("!=", bits, I64(0))
+    return when(builder, has_bits, [value], lambda at: repeat(builder, [*at, bits], next_bit)[:1])[
+        0
+    ]
 
 
 def over_row(

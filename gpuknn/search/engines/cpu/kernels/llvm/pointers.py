@@ -42,6 +42,9 @@ segment_at, coding_at, call_at, scratch_at, state_at, frame_at = map(
 )
 
 
+projection_at = _record_at(records.PROJECTION)
+
+
 @emitted(types.int64, types.int64)
 def lowest_bit(builder: Any, bits: Any) -> Any:
     return builder.cttz(bits, ir.IntType(1)(1))

@@ -19,7 +19,7 @@ _HAS_HALVES = bool(ISA.int8_pairs)
 
 _FLOATS, _INTEGERS = ir.VectorType(F32, STRIDE), ir.VectorType(I32, STRIDE)
 # Adding this rounds a small float32 to a whole number, and leaves that in the lowest bits.
-_ROUNDER = _FLOATS([1.5 * 2**23] * STRIDE)
+ROUNDER = _FLOATS([1.5 * 2**23] * STRIDE)
 
 
 def _emit_codes(
@@ -37,8 +37,8 @@ def _emit_codes(
         moved = emit.vector_call(builder, "fmuladd", values, factor, builder.fneg(centre))
         scaled = emit.larger(builder, builder.fmul(moved, code_scale), builder.fneg(code_range))
         scaled = emit.smaller(builder, scaled, code_range)
-        raised = builder.fadd(scaled, _ROUNDER)
-        rest = builder.fsub(scaled, builder.fsub(raised, _ROUNDER))
+        raised = builder.fadd(scaled, ROUNDER)
+        rest = builder.fsub(scaled, builder.fsub(raised, ROUNDER))
         whole = builder.trunc(builder.bitcast(raised, _INTEGERS), shift.type)
         coded = builder.trunc(builder.add(whole, shift), ir.VectorType(element, STRIDE))
         emit.store(

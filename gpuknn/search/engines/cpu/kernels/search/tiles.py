@@ -6,11 +6,11 @@ query's limit.
 
 Integer vectors come in stages, each a word of constants and then the codes of some columns. A stage
 adds its share of the distance to the score, and the tile is abandoned once every score is past its
-limit. If only a few of its vectors of scores survive a stage, the rest of the tile would be wasted
-work. Those vectors go into a queue instead, and are finished one at a time after the leaf.
+limit. If only some of its vectors of scores survive the first stage, the rest of the tile would be
+wasted work. Those vectors go into a queue instead, and are finished one at a time after the leaf.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -26,7 +26,6 @@ from ...records import (
     INT16,
     LARGEST,
     MAX_LEAF_ROWS,
-    QUEUE_LENGTH,
     SCORES_BYTES,
     SQUARES,
     STRIDE,
@@ -43,10 +42,9 @@ _BYTES = ir.VectorType(I8, 4 * ISA.lanes)
 _LOWEST, _FALSE = I32(-(2**31)), ir.IntType(1)(0)
 _VECTOR_BYTES = 4 * ISA.lanes
 _PANEL_WORD_BYTES = 4 * ISA.panel_rows
-# An entry of the queue is its next stage, and below that the place of its first score.
-_PLACE_BITS = 12
-# Alone, a vector costs about twice what it does in a tile.
-_MOST_QUEUED_SHARE = 0.5
+# A tile goes on whole if more than this share of its vectors survive.
+_MOST_QUEUED_SHARE = 0.8
+_UNROLLED_WORDS = STRIDE // 4
 
 _ACCUMULATORS = dict.fromkeys((SQUARES, ABSOLUTES, LARGEST), _FLOATS)
 if ISA.int16_pairs:
@@ -117,28 +115,22 @@ class _Leaf(NamedTuple):
     def after(self, start: Any, n_words: Any) -> Any:
         return offset(self.builder, start, self.builder.mul(n_words, I64(_PANEL_WORD_BYTES)))
 
-    def added(self, stage: Any, places: list[Any], shares: list[Any]) -> list[Any]:
-        """The scores at `places`, plus a later stage's shares at the first stage's scale."""
+    def rescaler(self, stage: Any) -> Callable[[Any], Any]:
+        """What brings a later stage's share to the first stage's scale."""
         builder = self.builder
         bits = load(builder, offset(builder, self.field("shifts"), builder.shl(stage, I64(2))), I32)
         bits = splat(builder, bits, ISA.lanes)
         zero = splat(builder, builder.trunc(self.field("lowest_score"), I32), ISA.lanes)
-        scaled = (builder.lshr(builder.sub(share, zero), bits) for share in shares)
-        pairs = zip(places, scaled, strict=True)
-        return [builder.add(load(builder, at, _WORDS), share) for at, share in pairs]
+        return lambda share: builder.lshr(builder.sub(share, zero), bits)
 
     def queue_at(self, position: Any) -> Any:
-        builder = self.builder
-        wrapped = builder.and_(position, I64(QUEUE_LENGTH - 1))
-        return offset(
-            builder, offset(builder, self.scores, SCORES_BYTES), builder.shl(wrapped, I64(2))
-        )
+        """An entry holds the byte offsets of a vector's scores and, above them, of its rows."""
+        queue = offset(self.builder, self.scores, SCORES_BYTES)
+        return offset(self.builder, queue, self.builder.shl(position, I64(3)))
 
-    def enqueue(self, tail: Any, entry: Any, bits: Any) -> Any:
-        """Queue `entry` if any of `bits` is set, without a branch; returns the new tail."""
-        builder = self.builder
-        store(builder, builder.trunc(entry, I32), self.queue_at(tail))
-        return builder.add(tail, builder.zext(builder.icmp_unsigned("!=", bits, bits.type(0)), I64))
+
+def _is_set(builder: Any, bits: Any) -> Any:
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
 def _hit_bits(builder: Any, scores: Any, limit: Any) -> Any:
@@ -234,19 +226,23 @@ class _Tile(NamedTuple):
             queries_hit = builder.or_(queries_hit, builder.shl(has_hit, I64(q)))
         return queries_hit
 
-    def enqueue(self, leaf: _Leaf, scores: list[Any], stage: Any, tail: Any) -> Any:
-        """Queue for `stage` each vector of scores that has a hit; returns the new tail."""
+    def enqueue(self, leaf: _Leaf, scores: list[Any], panel: Any, count: Any) -> Any:
+        """Queue each vector of scores that has a hit; returns the new length of the queue."""
         builder = self.builder
-        first = builder.or_(builder.shl(stage, I64(_PLACE_BITS)), self.slot)
+        rows = builder.shl(builder.sub(panel, leaf.panels), I64(32))
+        first = builder.add(rows, builder.shl(self.slot, I64(2)))
         for q, (vectors, limit) in enumerate(self.by_query(scores)):
             for v, vector in enumerate(vectors):
-                entry = offset(builder, first, q * MAX_LEAF_ROWS + v * ISA.lanes)
-                tail = leaf.enqueue(tail, entry, _hit_bits(builder, vector, limit))
-        return tail
+                shift = 4 * MAX_LEAF_ROWS * q + _VECTOR_BYTES * v * (1 + 2**32)
+                # Without a branch: an entry that is not counted is overwritten.
+                store(builder, offset(builder, first, shift), leaf.queue_at(count))
+                has_hit = _is_set(builder, _hit_bits(builder, vector, limit))
+                count = builder.add(count, builder.zext(has_hit, I64))
+        return count
 
 
 def _emit_tiles(leaf: _Leaf, height: int) -> list[Any]:
-    """Screen each panel as a tile. Returns a bit for each query with a hit, and the queue's end."""
+    """Screen each panel as a tile. Returns a bit for each query hit, and the number queued."""
     builder, kind = leaf.builder, leaf.kind
     states = [load(builder, offset(builder, leaf.active, 8 * q), I64) for q in range(height)]
     most_queued = I64(int(_MOST_QUEUED_SHARE * height * ISA.vectors))
@@ -259,21 +255,22 @@ def _emit_tiles(leaf: _Leaf, height: int) -> list[Any]:
         def screen_stage(values: list[Any]) -> tuple[list[Any], Any]:
             stage, at, within, end, *found = values
             at, within, *totals = tile.shares(end, at, within)
-            if kind >= INT16:
-                is_later = builder.icmp_signed(">", stage, I64(0))
-                totals = emit.when(
-                    builder, is_later, totals,
-                    lambda shares: leaf.added(stage, tile.places(leaf.scores), shares),
-                )  # fmt: skip
-            stage, is_last = offset(builder, stage, 1), builder.icmp_unsigned("==", end, panel_end)
+            is_later = builder.icmp_signed(">", stage, I64(0))
+            is_last = builder.icmp_unsigned("==", end, panel_end)
+
+            def add_earlier(shares: list[Any]) -> list[Any]:
+                rescale, pairs = leaf.rescaler(stage), zip(places, shares, strict=True)
+                return [
+                    builder.add(load(builder, at, _WORDS), rescale(share)) for at, share in pairs
+                ]
 
             def hand_over(values: list[Any]) -> list[Any]:
-                tail = tile.enqueue(leaf, totals, stage, values[0])
-                is_crowded = builder.icmp_unsigned(">", builder.sub(tail, values[0]), most_queued)
-                return [builder.select(is_crowded, values[0], tail), is_crowded]
+                count = tile.enqueue(leaf, totals, panel, values[0])
+                is_crowded = builder.icmp_unsigned(">", builder.sub(count, values[0]), most_queued)
+                return [builder.select(is_crowded, values[0], count), is_crowded]
 
             def keep(values: list[Any]) -> list[Any]:
-                for total, place in zip(totals, tile.places(leaf.scores), strict=True):
+                for total, place in zip(totals, places, strict=True):
                     store(builder, total, place)
                 queries_hit = emit.when(
                     builder, is_last, values[:1],
@@ -281,14 +278,17 @@ def _emit_tiles(leaf: _Leaf, height: int) -> list[Any]:
                 )  # fmt: skip
                 if kind < INT16:
                     return queries_hit + values[1:]
-                return queries_hit + emit.when(
-                    builder, builder.not_(is_last), values[1:], hand_over
-                )
+                may_queue = builder.not_(builder.or_(is_last, is_later))
+                going_on = [values[1], builder.not_(is_last)]
+                return queries_hit + emit.when(builder, may_queue, going_on, hand_over)
 
+            places = tile.places(leaf.scores)
+            if kind >= INT16:
+                totals = emit.when(builder, is_later, totals, add_earlier)
             *found, goes_on = emit.when(builder, tile.has_hit(totals), [*found, _FALSE], keep)
             end = leaf.after(end, leaf.field("stage_length"))
             end = call(builder, "llvm.umin.i64", I64, end, panel_end)
-            return [stage, at, within, end, *found], goes_on
+            return [offset(builder, stage, 1), at, within, end, *found], goes_on
 
         first_end = leaf.after(panel, leaf.field("first_length"))
         start = [I64(0), panel, leaf.packed_codes, first_end, *found]
@@ -297,77 +297,130 @@ def _emit_tiles(leaf: _Leaf, height: int) -> list[Any]:
     return emit.loop(builder, leaf.n_panels, [leaf.panels, I64(0), I64(0)], screen_panel)[1:]
 
 
-def _emit_queue(leaf: _Leaf, queries_hit: Any, tail: Any) -> Any:
-    """Take each queued vector through its next stage, until none is left. Returns `queries_hit`.
-
-    Breadth first, so that whether a vector survives is data rather than a branch to mispredict.
-    """
+def _emit_share(leaf: _Leaf, codes: Any, rows: Any, n_words: Any) -> Any:
+    """One stage of one query for one vector of rows. `n_words` may be a Python integer."""
     builder, kind, accumulator = leaf.builder, leaf.kind, _ACCUMULATORS[leaf.kind]
-    unrolled = STRIDE // 4
-    first_length, stage_length, code_length = map(
-        leaf.field, ("first_length", "stage_length", "code_length")
-    )
 
-    def finish_stage(values: list[Any]) -> tuple[list[Any], Any]:
-        head, tail, queries_hit = values
-        entry = builder.zext(load(builder, leaf.queue_at(head), I32), I64)
-        stage, place = (f(entry, I64(1 << _PLACE_BITS)) for f in (builder.udiv, builder.urem))
-        query, slot = (f(place, I64(MAX_LEAF_ROWS)) for f in (builder.udiv, builder.urem))
-        panel, lane = (f(slot, I64(ISA.panel_rows)) for f in (builder.udiv, builder.urem))
-        state = load(builder, offset(builder, leaf.active, builder.shl(query, I64(3))), I64)
-        word = builder.add(first_length, builder.mul(offset(builder, stage, -1), stage_length))
-        end = call(builder, "llvm.umin.i64", I64, builder.add(word, stage_length), code_length)
-        rows = offset(builder, leaf.panels, builder.shl(lane, I64(2)))
-        rows = leaf.after(rows, builder.mul(panel, code_length))
-        codes = offset(builder, state, leaf.packed_codes)
+    def operands(codes: Any, rows: Any, word: int) -> tuple[Any, Any]:
+        query = splat(builder, emit.load_near(builder, codes, 4 * word, I32), ISA.lanes)
+        return query, emit.load_near(builder, rows, _PANEL_WORD_BYTES * word, _WORDS)
 
-        def operands(word: Any, ahead: int) -> tuple[Any, Any]:
-            at = offset(builder, offset(builder, codes, builder.shl(word, I64(2))), 4 * ahead)
-            vector = offset(builder, leaf.after(rows, word), _PANEL_WORD_BYTES * ahead)
-            return splat(builder, load(builder, at, I32), ISA.lanes), load(builder, vector, _WORDS)
+    def add_words(total: Any, codes: Any, rows: Any, count: int) -> Any:
+        for word in range(1, 1 + count):
+            total = _add_word(builder, kind, total, *operands(codes, rows, word))
+        return total
 
-        def add_next(values: list[Any]) -> tuple[list[Any], Any]:
-            word, total = values
-            for ahead in range(unrolled):
-                total = _add_word(builder, kind, total, *operands(word, ahead))
-            word = offset(builder, word, unrolled)
-            return [word, total], builder.icmp_unsigned("<", word, end)
+    def add_next(values: list[Any]) -> tuple[list[Any], Any]:
+        total, codes, rows = values
+        total = add_words(total, codes, rows, _UNROLLED_WORDS)
+        codes = offset(builder, codes, 4 * _UNROLLED_WORDS)
+        rows = offset(builder, rows, _PANEL_WORD_BYTES * _UNROLLED_WORDS)
+        return [total, codes, rows], builder.icmp_unsigned("!=", codes, end)
 
-        total = builder.add(*(builder.bitcast(each, accumulator) for each in operands(word, 0)))
-        _, total = emit.repeat(builder, [offset(builder, word, 1), total], add_next)
-        kept_at = offset(builder, leaf.scores, builder.shl(place, I64(2)))
-        (scores,) = leaf.added(stage, [kept_at], [_as_share(builder, total)])
-        store(builder, scores, kept_at)
-        limit = splat(builder, state_field(builder, state, "limit", I32), ISA.lanes)
+    total = builder.add(*(builder.bitcast(each, accumulator) for each in operands(codes, rows, 0)))
+    if isinstance(n_words, int):
+        return _as_share(builder, add_words(total, codes, rows, n_words))
+    end = offset(builder, codes, builder.shl(n_words, I64(2)))
+    return _as_share(builder, emit.repeat(builder, [total, codes, rows], add_next)[0])
+
+
+def _entry(leaf: _Leaf, position: Any) -> tuple[Any, Any, Any]:
+    """An entry of the queue, the byte offset of its scores, and the number of its query."""
+    builder = leaf.builder
+    entry = load(builder, leaf.queue_at(position), I64)
+    place = builder.and_(entry, I64(2**32 - 1))
+    return entry, place, builder.udiv(place, I64(4 * MAX_LEAF_ROWS))
+
+
+def _state_of(leaf: _Leaf, query: Any) -> tuple[Any, Any]:
+    """The address of a query's state, and its limit."""
+    builder = leaf.builder
+    state = load(builder, offset(builder, leaf.active, builder.shl(query, I64(3))), I64)
+    return state, splat(builder, state_field(builder, state, "limit", I32), ISA.lanes)
+
+
+def _emit_pass(leaf: _Leaf, stage: Any, word: Any, first: Any, live: Any, n_words: Any) -> Any:
+    """Take the queue's entries `first + i`, for each bit i of `live`, through one stage.
+
+    Returns the bits of the survivors. As a branch, survival would be mispredicted; as the address
+    of a store, it would hold up the next entry's loads.
+    """
+    builder, rescale = leaf.builder, leaf.rescaler(stage)
+    rows = leaf.after(leaf.panels, word)
+    codes = offset(builder, leaf.packed_codes, builder.shl(word, I64(2)))
+
+    def screen(number: Any, survivors: Any) -> Any:
+        entry, place, query = _entry(leaf, builder.add(first, number))
+        (state, limit), at = _state_of(leaf, query), offset(builder, leaf.scores, place)
+        own_rows = offset(builder, rows, builder.lshr(entry, I64(32)))
+        share = _emit_share(leaf, offset(builder, state, codes), own_rows, n_words)
+        scores = builder.add(load(builder, at, _WORDS), rescale(share))
+        store(builder, scores, at)
+        survives = _is_set(builder, _hit_bits(builder, scores, limit))
+        return builder.or_(survivors, builder.shl(builder.zext(survives, I64), number))
+
+    return emit.over_bits(builder, live, I64(0), screen)
+
+
+def _emit_marks(leaf: _Leaf, first: Any, live: Any, queries_hit: Any) -> Any:
+    """`_Tile.mark_hits` for the entries that have survived every stage."""
+    builder = leaf.builder
+
+    def mark(number: Any, queries_hit: Any) -> Any:
+        _, place, query = _entry(leaf, builder.add(first, number))
+        _, limit = _state_of(leaf, query)
+        scores = load(builder, offset(builder, leaf.scores, place), _WORDS)
         bits = builder.zext(_hit_bits(builder, scores, limit), I64)
-        last_bits = builder.select(builder.icmp_unsigned("==", end, code_length), bits, I64(0))
-        tail = leaf.enqueue(
-            tail, offset(builder, entry, 1 << _PLACE_BITS), builder.xor(bits, last_bits)
+        bits = builder.select(_is_idle(builder, limit), I64(0), bits)
+        slot = builder.lshr(place, I64(2))
+        at = offset(builder, leaf.masks, builder.shl(builder.udiv(slot, I64(64)), I64(3)))
+        shifted = builder.shl(bits, builder.urem(slot, I64(64)))
+        store(builder, builder.or_(load(builder, at, I64), shifted), at)
+        return builder.or_(
+            queries_hit, builder.shl(builder.zext(_is_set(builder, bits), I64), query)
         )
 
-        def mark(values: list[Any]) -> list[Any]:
-            wanted = builder.select(_is_idle(builder, limit), I64(0), bits)
-            number, shift = (f(place, I64(64)) for f in (builder.udiv, builder.urem))
-            at = offset(builder, leaf.masks, builder.shl(number, I64(3)))
-            store(builder, builder.or_(load(builder, at, I64), builder.shl(wanted, shift)), at)
-            has_hit = builder.zext(builder.icmp_unsigned("!=", wanted, I64(0)), I64)
-            return [builder.or_(values[0], builder.shl(has_hit, query))]
+    return emit.over_bits(builder, live, queries_hit, mark)
 
-        is_hit = builder.icmp_unsigned("!=", last_bits, I64(0))
-        (queries_hit,) = emit.when(builder, is_hit, [queries_hit], mark)
-        head = offset(builder, head, 1)
-        return [head, tail, queries_hit], builder.icmp_unsigned("!=", head, tail)
 
-    return emit.when(
-        builder, builder.icmp_unsigned("!=", tail, I64(0)), [queries_hit],
-        lambda hit: emit.repeat(builder, [I64(0), tail, *hit], finish_stage)[2:],
-    )[0]  # fmt: skip
+def _emit_queue(leaf: _Leaf, queries_hit: Any, count: Any) -> Any:
+    """Finish the `count` queued vectors, 64 at a time. Returns `queries_hit` with theirs."""
+    builder, code_length = leaf.builder, leaf.field("code_length")
+    # The usual length of a stage, 32 principal axes, gets unrolled code of its own.
+    usual = 16 if leaf.kind == INT16 else 8
+
+    def finish(number: Any, queries_hit: list[Any]) -> list[Any]:
+        first = builder.mul(number, I64(64))
+        n_entries = call(builder, "llvm.umin.i64", I64, builder.sub(count, first), I64(64))
+
+        def next_stage(values: list[Any]) -> tuple[list[Any], Any]:
+            live, stage, word = values
+            end = builder.add(word, leaf.field("stage_length"))
+            end = call(builder, "llvm.umin.i64", I64, end, code_length)
+            n_words = offset(builder, builder.sub(end, word), -1)
+            emit_pass = partial(_emit_pass, leaf, stage, word, first, live)
+            is_usual = builder.zext(builder.icmp_unsigned("==", n_words, I64(usual)), I64)
+            cases = {0: partial(emit_pass, n_words), 1: partial(emit_pass, usual)}
+            live = emit.switch(builder, is_usual, cases)
+            has_more = builder.icmp_unsigned("!=", end, code_length)
+            return [live, offset(builder, stage, 1), end], builder.and_(
+                _is_set(builder, live), has_more
+            )
+
+        live = builder.lshr(I64(-1), builder.sub(I64(64), n_entries))
+        live = emit.repeat(builder, [live, I64(1), leaf.field("first_length")], next_stage)[0]
+        return [_emit_marks(leaf, first, live, *queries_hit)]
+
+    return emit.loop(
+        builder, builder.udiv(offset(builder, count, 63), I64(64)), [queries_hit], finish
+    )[0]
 
 
 def _emit_leaf(builder: Any, kind: int, height: int, *operands: Any) -> Any:
     leaf = _Leaf(builder, kind, *operands)
-    queries_hit, tail = _emit_tiles(leaf, height)
-    return queries_hit if kind < INT16 else _emit_queue(leaf, queries_hit, tail)
+    if kind < INT16:
+        return _emit_tiles(leaf, height)[0]
+    return _emit_queue(leaf, *_emit_tiles(leaf, height))
 
 
 @emitted(types.int64, *[types.int64] * 9)
