@@ -6,15 +6,16 @@ Times are nanoseconds on one core. They need only be right to within a factor of
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ...backend import Array, namespace, place_of
 from ..engines.base import PRODUCT_NS, Encoding, Plan, ScreeningEngine
 from ..job import Job
-from ..screening.bound import product_error
+from ..screening.bound import accumulated, product_error, query_margins
 from ..screening.transform import Transform
 from .conditioning import blur, choose_transform
-from .estimates import SelectivityEstimate, effective_rank, probe_squares
+from .estimates import SelectivityEstimate, effective_rank, probe_squares, quantiles
 from .pca import WHOLE_SHARE, contracting, evened_out, principal_axes
 from .quantize import ROOMY_CODE_RANGE, equal_stages, fit_integers, in_stages, roomy_code_scale
 
@@ -121,10 +122,12 @@ class _Planner:
 
     def best(self) -> Plan:
         job, norm = self.job, self.transform.metric.screen_norm
-        screens = list(self._screens(self.sample, self.estimate.squares, None))
         axes = self._axes() if norm == 2 else None
-        if axes is not None:
-            screens += self._projected_screens(axes)
+        screens = [] if axes is None else list(self._projected_screens(axes))
+        column_ns = self.engine.encodings(self.transform.metric)[0].column_ns
+        # Stages seldom save two thirds of a scan, so axes that do need no rival.
+        if min(map(self._time, screens), default=math.inf) > job.n_terms * column_ns / 3:
+            screens[:0] = self._screens(self.sample, self.estimate.squares, None)
         options = [(self._time(screen), screen, None) for screen in screens]
         leaf_rows = self.engine.leaf_rows(job.n_columns) if job.prune is not False else 0
         # A few columns hold too little of a long Manhattan reduced distance to rule any leaf out.
@@ -252,6 +255,16 @@ class _Planner:
             passing=estimate.passing(stage_squares, fit.slack)[n_merged - 1 :],
         )
 
+    @cached_property
+    def _blurred(self) -> float:
+        """The candidates that a projection's rounding adds, if rows lie far from the centre."""
+        estimate, n_columns = self.estimate, self.sample.shape[1]
+        margin = query_margins(estimate.length, 4 * accumulated(n_columns, 2.0**-24))
+        if margin < 0.01 * float(quantiles(estimate.radii, 0.5)) * estimate.shrink:
+            return 0.0
+        loose, tight = (estimate.candidates(estimate.squares, slack, 0.0) for slack in (margin, 0))
+        return loose - tight
+
     def _first_stage_ns(self, screen: _Screen) -> float:
         return (screen.first_width or screen.width) * screen.encoding.column_ns
 
@@ -267,7 +280,10 @@ class _Planner:
         pair = first + n_later * stage + (engine.pair_ns / 2 if leaf_rows else 0)
         # Rows refined while the limit is still falling: few if the search starts near the query.
         early = job.k * (2 if leaf_rows else math.log(1 + job.n_rows / job.k) / 2)
-        refining = (screen.candidates + early) * self._candidate_ns
+        is_rounded = projected and screen.encoding.name != "float64"
+        refining = (
+            screen.candidates + early + (self._blurred if is_rounded else 0)
+        ) * self._candidate_ns
         return (
             (_tree_ns(job, engine, leaf_rows) if leaf_rows else 0)
             + (job.n_rows + job.n_queries) * each_vector

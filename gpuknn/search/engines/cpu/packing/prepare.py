@@ -73,7 +73,10 @@ class PackedRows:
         self.n_tree_coords = transform.n_tree_coords if self.depth else 0
         self.tree, kept = Tree(None, None, None, None), []
         caches = 1 if rows[0].nbytes <= _SHORT_ROW_BYTES or rows.nbytes < 2**22 * threads else 3
-        size = block_rows(HOST, 8 * n_columns + 32, threads, caches=caches)
+        # The projector reads a block once, so it need not stay in cache.
+        size = block_rows(
+            HOST, 8 * n_columns + 32, threads, caches=caches * (2 if projector else 1)
+        )
         blocks = spans(n_rows, max(1, size // 32) * 32)
         is_plain = transform.axes is None and transform.tree_axes is None
         self._tree_coords_are_codes = is_plain and self.kind < records.INT16

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .....backend import Array
+from .....backend import Array, single_threaded_blas
+from .....metrics import Metric
 from ....screening.bound import spectral_bound
 from ....screening.transform import Transform
 from ...base import Plan
@@ -69,7 +70,10 @@ class Projector:
         self._origins = np.zeros((2, len(axes)), np.float32)
         is_narrow = transform.centre.dtype == np.float32
         self._origins[0, :n_columns] = transform.centre if is_narrow else 0
-        norm = max(1.0, *map(spectral_bound, both))
+        with (
+            single_threaded_blas()
+        ):  # Once woken, its threads would spin on the cores that ours need.
+            norm = max(1.0, *map(spectral_bound, both))
         self._for_raw, self._for_centred = (
             records.filled(
                 records.PROJECTION,
@@ -91,7 +95,12 @@ class Projector:
         return bool(ISA.int16_pairs and plan.encoding.code_range) and has_axes and is_short
 
     def __call__(self, rows: Array) -> Projected:
-        record, given = self._for_raw, as_float32(self.transform, rows)
+        transform, record = self.transform, self._for_raw
+        is_own_embedding = type(transform.metric).embed is Metric.embed
+        if rows.dtype == np.uint8 and is_own_embedding and transform.centre.dtype == np.float32:
+            given: tuple[Array, Array | None] | None = np.ascontiguousarray(rows), None
+        else:
+            given = as_float32(transform, rows)
         if given is None:
             record, given = self._for_centred, (self.transform.centred(rows), None)
         count, (rows, factors) = len(rows), given
@@ -99,8 +108,8 @@ class Projector:
         lengths = np.empty(count, np.float32)
         space = np.zeros((_GROUP + 2) * self._n_words + _GROUP, np.int32)
         DENSE.call(
-            "project", address(record), address(rows), address(factors), count, _GROUP,
-            address(space), address(products), address(lengths),
+            "project", address(record), address(rows), rows.itemsize, address(factors),
+            count, _GROUP, address(space), address(products), address(lengths),
         )  # fmt: skip
         vectors, tree_coords = (
             np.ascontiguousarray(products[:count, span])

@@ -1,6 +1,7 @@
 """The inner loops of `packing.projection`: rows rounded to int16, times a matrix of int16 axes."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ from llvmlite import ir
 from numba import types
 
 from ...isa import ISA
-from ...records import PROJECTED_LENGTH, STRIDE, TILE_QUERIES
+from ...records import FLOAT32, PROJECTED_LENGTH, STRIDE, TILE_QUERIES, UINT8
 from ..llvm import emit
-from ..llvm.emit import F32, I16, I32, I64, load, offset, splat, store
+from ..llvm.emit import F32, I8, I16, I32, I64, load, offset, splat, store
 from ..llvm.jit import emitted, keep_small, kernel
 from ..llvm.pointers import f32s, projection_at
 from .pack import PANEL_ROWS, ROUNDER
@@ -21,16 +22,27 @@ _WORDS, _HALVES = ir.VectorType(I32, ISA.lanes), ir.VectorType(I16, 2 * ISA.lane
 _SMALLEST_SQUARE = 2.0**-110
 
 
-@emitted(types.float32, *[types.int64] * 5, *[types.float32] * 3)
-def _centre(
-    builder: Any, row: Any, ahead: Any, origin: Any, n_columns: Any, out: Any, *scalars: Any
-) -> Any:
-    """`Transform.centred` for one row, given its factor, scale and clip; returns |out|^2."""
+@emitted(types.float32, *[types.int64] * 6, *[types.float32] * 3)
+def _centre(builder: Any, row_type: Any, *operands: Any) -> Any:
+    """`Transform.centred` for one row; returns its squared length.
+
+    The operands are the row, one to prefetch, the origin, the number of columns, the output, and
+    then the row's factor, the scale and the clip.
+    """
+    cases = {each: partial(_emit_centring, builder, each, *operands) for each in (UINT8, FLOAT32)}
+    return emit.switch(builder, row_type, cases)
+
+
+def _emit_centring(
+    builder: Any, row_type: int, row: Any, ahead: Any, origin: Any, n_columns: Any, out: Any,
+    *scalars: Any,
+) -> Any:  # fmt: skip
     factor, scale, clip = (splat(builder, value, STRIDE) for value in scalars)
 
     def write(first: Any, values: Any, totals: list[Any]) -> list[Any]:
         start = builder.mul(first, I64(4))
-        emit.prefetch(builder, offset(builder, ahead, start))
+        emit.prefetch(builder, offset(builder, ahead, builder.mul(first, I64(row_type))))
+        values = builder.uitofp(values, _FLOATS) if row_type == UINT8 else values
         centre = load(builder, offset(builder, origin, start), _FLOATS)
         moved = emit.vector_call(builder, "fmuladd", values, factor, builder.fneg(centre))
         moved = emit.larger(builder, builder.fmul(moved, scale), builder.fneg(clip))
@@ -38,7 +50,8 @@ def _centre(
         store(builder, moved, offset(builder, out, start))
         return [emit.vector_call(builder, "fmuladd", moved, moved, totals[0])]
 
-    (squares,) = emit.over_row(builder, _FLOATS, row, n_columns, [_FLOATS(None)], write)
+    stored = ir.VectorType(I8, STRIDE) if row_type == UINT8 else _FLOATS
+    (squares,) = emit.over_row(builder, stored, row, n_columns, [_FLOATS(None)], write)
     return emit.fold(builder, squares, builder.fadd)
 
 
@@ -93,16 +106,20 @@ def _multiply(
 
 @kernel
 def project(
-    projection_address: int, rows: int, factors: int, count: int, group: int,
+    projection_address: int, rows: int, row_type: int, factors: int, count: int, group: int,
     space: int, out: int, lengths: int,
 ) -> None:  # fmt: skip
-    """Write the products and the centred lengths of `count` float32 rows, `group` at a time.
+    """Write the products and the centred lengths of `count` rows, `group` at a time.
 
     `group` is a multiple of `TILE_QUERIES`, and `out` has room for a last tile that is not full.
     """
     keep_small()
     how = projection_at(projection_address)
-    n_words, row_bytes, out_bytes = how.n_words, 4 * how.n_columns, 4 * PANEL_ROWS * how.n_panels
+    n_words, row_bytes, out_bytes = (
+        how.n_words,
+        row_type * how.n_columns,
+        4 * PANEL_ROWS * how.n_panels,
+    )
     centred, gains = space, space + 8 * n_words
     codes = gains + 4 * group
     for first in range(0, count, group):
@@ -113,15 +130,9 @@ def project(
                 f32s(factors)[first + i] if factors else 1.0,
             )
             square = _centre(
-                row,
-                row + row_bytes,
-                how.origin,
-                how.n_columns,
-                centred,
-                factor,
-                how.scale,
-                how.clip,
-            )
+                row_type, row, row + row_bytes, how.origin, how.n_columns, centred,
+                factor, how.scale, how.clip,
+            )  # fmt: skip
             length = math.sqrt(np.float64(square) + _SMALLEST_SQUARE)
             f32s(lengths)[first + i], f32s(gains)[i] = length, length / PROJECTED_LENGTH / how.norm
             _round(

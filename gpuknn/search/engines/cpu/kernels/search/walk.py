@@ -232,8 +232,9 @@ def _walk(segment_address: int, call_address: int, scratch_address: int, count: 
         (segment.depth - 1) // WIDE_NODE_LEVELS + 2 if segment.depth else segment.n_leaves
     ):
         height, i = WIDE_NODE_LEVELS * sweep if segment.depth else 0, 0
-        n_met = segment.leaf_rows << height if segment.depth else segment.leaf_rows * (sweep + 1)
-        n_met = min(n_met, segment.n_rows)
+        # Near the start leaf many rows are rightly hits, so a tree's allowance runs a level ahead.
+        n_leaves = FANOUT << height if segment.depth else sweep + 1
+        n_met = min(n_leaves * segment.leaf_rows, segment.n_rows)
         scratch.max_refined = call.max_refined + int(call.max_refined_share * n_met)
         # In a scattered order, so that the first limits are good even if rows came sorted.
         leaf = 0 if segment.depth else sweep * segment.leaf_stride % segment.n_leaves
