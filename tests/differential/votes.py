@@ -136,7 +136,7 @@ def _neighborhood_problem(case):
     """The parameters, the queries, and the rows and queries that the method measures."""
     measure, scale, queries = case.measure, case.pick(True, False), case.queries_or_none()
     has_units = measure.has_means or measure.name in ("function", "nan_euclidean")
-    has_units &= measure.name not in ("seuclidean", "mahalanobis")
+    has_units &= measure.name not in ("seuclidean", "mahalanobis", "cosine", "correlation")
     radius, delta = case.pick(
         ("relative", case.pick(0, 0.1, 0.1, 0.5, 1)),
         ("absolute", 0.3 if scale and has_units else edge_radius(case)),
