@@ -10,6 +10,9 @@ import numpy as np
 
 from .place import Array, Namespace, Place, namespace, place_of, to_numpy
 
+# A weighted tally takes this many terms in one step, at the square of it in scratch space.
+_TERMS_AT_ONCE = 16
+
 
 def take(array: Array, ids: Array) -> Array:
     """`array[ids]` along the first axis, for non-negative `ids` of any shape."""
@@ -30,6 +33,11 @@ def _cells(place: Place, columns: Array, width: int) -> Array:
     return columns if n_rows == 1 else columns + place.arange(0, n_rows * width, width)[:, None]
 
 
+def select(array: Array, rows: Array | slice) -> Array:
+    """`take`, or a view for a slice."""
+    return array[rows, ...] if isinstance(rows, slice) else take(array, rows)
+
+
 def take_in_rows(matrix: Array, columns: Array) -> Array:
     """`matrix[i, columns[i, j]]`, for `columns` of shape (rows, any)."""
     place = place_of(matrix)
@@ -39,7 +47,7 @@ def take_in_rows(matrix: Array, columns: Array) -> Array:
 
 
 def put(array: Array, ids: Array, values: Array) -> None:
-    """`array[ids] = values` along the first axis, for distinct `ids`."""
+    """`array[ids] = values` along the first axis, where a repeated id gets any of its values."""
     place = place_of(array)
     if place.is_numpy or place.is_cupy or place.is_torch:
         array[ids] = values
@@ -120,7 +128,7 @@ def argsort_codes(codes: Array, n_classes: int) -> Array:
 def tally(slots: Array, weights: Array | None, width: int) -> Array:
     """Per row, the float64 total of `weights` (or ones) in each of `width` slots.
 
-    Terms are added from left to right, so the bits do not depend on the device.
+    Terms are added from left to right. A GPU scans in another order, so its last bits may differ.
     """
     place = place_of(slots)
     xp, (n_rows, n_terms) = place.xp, slots.shape
@@ -133,8 +141,14 @@ def tally(slots: Array, weights: Array | None, width: int) -> Array:
         totals = xp.astype(bincount(xp.reshape(cells, (-1,)), n_rows * width), xp.float64)
     else:
         totals = place.zeros(n_rows * width, xp.float64)
-        for term in range(n_terms):
-            put(totals, cells[:, term], take(totals, cells[:, term]) + weights[:, term])
+        for first in range(0, n_terms, _TERMS_AT_ONCE):
+            # Each term's slot gets its total so far, and then those of these terms that it has.
+            some = slice(first, min(first + _TERMS_AT_ONCE, n_terms))
+            is_same = cells[:, some, None] == cells[:, None, some]
+            terms = xp.where(is_same, weights[:, some, None], 0.0)
+            terms = xp.concat([take(totals, cells[:, None, some]), terms], axis=1)
+            reached = xp.cumulative_sum(terms, axis=1)[:, -1, :]
+            put(totals, xp.reshape(cells[:, some], (-1,)), xp.reshape(reached, (-1,)))
     return xp.reshape(totals, (n_rows, width))
 
 

@@ -14,6 +14,6 @@ except ImportError as error:
 
 from .classifier import KNeighborsClassifier
 from .editing import EditedNearestNeighbors
-from .multi_k import KNeighborsClassifierCV
+from .tuned import KNeighborsClassifierCV
 
 __all__ = ["EditedNearestNeighbors", "KNeighborsClassifier", "KNeighborsClassifierCV"]

@@ -18,20 +18,22 @@ from ..estimators import (
     is_correct,
     probabilities_in,
 )
-from ..search import Index, check_k, no_matches
+from ..search import Index, check_k
 from ..voting import VoteRule, Weighting
 from . import labels
 from .base import ShardedEstimator, ShardedState, blank_row
 from .partitions import Partitions, hold, is_lazy
-from .shard import Found, Queries
-from .shards import Shards, joined
+from .shard import Queries, no_voters
+from .shards import joined
 from .training import Training
 from .voting import Election
 
 
-def _deliver(home: Place, step: object, position: int, arrays: tuple[Array, ...]) -> Array:
+def _deliver(
+    home: Place, step: object, are_probabilities: bool, position: int, arrays: tuple[Array, ...]
+) -> Array:
     array = arrays[position]
-    if step is Election.probabilities:
+    if are_probabilities:
         return probabilities_in(home, array)
     return home.put(array) if step is Election.neighbors or home.holds(array) else array
 
@@ -63,34 +65,51 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
         weighting = Weighting(self.weights, self.temperature)
         return VoteRule(state.blank.metric, weighting, self.tie_break)
 
-    def _adopt_shards(
-        self, state: ShardedState, training: Training, shards: Shards, facts: dict[str, Any]
-    ) -> None:
+    def _with_shards(self, state: ShardedState, training: Training, k: int) -> ShardedState:
+        shards, facts = self._shard(training, state.features.count, k)
+        facts["class_sizes"] = shards.class_sizes(len(training.classes))
         given = GivenRows(n_left_out=training.rows.n_rows - shards.shards.n_rows)
         learned = facts | {"classes_": training.classes, "shards": shards, "given": given}
-        self._adopt(replace(state, learned=learned))
+        return replace(state, learned=learned)
 
-    def _answer(self, X: Any, k: object, step: Callable[..., tuple[Array, ...]]) -> list[Array]:
+    def _answer(
+        self,
+        X: Any,
+        k: object,
+        step: Callable[..., tuple[Array, ...]],
+        *,
+        are_probabilities: bool = False,
+    ) -> list[Array]:
         """What a `step` of the `Election` makes of each query; lazy unless `X` is not."""
         state = self._fitted()
         shards, k = state.learned["shards"], self._default_k(state) if k is None else k
         k = check_k(k, shards.shards.n_rows, X is None)
-        reduce = partial(step, Election(self._vote_rule(state), state.learned["classes_"]))
+        rule, learned = self._vote_rule(state), state.learned
+        reduce = partial(step, Election(rule, learned["classes_"], learned["class_sizes"]))
+        shares_ties = rule.shares_ties and step is not Election.neighbors
         if X is None:
             state.learned["given"].check_none_left_out()
         else:
             state.features.check(sample := blank_row(X) if is_lazy(X) else X, self)
             matrix = state.blank.check_queries(sample)
             if not is_lazy(X):
-                parts = shards.map_nearest(Partitions.sent(matrix, shards.block_rows(k)), k, reduce)
+                parts = shards.map_nearest(
+                    Partitions.sent(matrix, shards.block_rows(k)), k, reduce, shares_ties
+                )
                 arrays = joined(*parts.compute())
-                return [_deliver(place_of(X), step, at, arrays) for at in range(len(arrays))]
+                return [
+                    _deliver(place_of(X), step, are_probabilities, at, arrays)
+                    for at in range(len(arrays))
+                ]
         queries = None if X is None else Partitions.of(X).checked(partial(_checked, state.blank))
-        answers = shards.map_nearest(queries, k, reduce)
+        answers = shards.map_nearest(queries, k, reduce, shares_ties)
         # Dask needs the answers' dtypes and widths in advance; no queries at all reveal them.
-        nothing, home = no_matches(HOST, 0, k), HOST if X is None else place_of(X._meta)
-        examples = reduce(Found(*nothing, nothing.indices, None), Queries(nothing.rdist))
-        picks = [partial(_deliver, home, step, position) for position in range(len(examples))]
+        nothing, home = no_voters(k), HOST if X is None else place_of(X._meta)
+        examples = reduce(nothing, Queries(nothing.rdist))
+        picks = [
+            partial(_deliver, home, step, are_probabilities, position)
+            for position in range(len(examples))
+        ]
         return [answers.map(pick).to_array(pick(examples)) for pick in picks]
 
     def kneighbors(
@@ -109,7 +128,20 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
-        return self._answer(X, None, Election.probabilities)[0]
+        return self._answer(X, None, Election.probabilities, are_probabilities=True)[0]
+
+    def predict_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
+        """The prediction at each k of `ks`, from one search: (queries, len(ks))."""
+        counts = local.check_ks(ks)
+        reduce = partial(Election.predictions_by_k, ks=counts)
+        return self._answer(X, max(counts), reduce)[0]
+
+    def predict_proba_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
+        """Each class's share of the vote at each k of `ks`: (queries, len(ks), classes)."""
+        counts = local.check_ks(ks)
+        return self._answer(
+            X, max(counts), partial(Election.probabilities_by_k, ks=counts), are_probabilities=True
+        )[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted right; with `X=None`, the leave-one-out accuracy."""
@@ -160,11 +192,5 @@ class KNeighborsClassifier(ShardedClassifier):
         k, state = check_count(self.n_neighbors, "n_neighbors"), self._blank_state(X)
         self._vote_rule(state)
         training = Training.load(X, y, sample_weight, self.class_weight)
-        self._adopt_shards(state, training, *self._shard(training, state.features.count, k))
+        self._adopt(self._with_shards(state, training, k))
         return self
-
-    def predict_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
-        """The prediction at each k of `ks`, from one search: (queries, len(ks))."""
-        counts = local.check_ks(ks)
-        reduce = partial(Election.predictions_by_k, ks=counts)
-        return self._answer(X, max(counts), reduce)[0]

@@ -14,23 +14,24 @@ from ..estimators import FittedAttribute, check_count, classes_of, encode_labels
 from ..inputs import as_matrix
 from ..reduction import is_upheld, kept_rows
 from ..search import Index, check_k
-from ..voting import VoteRule
+from ..voting import Voters, VoteRule
 from .base import ShardedEstimator
 from .partitions import Partitions, is_lazy, task
-from .shard import Found, Queries, Shard
+from .shard import Queries, Shard
 from .shards import Shards
 from .training import Training
 from .voting import Election
 
 
-def _agrees(election: Election, found: Found, rows: Queries) -> tuple[Array]:
-    return (is_upheld(election.rule, election.voters(found), rows.codes),)
+def _agrees(election: Election, found: Voters, rows: Queries) -> tuple[Array]:
+    return (is_upheld(election.rule, election.voters(found, rows), rows.codes),)
 
 
-def _edit(shards: Shards, election: Election, k: int, repeat: bool) -> Partitions:
+def _edit(shards: Shards, rule: VoteRule, classes: Array, k: int, repeat: bool) -> Partitions:
     """The shards of the rows whose class wins the vote of their k nearest other rows."""
     while (n_rows := shards.shards.n_rows) > 1:
-        agreed = shards.map_nearest(None, min(k, n_rows - 1), partial(_agrees, election))
+        agrees = partial(_agrees, Election(rule, classes, shards.class_sizes(len(classes))))
+        agreed = shards.map_nearest(None, min(k, n_rows - 1), agrees, rule.shares_ties)
         shards = shards.subset(agreed.map(itemgetter(0)), k if repeat else None)
         if not repeat or shards.shards.n_rows == n_rows:
             break
@@ -94,11 +95,11 @@ class EditedNearestNeighbors(ShardedEstimator):
         """The training set, and a mask of its rows to keep."""
         k, state = check_count(self.n_neighbors, "n_neighbors"), self._blank_state(X)
         training = Training.load(X, y)
-        rows, election = training.rows, Election(VoteRule(state.blank.metric), training.classes)
+        rows, rule = training.rows, VoteRule(state.blank.metric)
         if rows.n_rows > 1:
             check_k(k, rows.n_rows, leave_self_out=True)
         shards, facts = self._shard(training, state.features.count, k)
-        edited = _edit(shards, election, k, self.repeat)
+        edited = _edit(shards, rule, training.classes, k, self.repeat)
         summaries = edited.map(_summary).compute()
         origins = np.searchsorted(rows.starts, [first for first, _ in summaries], "right") - 1
         survivors = dict(zip(origins.tolist(), edited.map(Shard.row_numbers).parts, strict=True))

@@ -2,14 +2,17 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from ..backend import HOST, Array, ops, to_numpy
+import numpy as np
+
+from ..backend import HOST, Array, ops, place_of, to_numpy
 from ..inputs import is_read_only_map
-from ..search import Index, Matches, RowFilter, merge, renumber
+from ..search import Index, no_matches
+from ..voting import Asked, Electorate, Voters, gathered
 
 
 class Queries(NamedTuple):
@@ -18,33 +21,8 @@ class Queries(NamedTuple):
     rows: Array
     codes: Array | None = None
     groups: Array | None = None
-
-
-class Found(NamedTuple):
-    """`Matches` numbered across all shards, with what the vote needs to know of each row."""
-
-    rdist: Array  # all (queries, k), on the host
-    indices: Array
-    codes: Array
-    weights: Array | None
-
-
-def merge_found(k: int, *answers: Found) -> Found:
-    """The best k of the `answers` of consecutive shards."""
-
-    def merge_two(earlier: Found, later: Found) -> Found:
-        # Merging column numbers in place of rows gives an order that every field can follow.
-        columns = [
-            HOST.xp.broadcast_to(first + HOST.arange(found.rdist.shape[1]), found.rdist.shape)
-            for first, found in ((0, earlier), (earlier.rdist.shape[1], later))
-        ]
-        _, order = merge(Matches(earlier.rdist, columns[0]), Matches(later.rdist, columns[1]), k)
-        return Found._make(
-            None if a is None else ops.take_in_rows(HOST.xp.concat([a, b], axis=1), order)
-            for a, b in zip(earlier, later, strict=True)
-        )
-
-    return reduce(merge_two, answers)
+    weights: Array | None = None
+    numbers: Array | None = None  # in the whole training set
 
 
 @dataclass(eq=False, repr=False)
@@ -59,6 +37,7 @@ class Shard:
     groups: Array | None = None
     _index: Index | None = field(default=None, kw_only=True)
     _lock: threading.Lock = field(default_factory=threading.Lock, init=False)
+    _electorates: dict[Any, Electorate] = field(default_factory=dict, init=False)
     _token: str = field(default_factory=lambda: uuid4().hex, init=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -103,28 +82,65 @@ class Shard:
         taken = (None if vector is None else vector[kept] for vector in vectors)
         return Shard(index.rows, self.make_index, *taken, _index=index)
 
-    def queries(self, span: slice, by_group: bool) -> Queries:
-        index = self.index
-        groups = self.groups[span] if by_group and self.groups is not None else None
+    def queries(
+        self, span: slice, by_group: bool, is_wanted: Callable[[Array], Array] | None = None
+    ) -> Queries:
+        """The rows in `span`, or those of them that `is_wanted` picks by their numbers."""
+        index, numbers = self.index, self.row_numbers()
+        rows = HOST.arange(span.start, span.stop)
+        rows = rows if is_wanted is None else rows[is_wanted(numbers[span])]
+        vectors = self.codes, self.groups if by_group else None, self.weights, numbers
         with index.place.active():
-            return Queries(to_numpy(index.rows[span, :]), self.codes[span], groups)
+            values = to_numpy(
+                ops.select(
+                    index.rows, span if is_wanted is None else place_of(index.rows).put(rows)
+                )
+            )
+        return Queries(values, *(None if each is None else each[rows] for each in vectors))
+
+    def _electorate(self, shares_ties: bool, by_group: bool) -> Electorate:
+        index, put = self.index, self.index.place.put
+        with self._lock:
+            if (key := (shares_ties, by_group)) not in self._electorates:
+                weights = None if self.weights is None else put(self.weights)
+                groups, labellings = (
+                    put(self.groups) if by_group else None,
+                    partial(map, put, [self.codes]),
+                )
+                self._electorates[key] = Electorate(index, labellings, weights, groups, shares_ties)
+            return self._electorates[key]
 
     def search(
-        self, queries: Queries, known: Found | None = None, *, k: int, own: slice | None = None
-    ) -> Found:
-        """This shard's best k rows, or all that it has, less those that k `known` rows beat.
+        self,
+        queries: Queries,
+        known: Voters | None = None,
+        *,
+        k: int,
+        shares_ties: bool,
+        is_own: bool,
+    ) -> Voters:
+        """This shard's voters, on the host and numbered through all shards, with their classes.
 
-        Training rows leave out their groups or, being this shard's rows `own`, themselves.
+        Rows that k `known` rows beat are left out. Training rows leave out their groups or, if
+        this `is_own` shard, themselves.
         """
-        index, put = self.index, self.index.place.put
-        is_bounded = known is not None and known.rdist.shape[1] == k
-        upper_bounds = put(known.rdist[:, -1]) if known and is_bounded else None
-        asked, row_filter = queries.rows if own is None else own, RowFilter()
-        if queries.groups is not None:
-            asked = queries.rows
-            row_filter = RowFilter(groups=put(self.groups), query_groups=put(queries.groups))
-        matches = index.nearest(asked, min(k, index.n_rows), row_filter, upper_bounds)
-        local = Matches(*map(to_numpy, matches))
-        # An empty place reads the last row here, and loses every merge to a real one.
-        weights = None if self.weights is None else self.weights[local.indices]
-        return Found(*renumber(local, self.numbers), self.codes[local.indices], weights)
+        place, numbers, n_queries = self.index.place, self.row_numbers(), queries.rows.shape[0]
+        if not n_queries:
+            return no_voters(k, self.weights is not None)
+        bounds = None
+        if known is not None:
+            bounds = np.where(known.n_rows().sum(axis=1) >= k, known.kth_rdist()[:, 0], np.inf)
+        own_rows = numbers.searchsorted(queries.numbers) if is_own else None
+        with place.active():
+            asked = Asked._make(
+                None if a is None else place.put(a) for a in (own_rows, queries.groups, bounds)
+            )
+            electorate = self._electorate(shares_ties, queries.groups is not None)
+            voters = gathered(electorate.polls(queries.rows, k, asked), self.codes, n_queries)
+        return replace(voters, rows=numbers[voters.rows])
+
+
+def no_voters(k: int, has_weights: bool = False) -> Voters:
+    """The voters of no queries."""
+    rdist, rows = no_matches(HOST, 0, k)
+    return Voters(rdist, k, rows, weights=rdist if has_weights else None, codes=rows)

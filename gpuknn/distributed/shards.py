@@ -10,9 +10,10 @@ import dask
 import numpy as np
 
 from ..backend import Array, spans
+from ..voting import Voters, merged
 from .partitions import Graph, Partitions, task
 from .placement import lanes, shard_key, task_slots
-from .shard import Found, Queries, Shard, merge_found
+from .shard import Queries, Shard
 
 # A block of queries with one shard's answer. Dask warns of messages above 10 MB.
 _BLOCK_BYTES = 2**23
@@ -22,7 +23,7 @@ _TASKS_PER_SLOT = 2
 _MERGE_WIDTH = 8
 
 #: Turns a block's final neighbours into arrays with the same number of rows.
-Reduce = Callable[[Found, Queries], tuple[Array, ...]]
+Reduce = Callable[[Voters, Queries], tuple[Array, ...]]
 
 
 def _share(length: int, number: int, count: int) -> slice:
@@ -37,6 +38,10 @@ def _subset(n_queries: int, k: int | None, shard: Shard, keep: Array) -> Shard:
     return shard.subset(keep) if k is None else shard.subset(keep).prepared(n_queries, k)
 
 
+def _class_sizes(n_classes: int, shard: Shard) -> Array:
+    return np.bincount(shard.codes, minlength=n_classes)
+
+
 def joined(*blocks: tuple[Array, ...]) -> tuple[Array, ...]:
     return tuple(map(np.concatenate, zip(*blocks, strict=True)))
 
@@ -49,13 +54,16 @@ class _Search:
     shards: list[Any]  # their keys, in row order
     lanes: list[list[int]]
     k: int
+    shares_ties: bool
 
-    def of(self, block: Any, own: dict[Any, slice]) -> Any:
-        """The key of the block's `Found`. `own` says which rows of which shard it is, if any."""
+    def of(self, block: Any, own_shard: Any = None) -> Any:
+        """The key of the block's `Voters`. It may be some rows of `own_shard`."""
 
         def search(number: int, *known: Any) -> Any:
             shard = self.shards[number]
-            work = task(Shard.search, k=self.k, own=own.get(shard))
+            work = task(
+                Shard.search, k=self.k, shares_ties=self.shares_ties, is_own=shard == own_shard
+            )
             return self.graph.add("search", work, shard, block, *known)
 
         # A lane's first answer bounds its other searches, and no worker waits for another.
@@ -66,7 +74,10 @@ class _Search:
                 found[number] = search(number, found[first])
         while len(found) > 1:
             runs = spans(len(found), _MERGE_WIDTH)
-            found = [self.graph.add("merge", partial(merge_found, self.k), *found[r]) for r in runs]
+            found = [
+                self.graph.add("merge", partial(merged, shares_ties=self.shares_ties), *found[r])
+                for r in runs
+            ]
         return found[0]
 
 
@@ -80,6 +91,9 @@ class Shards:
     def block_rows(self, k: int) -> int:
         return max(1, _BLOCK_BYTES // (8 * self.n_columns + 32 * k))
 
+    def class_sizes(self, n_classes: int) -> Array:
+        return np.sum(self.shards.map(partial(_class_sizes, n_classes)).compute(), axis=0)
+
     def subset(self, keep: Partitions, k: int | None) -> "Shards":
         """The rows in the masks `keep`, prepared for a search of k neighbours if k is given."""
         keep = keep.persist()
@@ -90,28 +104,37 @@ class Shards:
         return Shards(Partitions(subsets, lengths).without_empty().persist(), self.n_columns)
 
     def map_nearest(
-        self, queries: Partitions | None, k: int, reduce: Reduce, *, by_group: bool = False
+        self,
+        queries: Partitions | None,
+        k: int,
+        reduce: Reduce,
+        shares_ties: bool,
+        *,
+        by_group: bool = False,
+        is_wanted: Callable[[Array], Array] | None = None,
     ) -> Partitions:
         """For each partition of checked host `queries`, what `reduce` makes of its neighbours.
 
         With None, each shard's rows are a partition, and are searched among the other rows or,
-        `by_group`, among those of other groups.
+        `by_group`, among those of other groups. `is_wanted` picks rows by their numbers.
         """
         source, shards = queries or self.shards, self.shards.parts
         graph = Graph("nearest", shards + source.parts)
-        search = _Search(graph, [shard.key for shard in shards], lanes(shards), k)
+        search = _Search(graph, [shard.key for shard in shards], lanes(shards), k, shares_ties)
         n_wanted = math.ceil(_TASKS_PER_SLOT * task_slots() / (len(shards) * len(source.parts)))
 
         def answer(key: Any, length: Any, number: int, count: int) -> Any:
             if queries is None:
                 span = _share(length, number, count)
                 block = graph.add(
-                    "block", partial(Shard.queries, span=span, by_group=by_group), key
+                    "block",
+                    partial(Shard.queries, span=span, by_group=by_group, is_wanted=is_wanted),
+                    key,
                 )
-                found = search.of(block, {key: span})
+                found = search.of(block, key)
             else:
                 block = graph.add("block", partial(_query_block, number, count), key)
-                found = search.of(block, {})
+                found = search.of(block)
             return graph.add("reduce", task(reduce), found, block)
 
         outputs = []

@@ -1,15 +1,17 @@
 """The front door. Each name loads on first use."""
 
-from .adaptive.multi_k import (
-    AKNNClassifier as AKNNClassifier,
-    KNeighborsClassifierCV as KNeighborsClassifierCV,
-    last_k_to_try as last_k_to_try,
-)
+from .adaptive.aknn import AKNNClassifier as AKNNClassifier
+from .adaptive.leave_one_out import check_tuning as check_tuning, tuner_of as tuner_of
 from .adaptive.neighborhood import (
     FK3NClassifier as FK3NClassifier,
     NeighborhoodClassifier as NeighborhoodClassifier,
 )
 from .adaptive.scaling import RangeScaling as RangeScaling
+from .adaptive.tuned import (
+    KNeighborsClassifierCV as KNeighborsClassifierCV,
+    check_share as check_share,
+    learned_from as learned_from,
+)
 from .common.base import (
     Call as Call,
     IndexedEstimator as IndexedEstimator,
@@ -34,13 +36,15 @@ from .common.labels import (
     class_weights as class_weights,
     encode_labels as encode_labels,
 )
+from .common.outliers import decoded as decoded, outlier_labels as outlier_labels
 from .common.searches import KNeighborsMixin as KNeighborsMixin
 from .common.state import (
     FittedAttribute as FittedAttribute,
     State as State,
     StatefulEstimator as StatefulEstimator,
 )
-from .neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier, check_ks as check_ks
+from .common.voter import check_ks as check_ks
+from .neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors.functions import knn as knn
 from .neighbors.nearest import NearestNeighbors as NearestNeighbors
 from .neighbors.pairwise import pairwise_distances as pairwise_distances

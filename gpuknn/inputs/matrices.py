@@ -282,6 +282,18 @@ class RowsOf:
     matrix: Array
     chosen: Array | slice  # their numbers, in any place
 
+    @classmethod
+    def of(cls, matrix: "Array | RowsOf", chosen: Array | slice) -> "RowsOf":
+        """The `chosen` rows of a matrix, which may itself be some rows of another."""
+        if not isinstance(matrix, RowsOf):
+            return cls(matrix, chosen)
+        rows = matrix.chosen
+        if not isinstance(rows, slice):
+            return cls(matrix.matrix, ops.select(rows, chosen))
+        if not isinstance(chosen, slice):
+            return cls(matrix.matrix, chosen + rows.start)
+        return cls(matrix.matrix, slice(chosen.start + rows.start, chosen.stop + rows.start))
+
     @property
     def shape(self) -> tuple[int, int]:
         rows = self.chosen

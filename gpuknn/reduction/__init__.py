@@ -11,13 +11,14 @@ from .fcnn import fast_condense
 from .groups import least_of_groups
 from .hart import hart_condense
 from .holdout import holdout_edit
+from .judging import Judge, is_upheld
 from .multiedit import multiedit_rows
 from .prototypes import Clusters, Prototypes, k_means
 from .quantization import N_NEAREST, move_prototypes
 from .sampling import draw_from_classes, sample, share_out
 from .templates import MULTICLASS, chain_ratios, templates_of
 from .tomek import without_tomek_links
-from .wilson import is_upheld, repeated_wilson, wilson_among, wilson_edit
+from .wilson import repeated_wilson, wilson_among, wilson_edit
 
 __all__ = [
     "MULTICLASS",
@@ -25,6 +26,7 @@ __all__ = [
     "Chains",
     "Classes",
     "Clusters",
+    "Judge",
     "Linker",
     "Prototypes",
     "chain_ratios",

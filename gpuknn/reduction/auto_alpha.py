@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from ..backend import Array, map_blocks, ops
-from ..search import Index, RowFilter
-from ..voting import Voters, VoteRule, Weighting
+from ..backend import Array, ops
+from ..search import Index
+from ..voting import Weighting
 from .classes import Classes
+from .judging import Judge
 from .sampling import sample
 from .templates import chain_ratios
 
@@ -32,10 +33,11 @@ def choose_alpha(
     if not allowed_errors:
         return math.inf  # One row is more than the tolerance, so these rows cannot tell.
     index = index.blind_to_others(classes.codes, rest)
-    xp, truth = index.place.xp, ops.take(classes.codes, held)
+    xp, judge = index.place.xp, Judge.of(index, classes, weighting)
+    truth = judge.classes.take(held).codes
 
     def n_right(voters: Array) -> int:
-        predicted = _predict(index, held, voters, classes, k, weighting)
+        predicted = judge.only(voters).winners(held, min(k, voters.shape[0]), are_voters=False)
         return int(xp.count_nonzero(predicted == truth))
 
     ratios = chain_ratios(index, classes, multiclass, ALPHAS[0], rest)
@@ -46,17 +48,3 @@ def choose_alpha(
             return alpha
         n_tried = kept.shape[0]
     return math.inf
-
-
-def _predict(
-    index: Index, rows: Array, voters: Array, classes: Classes, k: int, weighting: Weighting
-) -> Array:
-    """The class that the rows `voters` elect for each of `rows`."""
-    k, among_voters = min(k, voters.shape[0]), RowFilter(among=voters)
-
-    def elect(rows: Array) -> Array:
-        rdist, nearest = index.nearest(index.own(rows), k, among_voters)
-        voters = Voters(rdist, ops.take(classes.codes, nearest), classes.n_classes)
-        return VoteRule(index.metric, weighting).winners(voters)
-
-    return map_blocks(elect, rows, width=2 * k, searches=True)

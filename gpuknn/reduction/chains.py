@@ -44,7 +44,7 @@ class Linker:
     def __init__(self, index: Index, classes: Classes, rows: Array | None = None) -> None:
         self.index, self.classes = index, classes
         self.rows = index.place.arange(index.n_rows) if rows is None else rows
-        self.class_rows = RowsByClass.of(*classes, rows)
+        self.class_rows = RowsByClass.of(classes.codes, classes.n_classes, rows)
         self.present = ops.flatnonzero(self.class_rows.sizes > 0)  # the classes that have rows
 
     def against(self, rows: Array, rivals: Array) -> Links:

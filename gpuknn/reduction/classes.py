@@ -8,13 +8,15 @@ from .groups import central_rows
 
 
 class Classes(NamedTuple):
-    """Classes numbered as first met, so that their names cannot matter."""
+    """Classes numbered as first met, so that their names matter only to a dead heat in a vote."""
 
     codes: Array  # (rows,) int64, in the place that computes
     n_classes: int
+    sorted_codes: Array | None = None  # (rows,) numbered as in `classes_`, if that differs
 
     def take(self, rows: Array) -> "Classes":
-        return Classes(ops.take(self.codes, rows), self.n_classes)
+        sorted_codes = None if self.sorted_codes is None else ops.take(self.sorted_codes, rows)
+        return Classes(ops.take(self.codes, rows), self.n_classes, sorted_codes)
 
     def sizes(self) -> Array:
         return ops.bincount(self.codes, self.n_classes)
@@ -33,4 +35,6 @@ def kept_rows(index: Index, classes: Classes, keep: Array, rows: Array | None = 
     if not lost.shape[0]:
         return kept
     xp = index.place.xp
-    return xp.sort(xp.concat([kept, central_rows(index, lost, *classes.take(lost))]))
+    return xp.sort(
+        xp.concat([kept, central_rows(index, lost, classes.take(lost).codes, classes.n_classes)])
+    )

@@ -13,12 +13,13 @@ def fast_condense(index: Index, classes: Classes) -> Array:
     xp, waiting = index.place.xp, index.place.arange(index.n_rows)
     with progress("Condensing", None, "rows kept") as advance:
         store = Store(index, classes, advance)
-        nominees = central_rows(index, waiting, *classes)
+        nominees = central_rows(index, waiting, classes.codes, classes.n_classes)
         while nominees.shape[0]:
             store.add(nominees)
             waiting = ops.flatnonzero(~store.is_stored)
             store.update(waiting, nominees)
             nominees = _nominees(store, waiting[store.gets_wrong(waiting)])
+        store.settle_ties(index.place.arange(index.n_rows))
     return xp.concat(store.arrivals)
 
 

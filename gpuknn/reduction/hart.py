@@ -16,15 +16,17 @@ _PLACES = 16
 def hart_condense(index: Index, classes: Classes, order: Array, enough: float = np.inf) -> Array:
     """Hart's store, in order of arrival, for rows visited in `order`.
 
-    It may stop early once it holds `enough` rows.
+    Given `enough`, it may stop once it holds so many rows, and ties go to the first stored row.
     """
     with progress("Condensing", None, "rows kept") as advance:
-        store = Store(index, classes, advance)
+        store, rows = Store(index, classes, advance), order
         added = store.add(order[:1])
         while added.shape[0] and store.size < enough:
             order = order[~ops.take(store.is_stored, order)]
             store.update(order, added)
             added = _visit(store, order, enough)
+        if enough == np.inf:
+            store.settle_ties(rows)
     return index.place.xp.concat(store.arrivals)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..backend import Array, ops
-from ..search import Index, RowFilter
+from ..search import Index
 from .classes import Classes
-from .wilson import agrees
+from .judging import Judge
 
 
 def holdout_edit(
@@ -16,6 +16,6 @@ def holdout_edit(
     n_test = min(max(1, round(test_size * n_rows)), n_rows - 1)
     keep = index.place.put(rng.permutation(n_rows) < n_test)
     test = ops.flatnonzero(keep)
-    nearest = index.nearest(index.own(test), 1, RowFilter(among=ops.flatnonzero(~keep)))
-    ops.put(keep, test, agrees(index, classes, ops.take(classes.codes, test), nearest))
+    judge = Judge.of(index, classes).only(ops.flatnonzero(~keep))
+    ops.put(keep, test, judge.upholds(test, 1, are_voters=False))
     return keep

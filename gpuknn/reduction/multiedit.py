@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..backend import Array, ops, progress
-from ..search import Index, pair_rdist
+from ..backend import Array, ops, progress, to_numpy
+from ..search import NO_ROW, Index
 from .classes import Classes
+from .judging import Judge
 from .shortlists import Shortlists
 
 # A list with this many entries for each block misses a given block less than once in e ** 8.
@@ -21,19 +22,29 @@ def multiedit_rows(
     if index.n_rows < n_splits:
         return place.full(index.n_rows, True, xp.bool)
     lists = Shortlists(index, min(_ENTRIES_PER_BLOCK * n_splits, _MAX_ENTRIES))
-    live, idle_passes = place.arange(index.n_rows), 0
+    judge, live, idle_passes = Judge.of(index, classes), place.arange(index.n_rows), 0
     with progress("Editing", None, "passes") as advance:
         while idle_passes < patience and live.shape[0] >= n_splits:
             drawn = place.put(rng.permutation(live.shape[0]) % n_splits)
             blocks = place.full(index.n_rows, _NO_BLOCK, xp.int64)
             ops.put(blocks, live, drawn)
-            nearest = lists.nearest_in_group(live, blocks, (drawn + 1) % n_splits)
-            is_wrong = ops.take(classes.codes, nearest) != ops.take(classes.codes, live)
-            if index.metric.undefined_rdist < xp.inf:  # A row at no defined distance has no vote.
-                rdist = pair_rdist(index.metric, index.rows, live, index.rows, nearest)
-                is_wrong &= place.put(rdist) < index.metric.undefined_rdist
+            is_wrong = ~_upheld(judge, lists, live, blocks, (drawn + 1) % n_splits)
             wrong, live = live[is_wrong], live[~is_wrong]
             lists.drop(wrong)
             idle_passes = 0 if wrong.shape[0] else idle_passes + 1
             advance(1)
     return lists.is_live
+
+
+def _upheld(judge: Judge, lists: Shortlists, rows: Array, blocks: Array, wanted: Array) -> Array:
+    """Whether 1-NN on the block `wanted` for it gets each of `rows` right."""
+    nearest, codes = lists.nearest_in_group(rows, blocks, wanted), judge.classes.codes
+    upheld = ops.take(codes, nearest) == ops.take(codes, rows)
+    unsure = ops.flatnonzero(nearest == NO_ROW)
+    theirs = ops.take(wanted, unsure)
+    for block in np.unique(to_numpy(theirs)).tolist():
+        some, voters = unsure[theirs == block], judge.only(ops.flatnonzero(blocks == block))
+        ops.put(
+            upheld, some, voters.upholds_listed(lists, ops.take(rows, some), 1, are_voters=False)
+        )
+    return upheld

@@ -46,7 +46,7 @@ class Clusters(NamedTuple):
         if n_cells == classes.n_classes or not index.metric.has_means:
             rows = central_rows(index, self.rows, self.cells, n_cells)
         else:
-            class_rows = RowsByClass.of(*classes, self.rows)
+            class_rows = RowsByClass.of(classes.codes, classes.n_classes, self.rows)
             requests = Requests(place.arange(n_cells), self.codes)
             found = nearest_of_each(index, class_rows, self.means(index).values, requests)
             rows = place.xp.unique_values(found.indices)
@@ -66,7 +66,7 @@ def k_means(
     `counts` is on the host. A centre that loses all its rows goes.
     """
     place, xp = index.place, index.place.xp
-    codes, n_classes = classes.take(rows)
+    codes, n_classes = classes.take(rows).codes, classes.n_classes
     if counts.max() == 1:
         return Clusters(rows, codes, place.arange(n_classes))
     seeds = _seeds(index, classes, rows, counts, rng)

@@ -1,9 +1,11 @@
 """One wide search that serves every pass of an editing method."""
 
-import numpy as np
+from dataclasses import replace
+from functools import partial
 
-from ..backend import Array, map_blocks, namespace, ops, scratch_bytes, spans, to_numpy
+from ..backend import Array, map_blocks, namespace, ops, scratch_bytes, spans
 from ..search import NO_ROW, Index, Matches, RowFilter
+from ..voting import Voters
 
 # Most lists hold a row of a given group within this many entries, so no more are read at a time.
 _STRETCH = 6
@@ -53,37 +55,51 @@ class Shortlists:
         parts = ops.take(self.rdist, rows), entries
         return Matches(*(xp.reshape(part[is_near], (-1, k)) for part in parts))
 
+    def voters(self, rows: Array, k: int, may_vote: Array) -> tuple[Voters, Array]:
+        """The listed rows that `may_vote` on each of `rows`, and whether unlisted ones may too."""
+        xp, entries, listed = (
+            namespace(rows),
+            ops.take(self.entries, rows),
+            ops.take(self.rdist, rows),
+        )
+        rdist = xp.where(ops.take(may_vote, entries) & (entries != rows[:, None]), listed, xp.inf)
+        voters = Voters(rdist, k, entries).reordered(xp.argsort(rdist, axis=1, stable=True))
+        kth, last = voters.kth_rdist(), listed[:, -1]
+        needed = xp.count_nonzero((rdist <= kth) & (rdist < xp.inf), axis=1)
+        voters = replace(voters.first(max(k, int(xp.max(needed)))), k=k)
+        return voters, (kth[:, 0] >= last) & (last < self.index.metric.undefined_rdist)
+
     def nearest_in_group(self, rows: Array, groups: Array, wanted: Array) -> Array:
-        """For each of `rows`, its nearest row in the group `wanted`. Dropped rows are in none."""
-        index, place = self.index, self.index.place
+        """For each of `rows`, its nearest row in the group `wanted`. Dropped rows are in none.
+
+        It is `NO_ROW` if another row may be as near, or if the list has none at a defined distance.
+        """
+        place = self.index.place
         nearest = place.full(rows.shape[0], NO_ROW, place.xp.int64)
         pending = place.arange(rows.shape[0])
         for stretch in spans(self.width, _STRETCH):
             asked = ops.take(rows, pending), ops.take(wanted, pending)
-            found = _first_in_group(self.entries[:, stretch], groups, *asked)
+            found, is_hit = map_blocks(
+                partial(self._first_in_group, stretch, groups), *asked, width=_STRETCH
+            )
             ops.put(nearest, pending, found)
-            pending = pending[found == NO_ROW]
+            pending = pending[~is_hit]
             if not pending.shape[0]:
                 return nearest
         self.refill(ops.take(rows, pending), self.width // 2)
-        missed = ops.take(wanted, pending)
-        for group in np.unique(to_numpy(missed)).tolist():
-            asking = pending[missed == group]
-            in_group = RowFilter(among=ops.flatnonzero(groups == group))
-            searched = index.nearest(index.own(ops.take(rows, asking)), 1, in_group)
-            ops.put(nearest, asking, searched.indices[:, 0])
         return nearest
 
-
-def _first_in_group(lists: Array, groups: Array, rows: Array, wanted: Array) -> Array:
-    """The first entry of each row's list that lies in its `wanted` group, or `NO_ROW`."""
-    xp = namespace(rows)
-
-    def first(rows: Array, wanted: Array) -> Array:
-        entries = ops.take(lists, rows)  # (rows, stretch)
+    def _first_in_group(
+        self, stretch: slice, groups: Array, rows: Array, wanted: Array
+    ) -> tuple[Array, Array]:
+        """`nearest_in_group` within a stretch of the lists, and whether the group is in it."""
+        xp, entries = namespace(rows), ops.take(self.entries[:, stretch], rows)
         is_hit = ops.take(groups, entries) == wanted[:, None]
         ranks = xp.argmax(xp.astype(is_hit, xp.int8), axis=1)[:, None]
-        is_found = ops.take_in_rows(is_hit, ranks)
-        return xp.where(is_found, ops.take_in_rows(entries, ranks), NO_ROW)[:, 0]
-
-    return map_blocks(first, rows, wanted, width=lists.shape[1])
+        is_found, first = (ops.take_in_rows(each, ranks)[:, 0] for each in (is_hit, entries))
+        ranks = ranks[:, 0] + stretch.start
+        rdist, following = (
+            ops.take(xp.reshape(self.rdist, (-1,)), rows * self.width + each)
+            for each in (ranks, ops.at_most(ranks + 1, self.width - 1))
+        )
+        return xp.where(is_found & (rdist < following), first, NO_ROW), is_found

@@ -46,7 +46,7 @@ from .engines.cuda.choice import as_part_of
 from .engines.self_check import SlowEngineWarning
 from .filters import RowFilter
 from .index import MAX_RESULTS, Index, check_k
-from .matches import NO_ROW, Matches, merge, no_matches, renumber
+from .matches import NO_ROW, Matches, merge, no_matches, renumber, without_rows
 from .queries.by_class import Requests, RowsByClass, nearest_in_classes, nearest_of_each
 from .queries.counts import RangeQueries, map_range_queries
 from .queries.pairwise import all_distances
@@ -82,4 +82,5 @@ __all__ = [
     "renumber",
     "visit_within",
     "within",
+    "without_rows",
 ]

@@ -275,6 +275,9 @@ class Index:
             self._check_file()
             return found
 
+    def check_filled(self, found: Matches, k: int) -> None:
+        """Refuse an answer with fewer than k rows, which only a sparse graph of distances gives."""
+
     def _as_queries(self, rows: slice | None, row_filter: RowFilter) -> tuple[RowsOf, RowFilter]:
         rows = rows or slice(0, self.n_rows)
         if row_filter.groups is not None:
@@ -293,6 +296,8 @@ class Index:
         prepared, n_searched = self._prepared, row_filter.among.shape[0]  # type: ignore[union-attr]
         # Each new mask would have the duplicates found again.
         if row_filter.groups is not None or prepared is None or prepared.deduplicates:
+            return False
+        if 32 * self.n_rows > scratch_bytes():  # The mask itself would take too much.
             return False
         if n_searched > 2 * self._rows_in_copy() and 4 * n_searched > self.n_rows:
             return True

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import estimators, tables
 from ..estimators import State
-from . import parts
+from . import parts, tunings
 from .archive import too_new
 from .nodes import Node, dump_value
 from .parts import Part
@@ -57,7 +57,14 @@ MODELS: dict[str, tuple[Part, ...]] = {
     "RadiusNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL),
     "RadiusNeighborsRegressor": _REGRESSOR,
     "AKNNClassifier": _CLASSIFIER,
-    "KNeighborsClassifierCV": (*_CLASSIFIER, parts.N_NEIGHBORS, parts.CV_SCORES),
+    "KNeighborsClassifierCV": (
+        *_SEARCHER,
+        parts.OUTPUTS,
+        parts.GIVEN._replace(since=3),
+        parts.N_NEIGHBORS,
+        tunings.CV_SCORES,
+        tunings.TUNING,
+    ),
     "NeighborhoodClassifier": (*_CLASSIFIER, parts.SCALING),
     "FK3NClassifier": (*_CLASSIFIER, parts.SCALING, parts.PROFILES),
     "TWKNNClassifier": (*_SUBSET, parts.ALPHA),

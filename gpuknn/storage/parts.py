@@ -259,7 +259,6 @@ SHRINKING = Part("shrinking", _dump_shrinking, _restore_shrinking)
 OUTLIER_LABEL = attribute("outlier_label", _outlier_labels)
 ALPHA = attribute("alpha", lambda node, _: node.number())
 N_NEIGHBORS = attribute("n_neighbors", lambda node, state: node.integer(1, _n_rows(state)))
-CV_SCORES = attribute("cv_scores", lambda node, _: node.floats((None,), 0))
 #: Of a reducer, and of a classifier, which has one for each row or, with computed rows, none.
 KEPT_ROWS = attribute("sample_indices", lambda node, state: node.positions(None, _n_rows(state)))
 SAMPLE_INDICES = attribute(

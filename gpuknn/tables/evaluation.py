@@ -9,11 +9,11 @@ import numpy as np
 
 from ..backend import Array, ops, progress
 from ..inputs import is_read_only_map
-from ..voting import Weighting, vote
+from ..voting import Weighting
 from .dataset import Dataset, codes_among
 from .encoder import Encoder
 from .methods import Vote, make_classifier
-from .tuning import JUDGES, Wishes, nearest_others, shuffled, tune
+from .tuning import JUDGES, Wishes, others_voting, shuffled, tune
 
 FOLDS = 5
 #: Above five times this many rows, one fold of this size says enough.
@@ -117,8 +117,11 @@ def _leave_one_out(data: Dataset, methods: Sequence[str], wishes: Wishes) -> Eva
     if k == len(data):
         raise ValueError(f"k is {k}, but each row has only {k - 1} others.")
     ids, start = np.sort(order[n_judges : n_judges + LARGEST_FOLD]), time.perf_counter()
-    distances, rows = nearest_others(points, ids, k, wishes.metric)
-    winners = vote.winners(data.codes[rows], Weighting(weights)(distances), len(data.classes))
+    polls = others_voting(
+        points, data, ids, k, wishes.metric,
+        lambda rule, voters: replace(rule, weighting=Weighting(weights)).winners(voters),
+    )  # fmt: skip
+    ids, winners = map(np.concatenate, zip(*polls, strict=True))
     outcome = Outcome([winners], [len(data)], time.perf_counter() - start)
     choices = [Choice(encoder, k, weights)]
     truth = [data.codes[ids]]

@@ -1,15 +1,24 @@
 """Choosing the scaling, k and the weights, by the leave-one-out accuracy of training rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..backend import Array, to_numpy
-from ..estimators import index_of
+from ..estimators import Labels, index_of
 from ..inputs import is_read_only_map
-from ..search import RowFilter
-from ..voting import Weighting, vote
+from ..voting import (
+    Asked,
+    Electorate,
+    Voters,
+    VoteRule,
+    Weighting,
+    outcomes_by_k,
+    score,
+    smoothed,
+)
 from .dataset import Dataset
 from .encoder import Encoder
 
@@ -40,29 +49,38 @@ def shuffled(n_rows: int) -> Array:
     return np.random.RandomState(0).permutation(n_rows)
 
 
-def nearest_others(points: Array, ids: Array, k: int, metric: str) -> tuple[Array, Array]:
-    """The distances and rows of the k nearest other rows of each of `ids`."""
+def others_voting(
+    points: Array,
+    data: Dataset,
+    ids: Array,
+    k: int,
+    metric: str,
+    use: Callable[[VoteRule, Voters], Array],
+) -> list[tuple[Array, Array]]:
+    """For blocks of the rows `ids`: those rows, and what `use` makes of the other rows' vote."""
     index = index_of(points, metric, copy=False)
     with index.place.active():
-        own = index.place.put(ids)
-        rdist, rows = index.nearest(index.own(own), k, RowFilter(own_rows=own))
-        return to_numpy(index.metric.to_distances(rdist)), to_numpy(rows)
+        labels, rule = Labels(data.classes, index.place.put(data.codes)), VoteRule(index.metric)
+        polls = Electorate(index, lambda: [labels.codes]).polls(
+            None, k, Asked(index.place.put(ids))
+        )
+        return [
+            (to_numpy(voters.own_rows), to_numpy(use(rule, labels.of_voters(voters))))
+            for _, voters in polls
+        ]
 
 
 def _accuracies(points: Array, data: Dataset, most: int, metric: str, n_judges: int) -> Array:
     """(weights, k) leave-one-out accuracies, each averaged with those at nearby k."""
+
+    def count(rule: VoteRule, voters: Voters) -> Array:
+        return outcomes_by_k([replace(rule, weighting=Weighting(w)) for w in _WEIGHTS], voters)
+
     ids = np.sort(shuffled(len(data))[:n_judges])
-    distances, rows = nearest_others(points, ids, most, metric)
-    ks = np.arange(1, most + 1)
-    # One lucky k says less than a stretch of good ones.
-    window = np.abs(np.log(ks[:, None] / ks)) < np.log(1.45)
-    curves = []
-    for rule in _WEIGHTS:
-        weights = Weighting(rule)(distances)
-        winners = vote.running_winners(data.codes[rows], weights, len(data.classes))
-        hits = (to_numpy(winners) == data.codes[ids, None]).sum(axis=0)
-        curves.append(window @ hits / (window.sum(axis=1) * len(ids)))
-    return np.array(curves)
+    counts = np.sum(
+        [each for _, each in others_voting(points, data, ids, most, metric, count)], axis=0
+    )
+    return smoothed(score("accuracy", counts))
 
 
 def _best_scaling(data: Dataset, metric: str) -> str:

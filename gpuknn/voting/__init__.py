@@ -2,29 +2,56 @@
 
 from . import vote
 from .adaptive import AKNN_RULES, AdaptiveRule
+from .calibration import Calibration, Coefficients
+from .conformal import least_probability
+from .electorate import Asked, Electorate
 from .fusion import fused_ballots, index_profiles, training_profiles
-from .means import weighted_means
+from .means import Averager
+from .merging import compacted, gathered, merged
 from .neighborhoods import Neighborhoods, Radius, find_neighborhoods, majorities
-from .rule import NO_CLASS, Voters, VoteRule
+from .polling import decide, in_cache
+from .rule import NO_CLASS, VoteRule
+from .scoring import LOG_LOSS, balances_for, check_scoring, credits, score, smoothed
+from .tuning import Tuner, Tuning, outcomes_by_k
 from .vote import check_tie_break
+from .voters import Voters
 from .weights import WEIGHTINGS, Weighting
 
 __all__ = [
     "AKNN_RULES",
+    "LOG_LOSS",
     "NO_CLASS",
     "WEIGHTINGS",
     "AdaptiveRule",
+    "Asked",
+    "Averager",
+    "Calibration",
+    "Coefficients",
+    "Electorate",
     "Neighborhoods",
     "Radius",
+    "Tuner",
+    "Tuning",
     "VoteRule",
     "Voters",
     "Weighting",
+    "balances_for",
+    "check_scoring",
     "check_tie_break",
+    "compacted",
+    "credits",
+    "decide",
     "find_neighborhoods",
     "fused_ballots",
+    "gathered",
+    "in_cache",
     "index_profiles",
+    "least_probability",
     "majorities",
+    "merged",
+    "outcomes_by_k",
+    "score",
+    "smoothed",
     "training_profiles",
     "vote",
-    "weighted_means",
 ]

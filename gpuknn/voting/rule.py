@@ -3,41 +3,39 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
-from ..backend import Array, namespace, place_of
+from ..backend import Array, namespace, ops
 from ..metrics import Metric
 from . import vote
+from .running import RunningVote
+from .voters import Voters
 from .weights import Weighting
 
 #: The winner where no neighbour has a vote.
 NO_CLASS = -1
 
 
-class Voters(NamedTuple):
-    """Each query's neighbours, nearest first. Every array is (queries, k)."""
-
-    rdist: Array
-    codes: Array  # their classes
-    n_classes: int
-    weights: Array | None = None  # the factors that the training rows bring to every vote
-
-    def first(self, k: int) -> "Voters":
-        weights = None if self.weights is None else self.weights[:, :k]
-        return Voters(self.rdist[:, :k], self.codes[:, :k], self.n_classes, weights)
-
-
 @dataclass(frozen=True)
 class VoteRule:
-    """A weighted vote. Padding, and a row that has no distance to the query, take no part."""
+    """A weighted vote. Padding, and a row that has no distance to the query, take no part.
+
+    Under `tie_break="nearest"`, rows that tie for the last places share them, and a tie of classes
+    goes to the one with the nearest member, then to the larger, then to the first in `classes_`.
+    Under "label", the first k rows vote and the first in `classes_` wins a tie.
+    """
 
     metric: Metric
     weighting: Weighting = field(default_factory=Weighting)
     tie_break: str = "nearest"
     is_padded: bool = False  # whether some queries may have fewer neighbours than places
+    balance: float = 0.0  # a vote is divided by this power of its class's relative size
 
     def __post_init__(self) -> None:
         vote.check_tie_break(self.tie_break)
+
+    @property
+    def shares_ties(self) -> bool:
+        return self.tie_break != "label"
 
     @property
     def may_lack_voters(self) -> bool:
@@ -56,40 +54,117 @@ class VoteRule:
     def has_vote(self, rdist: Array) -> Array:
         return rdist < self.metric.undefined_rdist
 
-    def distance_weights(self, rdist: Array) -> Array | None:
-        """What each neighbour weighs by its distance; None if all weigh 1."""
+    def at(self, voters: Voters, k: int) -> Voters:
+        """The voters for a smaller k."""
+        return replace(voters, k=k) if self.shares_ties else voters.first(k)
+
+    def _by_distance(self, rdist: Array, is_voter: Array | None = None) -> Array | None:
+        """What one row weighs at each of the ascending distances; None if all weigh 1."""
         if self.may_lack_voters:
-            return self._weighting.of_voters(self.metric.to_distances(rdist), self.has_vote(rdist))
+            is_voter = self.has_vote(rdist) if is_voter is None else is_voter & self.has_vote(rdist)
+        if is_voter is not None:
+            return self._weighting.of_voters(self.metric.to_distances(rdist), is_voter)
         if self.weighting.is_uniform:
             return None
         return self._weighting(self.metric.to_distances(rdist))
 
+    def _by_place(self, voters: Voters) -> Array | None:
+        """What each entry weighs by its distance and by the places that it fills."""
+        if voters.is_plain:
+            return self._by_distance(voters.rdist)
+        if callable(self.weighting.rule):  # It is given k distances, and may weigh them by rank.
+            return voters.spread(self._by_distance(voters.rdist_by_rank()))
+        shares = voters.shares()
+        if self.weighting.is_uniform and not self.may_lack_voters:
+            return shares
+        return shares * self._by_distance(voters.rdist, shares > 0)
+
+    def class_factors(self, class_sizes: Array) -> Array:
+        """What `balance` multiplies each class's votes by: (classes,)."""
+        xp = namespace(class_sizes)
+        sizes = ops.at_least(xp.astype(class_sizes, xp.float64), 1.0)
+        return (xp.mean(sizes) / sizes) ** self.balance
+
+    def _times_factors(self, weights: Array | None, voters: Voters) -> Array | None:
+        factors = [voters.weights]
+        if self.balance:
+            factors.append(ops.take(self.class_factors(voters.class_sizes), voters.codes))
+        for each in factors:
+            weights = weights if each is None else each if weights is None else weights * each
+        return weights
+
     def weights(self, voters: Voters) -> Array | None:
-        """What each neighbour adds to the score of its class; None if all add 1."""
-        weights = self.distance_weights(voters.rdist)
-        if weights is None or voters.weights is None:
-            return voters.weights if weights is None else weights
-        return weights * voters.weights
+        """What each entry adds to the score of its class; None if all add 1."""
+        return self._times_factors(self._by_place(voters), voters)
+
+    def settled(self, voters: Voters) -> tuple["VoteRule", Voters]:
+        """A rule and voters that give the same vote with no more weighing, under any labels."""
+        settled = replace(
+            voters, weights=self.weights(voters), counts=None, k=voters.rdist.shape[1]
+        )
+        return VoteRule(self.metric, tie_break=self.tie_break, is_padded=self.is_padded), settled
+
+    def _winners(self, voters: Voters, weights: Array | None) -> Array:
+        codes, rdist, last = voters.codes, voters.rdist, voters.rdist.shape[1] - 1
+        if not (self.shares_ties and last):
+            return vote.winners(codes, weights, voters.n_classes, self.tie_break)
+        leading = vote.leading_entries(codes, weights, voters.n_classes)[:, None]
+        winners = ops.take_in_rows(codes, leading)[:, 0]
+        # Only where the next entry is as near could another order give another winner.
+        following = ops.take_in_rows(rdist, ops.at_most(leading + 1, last))
+        is_level = (following == ops.take_in_rows(rdist, leading)) & (leading < last)
+        if (unsure := ops.flatnonzero(is_level)).shape[0]:
+            some = voters.select(unsure)
+            order = some.fair_order()
+            if weights is not None:
+                weights = ops.take_in_rows(ops.take(weights, unsure), order)
+            fair = vote.winners(ops.take_in_rows(some.codes, order), weights, voters.n_classes)
+            ops.put(winners, unsure, fair)
+        return winners
 
     def winners(self, voters: Voters) -> Array:
         """The winning class of each query, or `NO_CLASS`: (queries,)."""
-        winners = vote.winners(voters.codes, self.weights(voters), voters.n_classes, self.tie_break)
-        return self._if_voted(winners, voters.rdist[:, 0])
+        return self._if_voted(self._winners(voters, self.weights(voters)), voters.rdist[:, 0])
 
     def probabilities(self, voters: Voters) -> Array:
         """Each class's share of the vote, or zeros if nobody voted: (queries, classes)."""
         weights = self.weights(voters)
-        return vote.probabilities(voters.codes, weights, voters.n_classes, self.tie_break)
+        scores = ops.tally(voters.codes, weights, voters.n_classes)
+        return vote.shares(scores, self._winners(voters, weights))
 
-    def winners_by_k(self, voters: Voters, ks: list[int]) -> Array:
-        """`winners` among the first k neighbours, for each of `ks`: (queries, len(ks))."""
-        place = place_of(voters.codes)
-        if self._weighting.depends_on_k or sum(ks) < 4 * max(ks):
-            return place.xp.stack([self.winners(voters.first(k)) for k in ks], axis=1)
-        weights = self.weights(voters)
-        running = vote.running_winners(voters.codes, weights, voters.n_classes, self.tie_break)
-        chosen = place.xp.take(running, place.put([k - 1 for k in ks]), axis=1)
-        return self._if_voted(chosen, voters.rdist[:, :1])
+    @property
+    def can_run(self) -> bool:
+        """Whether `running_weights` serve every k."""
+        return not self._weighting.depends_on_k
+
+    def running_weights(self, running: RunningVote) -> Array | None:
+        """What each entry adds once all its rows vote."""
+        voters = running.voters
+        weights = self._by_distance(voters.rdist)
+        if voters.counts is not None:
+            weights = voters.counts if weights is None else weights * voters.counts
+        return self._times_factors(weights, voters)
+
+    def winners_by_k(
+        self, voters: Voters, ks: list[int], running: RunningVote | None = None
+    ) -> Array:
+        """`winners` at each of `ks`: (queries, len(ks)). Several rules can share one `running`."""
+        if not self.can_run or len(ks) < 4:
+            xp = namespace(voters.rdist)
+            return xp.stack([self.winners(self.at(voters, k)) for k in ks], axis=1)
+        running = running or RunningVote(voters, ks, self.tie_break)
+        return self._if_voted(running.winners(self.running_weights(running)), voters.rdist[:, :1])
+
+    def probabilities_by_k(self, voters: Voters, ks: list[int]) -> Array:
+        """`probabilities` at each of `ks`: (queries, len(ks), classes)."""
+        xp, n_classes = namespace(voters.rdist), voters.n_classes
+        if not self.can_run or len(ks) < 4:
+            return xp.stack([self.probabilities(self.at(voters, k)) for k in ks], axis=1)
+        running = RunningVote(voters, ks, self.tie_break)
+        weights = self.running_weights(running)
+        scores = xp.reshape(running.scores(weights), (-1, n_classes))
+        shares = vote.shares(scores, xp.reshape(running.winners(weights), (-1,)))
+        return xp.reshape(shares, (voters.rdist.shape[0], len(ks), n_classes))
 
     def _if_voted(self, winners: Array, nearest_rdist: Array) -> Array:
         if not self.may_lack_voters:

@@ -1,14 +1,15 @@
 """The state of an estimator that keeps its training rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ...backend import Array, Place, appended, ops
-from ...search import Index, Matches
-from ...voting import Voters, VoteRule, Weighting
+from ...backend import Array, Place, appended
+from ...search import Index
+from ...voting import Averager, Electorate, Voters, VoteRule
 from .features import Features
 from .labels import Labels, check_sample_weight
 from .state import State
@@ -79,22 +80,32 @@ class IndexedState(State):
         classes = [labels.classes for labels in self.outputs]
         return classes if len(classes) > 1 else classes[0]
 
-    def voters(self, matches: Matches) -> Voters:
-        labels = self.labels
-        weights = None if self.weights is None else ops.take(self.weights, matches.indices)
-        return Voters(matches.rdist, labels.codes_of(matches.indices), labels.n_classes, weights)
+    @cached_property
+    def _prepared(self) -> dict[Any, Any]:
+        """What votes have derived from this state. It is neither copied nor pickled."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def electorate(self, shares_ties: bool = True) -> Electorate:
+        if shares_ties not in self._prepared:
+            labellings = partial(map, Labels.all_codes, self.outputs)
+            made = Electorate(self.index, labellings, self.weights, shares_ties=shares_ties)
+            self._prepared[shares_ties] = made
+        return self._prepared[shares_ties]
+
+    def averager(self, shares_ties: bool) -> Averager:
+        """A regressor's targets, for the voters of `electorate(shares_ties)`."""
+        if (key := (Averager, shares_ties)) not in self._prepared:
+            entries = self.electorate(shares_ties).entries
+            self._prepared[key] = Averager.of(self.targets.values, entries)
+        return self._prepared[key]
 
     def votes(
-        self, rule: VoteRule, count: Callable[[VoteRule, Voters], Array], matches: Matches
+        self, rule: VoteRule, count: Callable[[VoteRule, Voters], Array], voters: Voters
     ) -> list[Array]:
-        """What `count` makes of the neighbours, for each output. They are weighed only once."""
-        voters = self.voters(matches)
-        if len(self.outputs) == 1:
-            return [count(rule, voters)]
-        weights, rule = rule.weights(voters), replace(rule, weighting=Weighting())
-        return [
-            count(
-                rule, Voters(matches.rdist, each.codes_of(matches.indices), each.n_classes, weights)
-            )
-            for each in self.outputs
-        ]
+        """What `count` makes of the voters, for each output. They are weighed only once."""
+        if len(self.outputs) > 1 and not rule.balance:
+            rule, voters = rule.settled(voters)
+        return [count(rule, labels.of_voters(voters)) for labels in self.outputs]

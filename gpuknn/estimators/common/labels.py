@@ -1,7 +1,8 @@
 """Class labels and row weights: checked, encoded, and given back as they came."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from ...backend import (
     to_numpy,
 )
 from ...inputs import is_sparse
+from ...voting import Voters
 
 _COUNTED_RANGE = 2**16
 
@@ -65,6 +67,18 @@ class Labels:
 
     def codes_of(self, rows: Array) -> Array:
         return self.codes.take(rows) if self.is_sparse else ops.take(self.codes, rows)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The rows of each class: (classes,)."""
+        with place_of(self.codes.rows if self.is_sparse else self.codes).active():
+            return ops.bincount(self.all_codes(), self.n_classes)
+
+    def of_voters(self, voters: Voters) -> Voters:
+        """`voters` with their classes."""
+        own_codes = None if voters.own_rows is None else self.codes_of(voters.own_rows)
+        codes = self.codes_of(voters.rows)
+        return replace(voters, codes=codes, own_codes=own_codes, class_sizes=self.sizes)
 
     def all_codes(self) -> Array:
         """A code for every row, even if they are held sparse."""

@@ -1,13 +1,13 @@
 """Classifiers that decide from each query's k nearest rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
-from ...backend import Array
-from ...search import Matches
-from ...voting import Voters, VoteRule
-from .base import Call, IndexedClassifier
-from .deciding import decide_by_nearest, probabilities_in, require_voters, side_by_side
+from ...backend import Array, is_foreign_array, to_numpy
+from ...voting import Voters, VoteRule, decide
+from .base import Call, IndexedClassifier, check_count
+from .deciding import probabilities_in, require_voters, side_by_side
 from .indexed import IndexedState
 from .searches import KNeighborsMixin
 
@@ -26,21 +26,31 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         k: int | None = None,
     ) -> tuple[Array, ...]:
         """For each output, what `count` makes of the voters: `width` values a query in all."""
-        state, rule = call.state, self._vote_rule(call.state)
+        return self._decide(
+            call, lambda rule, voters: call.state.votes(rule, count, voters), width, k
+        )
 
-        def decide(matches: Matches) -> tuple[Array, ...]:
-            answers = tuple(state.votes(rule, count, matches))
-            return (
-                (*answers, rule.has_vote(matches.rdist[:, 0])) if rule.may_lack_voters else answers
-            )
+    def _decide(
+        self,
+        call: Call,
+        decision: Callable[[VoteRule, Voters], list[Array]],
+        width: int,
+        k: int | None = None,
+    ) -> tuple[Array, ...]:
+        """The arrays of `decision`. A query with no voter is an error."""
+        rule = self._vote_rule(call.state)
 
-        answers = decide_by_nearest(
-            state.index, call.queries, self._checked_k(call, k), decide,
-            width=width, is_thread_safe=rule.is_thread_safe,
+        def decide_block(voters: Voters) -> tuple[Array, ...]:
+            has_voters = [rule.has_vote(voters.rdist[:, 0])] if rule.may_lack_voters else []
+            return *decision(rule, voters), *has_voters
+
+        answers = decide(
+            call.state.electorate(rule.shares_ties), call.queries, self._checked_k(call, k),
+            decide_block, width=width, is_thread_safe=rule.is_thread_safe,
         )  # fmt: skip
         if rule.may_lack_voters:
             require_voters(answers[-1])
-        return answers[: len(state.outputs)]
+        return answers[:-1] if rule.may_lack_voters else answers
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
@@ -59,3 +69,56 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         shares = self._vote(call, VoteRule.probabilities, width)
         tables = [probabilities_in(call.home, each) for each in shares]
         return tables if len(tables) > 1 else tables[0]
+
+
+def check_ks(ks: Iterable[int]) -> list[int]:
+    values = to_numpy(ks).tolist() if is_foreign_array(ks) else ks
+    if not isinstance(values, Iterable) or not (values := list(values)):
+        raise ValueError(f"ks must list one or more values of k, such as [1, 5]; got {ks!r}.")
+    return [check_count(k, "Each of ks") for k in values]
+
+
+class MultiKVoter(NeighborVoter):
+    """A classifier that can vote at several values of k after one search."""
+
+    def _vote_by_k(self, call: Call, count: Callable[..., Array], ks: Any, width: int) -> Array:
+        counts = check_ks(ks)
+        if len(call.state.outputs) > 1:
+            raise ValueError("Votes at several k need a model that was fitted on one column of y.")
+        return self._vote(call, partial(count, ks=counts), width * len(counts), max(counts))[0]
+
+    def predict_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
+        """Predict at several values of k, from one search.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+        ks : iterable of int
+
+        Returns
+        -------
+        array of shape (queries, len(ks))
+        """
+        call = self._call(X)
+        codes = self._vote_by_k(call, VoteRule.winners_by_k, ks, 1)
+        return call.state.labels.decode(codes, call.home)
+
+    def predict_proba_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
+        """Each class's share of the vote at several values of k, from one search.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+        ks : iterable of int
+
+        Returns
+        -------
+        array of shape (queries, len(ks), classes)
+            Classes are in the order of `classes_`, and the argmax is `predict_multi_k`.
+        """
+        call = self._call(X)
+        n_classes = call.state.labels.n_classes
+        shares = self._vote_by_k(call, VoteRule.probabilities_by_k, ks, n_classes)
+        return probabilities_in(call.home, shares)

@@ -8,13 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...backend import Array, is_foreign_array, ops, to_numpy
-from ...search import Matches, Members, map_within
-from ...voting import Voters, VoteRule, Weighting, vote, weighted_means
+from ...backend import Array, ops, to_numpy
+from ...search import Members, map_within
+from ...voting import Averager, Voters, VoteRule, Weighting, vote
 from ..common.base import Call
 from ..common.deciding import probabilities_in, side_by_side, warn_of_missing_means
 from ..common.indexed import IndexedState
 from ..common.labels import Labels
+from ..common.outliers import decoded, outlier_labels
 from ..common.outputs import MultiOutputClassifier, read_outputs
 from ..common.searches import RadiusNeighborsMixin, check_radius
 from ..common.state import FittedAttribute
@@ -34,14 +35,16 @@ class _RadiusVoter(RadiusNeighborsMixin):
         return VoteRule(state.index.metric, weighting, tie_break, is_padded=True)
 
     def _decide(
-        self, call: Call, rule: VoteRule, decide: Callable[[Matches], list[Array]], width: int
+        self, call: Call, rule: VoteRule, decide: Callable[[Voters], list[Array]], width: int
     ) -> tuple[list[Array], Array]:
         """`decide` over each query's neighbours, and the host mask of queries that have none."""
         index = call.state.index
 
         def reduce(members: Members) -> tuple[Array, ...]:
-            matches = Matches(members.rdist, ops.at_least(members.indices, 0))
-            return ~rule.has_vote(members.rdist[:, 0]), *decide(matches)
+            own_rows = members.queries if call.queries is None else None
+            rows = ops.at_least(members.indices, 0)
+            voters = Voters(members.rdist, rows.shape[1], rows, own_rows=own_rows)
+            return ~rule.has_vote(members.rdist[:, 0]), *decide(voters)
 
         threads = index.threads if rule.is_thread_safe else 1
         is_alone, *answers = map_within(
@@ -92,10 +95,8 @@ class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
         call = self._call(X)
         rule, targets = self._vote_rule(call.state), call.state.targets
 
-        def average(found: Matches) -> list[Array]:
-            return [
-                weighted_means(targets.values, found.indices, rule.distance_weights(found.rdist))
-            ]
+        def average(voters: Voters) -> list[Array]:
+            return [Averager(targets.values).means(voters, rule.weights(voters))]
 
         (means,), is_alone = self._decide(call, rule, average, targets.values.shape[1])
         warn_of_missing_means(~is_alone, "no neighbors within specified radius")
@@ -179,13 +180,8 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
         self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
         return self
 
-    def _fixed_parameters(self) -> dict[str, Any]:
-        fixed = super()._fixed_parameters()
-        is_voted = isinstance(self.outlier_label, str) and self.outlier_label == "most_frequent"
-        return fixed | {"tie_break": self.tie_break} if is_voted else fixed
-
     def _outlier_labels(self, outputs: Sequence[Labels]) -> dict[str, Any]:
-        return {"outlier_label_": _outlier_labels(self.outlier_label, outputs, self.tie_break)}
+        return {"outlier_label_": outlier_labels(self.outlier_label, outputs)}
 
     def _vote(
         self, call: Call, count: Callable[[VoteRule, Voters], Array], width: int
@@ -209,9 +205,9 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
             if is_alone.any():
                 label = state.learned["outlier_label_"][output]
                 _outlier_shares(labels, label)
-                codes = np.where(is_alone, labels.n_classes, to_numpy(codes))
-                labels = Labels(_with_label(to_numpy(labels.classes), label), codes)
-            columns.append(labels.decode(codes, home))
+                columns.append(decoded(labels, codes, is_alone, label, home))
+            else:
+                columns.append(labels.decode(codes, home))
         return side_by_side(columns)
 
     def predict_proba(self, X: Any) -> Any:
@@ -235,42 +231,3 @@ def _outlier_shares(labels: Labels, label: Any) -> Array:
         message = f"Outlier label {label} is not in training classes, so outliers have a "
         warnings.warn(message + "probability of 0 for every class.", stacklevel=3)
     return is_label.astype(np.float64)
-
-
-def _with_label(classes: Array, label: Any) -> Array:
-    """`classes` and then `label`, in the same dtype if it can hold the label."""
-    joined = np.append(classes, label)
-    narrow = joined.astype(classes.dtype)
-    return narrow if narrow[-1] == joined[-1] else joined
-
-
-def _outlier_labels(requested: Any, outputs: Sequence[Labels], tie_break: str) -> list[Any] | None:
-    if requested is None:
-        return None
-    if isinstance(requested, str) and requested == "most_frequent":
-        return [_most_frequent(labels, tie_break) for labels in outputs]
-    requested = (
-        to_numpy(requested).tolist()
-        if is_foreign_array(requested) or hasattr(requested, "shape")
-        else requested
-    )
-    chosen = list(requested) if isinstance(requested, list | tuple) else [requested] * len(outputs)
-    if len(chosen) != len(outputs):
-        raise ValueError(
-            f"outlier_label has {len(chosen)} labels, but y has {len(outputs)} outputs."
-        )
-    for label, labels in zip(chosen, outputs, strict=True):
-        classes = to_numpy(labels.classes)
-        is_number = np.asarray(label).dtype.kind in "biuf"
-        if np.ndim(label) or is_number != (classes.dtype.kind in "biuf"):
-            raise TypeError(
-                f"outlier_label must be one label of the classes' kind ({classes.dtype}); got "
-                f"{label!r}."
-            )
-    return chosen
-
-
-def _most_frequent(labels: Labels, tie_break: str) -> Any:
-    codes = to_numpy(labels.all_codes())
-    winner = vote.winners(codes[None, :], None, labels.n_classes, tie_break)
-    return to_numpy(labels.classes)[winner].tolist()[0]

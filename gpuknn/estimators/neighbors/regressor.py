@@ -9,10 +9,9 @@ from sklearn.base import RegressorMixin
 
 from ...backend import Array, Place, appended, to_numpy
 from ...inputs import as_csr, is_sparse
-from ...search import Matches
-from ...voting import VoteRule, Weighting, weighted_means
+from ...voting import VoteRule, Weighting, check_tie_break, decide
 from ..common.base import IndexedEstimator, check_count
-from ..common.deciding import decide_by_nearest, warn_of_missing_means
+from ..common.deciding import warn_of_missing_means
 from ..common.indexed import Targets
 from ..common.labels import as_array, as_vector, check_sample_weight
 from ..common.outputs import check_output_count
@@ -107,7 +106,7 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
     Parameters
     ----------
     n_neighbors : int
-    weights, temperature
+    weights, tie_break, temperature
         As for `KNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs, device
         As for `NearestNeighbors`.
@@ -118,6 +117,7 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
         n_neighbors: int = 5,
         *,
         weights: Any = "uniform",
+        tie_break: str = "nearest",
         temperature: float | None = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
@@ -129,6 +129,7 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
+        self.tie_break = tie_break
         self.temperature = temperature
         self.algorithm = algorithm
         self.leaf_size = leaf_size
@@ -140,20 +141,20 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
 
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
+        check_tie_break(self.tie_break)
         Weighting(self.weights, self.temperature)
 
     def predict(self, X: Any) -> Array:
         """Each query's float64 targets; with `X=None`, each training row's, from the others."""
         state, queries, home = call = self._call(X)
-        rule = VoteRule(state.index.metric, Weighting(self.weights, self.temperature))
-        values = state.targets.values
-
-        def average(matches: Matches) -> tuple[Array]:
-            return (weighted_means(values, matches.indices, rule.distance_weights(matches.rdist)),)
-
-        (means,) = decide_by_nearest(
-            state.index, queries, self._checked_k(call), average,
-            width=values.shape[1], is_thread_safe=rule.is_thread_safe,
+        weighting = Weighting(self.weights, self.temperature)
+        rule = VoteRule(state.index.metric, weighting, self.tie_break)
+        with state.index.place.active():
+            averager = state.averager(rule.shares_ties)
+        (means,) = decide(
+            state.electorate(rule.shares_ties), queries, self._checked_k(call),
+            lambda voters: (averager.means(voters, rule.weights(voters)),),
+            width=state.targets.values.shape[1], is_thread_safe=rule.is_thread_safe,
         )  # fmt: skip
         if rule.may_lack_voters:
             has_voters = ~np.isnan(to_numpy(means[:, 0]))

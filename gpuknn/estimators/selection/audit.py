@@ -3,19 +3,22 @@
 Each row's k nearest other rows vote on its label twice. At first, the neighbour of rank r weighs
 1 / r, and the share that backs a row's label is that row's *trust*. Then each weight is multiplied
 by the neighbour's trust, so that mislabelled rows neither accuse others nor vouch for each other.
+A row of a rare class is outvoted by numbers alone, so it is judged by its class's usual trust.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ...backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
-from ...voting import vote
+from ...backend import Array, ops, place_of, to_numpy
+from ...search import Index, Matches
+from ...voting import NO_CLASS, Electorate, Voters, VoteRule, in_cache
 from ..common.base import check_count
-from ..common.indexing import find_neighbors, index_of
-from ..common.labels import check_labels, encode_labels
+from ..common.indexing import index_of
+from ..common.labels import Labels, check_labels, encode_labels
 
 # Keeps a say for neighbours that nobody backs, so that no vote is empty.
 _LEAST_TRUST = 0.01
@@ -30,7 +33,8 @@ class LabelAudit:
     score : array of shape (rows,)
         The share of the neighbours' vote that is against the row's label, from 0 to 1.
     suggested : array of shape (rows,)
-        The label that wins the vote, which for most rows is their own.
+        The label that wins the vote, which for most rows is their own. A row that loses to a larger
+        class keeps its own if it has the backing that is to be expected of so rare a class.
     confidence : array of shape (rows,)
         The share of the vote that is for the suggested label.
     suspects : array
@@ -78,14 +82,18 @@ def audit_labels(
         raise ValueError("X has one row, and a label can be judged only by other rows.")
     place, home = index.place, place_of(X)
     labels = encode_labels(check_labels(y, index.n_rows), place)
-    distances, neighbors = find_neighbors(index, None, min(k, index.n_rows - 1), place)
+    k, codes = min(k, index.n_rows - 1), labels.codes
     with place.active():
-        codes, n_classes = labels.codes, labels.n_classes
-        no_distance = index.metric.to_distances(place.put(np.array([index.metric.undefined_rdist])))
-        has_vote = distances < no_distance
-        score, winners, confidence = _vote_twice(
-            codes, n_classes, neighbors, has_vote, index.threads
-        )
+        electorate = Electorate(index, lambda: [codes])
+        polls = [voters for _, voters in electorate.polls(None, k)]
+        score, winners, confidence = _vote_twice(index, labels, polls)
+        if electorate.entries is None:
+            nearest = Matches(
+                *_for_each_row(index, polls, lambda v: (v.rdist[:, :k], v.rows[:, :k]))
+            )
+        else:
+            nearest = index.nearest(None, k)
+        distances, neighbors = index.metric.to_distances(nearest.rdist), nearest.indices
         outvoted = ops.flatnonzero(winners != codes)
         order = ops.lexsort([-ops.take(score, outvoted), -ops.take(confidence, outvoted)])
         suspects = ops.take(outvoted, order)
@@ -110,31 +118,50 @@ def _share(is_chosen: Array, weights: Array) -> Array:
     return totals[:, 1] / xp.where(whole > 0, whole, 1.0)
 
 
-def _vote_twice(
-    codes: Array, n_classes: int, neighbors: Array, has_vote: Array, threads: int
-) -> tuple[Array, Array, Array]:
-    """Each row's score, winning class, and that class's share."""
-    place, (n_rows, k) = place_of(codes), neighbors.shape
-    xp, blocks = place.xp, spans(n_rows, block_rows(place, 64 * k, threads))
-    by_rank = 1.0 / xp.astype(place.arange(1, k + 1), xp.float64)
+def _for_each_row(
+    index: Index, polls: list[Voters], decision: Callable[[Voters], tuple[Array, ...]]
+) -> list[Array]:
+    """The arrays of `decision`, in the order of the training rows."""
+    xp = index.place.xp
+    parts = zip(*(in_cache(decision, voters, 0, index.threads) for voters in polls), strict=True)
+    if len(polls) == 1:
+        return [part for (part,) in parts]
+    order = xp.argsort(xp.concat([voters.own_rows for voters in polls]))
+    return [ops.take(xp.concat(each), order) for each in parts]
 
-    def first_vote(block: slice) -> Array:
-        agrees = ops.take(codes, neighbors[block, :]) == codes[block][:, None]  # (block, k)
-        return _share(agrees, xp.where(has_vote[block, :], by_rank, 0.0))
 
-    trust = fill_blocks(first_vote, blocks, threads, blas=False) + _LEAST_TRUST
+def _vote_twice(index: Index, labels: Labels, polls: list[Voters]) -> list[Array]:
+    """Each row's score, suggested class, and that class's share."""
+    place, xp, rule = index.place, index.place.xp, VoteRule(index.metric)
+    by_rank = 1.0 / xp.astype(place.arange(1, polls[0].k + 1), xp.float64)[None, :]
 
-    def second_vote(block: slice) -> tuple[Array, Array, Array]:
-        theirs = ops.take(codes, neighbors[block, :])  # (block, k)
-        weights = by_rank * ops.take(trust, neighbors[block, :])
-        weights = xp.where(has_vote[block, :], weights, 0.0)
-        winners = xp.where(
-            has_vote[block, 0], vote.winners(theirs, weights, n_classes), codes[block]
+    def weighed(voters: Voters) -> tuple[Voters, Array]:
+        weights = xp.where(rule.has_vote(voters.rdist), voters.spread(by_rank), 0.0)
+        return labels.of_voters(voters), weights
+
+    def first_vote(voters: Voters) -> tuple[Array]:
+        voters, weights = weighed(voters)
+        return (_share(voters.codes == voters.own_codes[:, None], weights),)
+
+    (trust,) = _for_each_row(index, polls, first_vote)
+    totals = place.put(np.bincount(to_numpy(labels.codes), to_numpy(trust)))
+    sizes = xp.astype(labels.sizes, xp.float64)
+
+    def second_vote(voters: Voters) -> tuple[Array, Array, Array]:
+        voters, weights = weighed(voters)
+        own, weights = voters.own_codes, weights * (ops.take(trust, voters.rows) + _LEAST_TRUST)
+        winners = rule.winners(replace(voters, weights=weights, counts=None, k=weights.shape[1]))
+        winners = xp.where(winners == NO_CLASS, own, winners)
+        # Against a class n >= 2 times its size, a row needs 1 / n of its class's usual trust.
+        is_rarer = 2 * ops.take(sizes, own) <= ops.take(sizes, winners)
+        is_backed = ops.take(trust, voters.own_rows) * ops.take(sizes, winners) > ops.take(
+            totals, own
         )
-        against = _share(theirs != codes[block][:, None], weights)
-        return against, winners, _share(theirs == winners[:, None], weights)
+        winners = xp.where(is_rarer & is_backed, own, winners)
+        against = _share(voters.codes != own[:, None], weights)
+        return against, winners, _share(voters.codes == winners[:, None], weights)
 
-    return fill_blocks(second_vote, blocks, threads, blas=False)
+    return _for_each_row(index, polls, second_vote)
 
 
 def _conflicts(codes: Array, nearest: Array, is_duplicate: Array) -> tuple[Array, list[int]]:

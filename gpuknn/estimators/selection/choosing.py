@@ -36,7 +36,8 @@ def take_rows(data: Any, rows: Array) -> Any:
 
 def classes_of(labels: Labels) -> Classes:
     with place_of(labels.codes).active():
-        return Classes(ops.numbered_as_met(labels.codes, labels.n_classes), labels.n_classes)
+        codes = ops.numbered_as_met(labels.codes, labels.n_classes)
+    return Classes(codes, labels.n_classes, labels.codes)
 
 
 class RowChooser(SearchParameters, SearchingEstimator):

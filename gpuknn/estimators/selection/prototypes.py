@@ -39,15 +39,23 @@ class PrototypeVoter(NeighborVoter):
         return state.labels.decode(state.labels.codes, state.home)
 
     def _adopt_prototypes(
-        self, X: Any, index: Index, labels: Labels, found: Prototypes, **learned: Any
+        self,
+        X: Any,
+        index: Index,
+        labels: Labels,
+        found: Prototypes,
+        class_factors: Array | None = None,
+        **learned: Any,
     ) -> None:
         """Finish `fit`, given all the rows with their labels, and the prototypes `found`."""
         with index.place.active():
             first_rows = least_of_groups(classes_of(labels).codes, labels.codes)
             outputs = (labels.subset(ops.take(first_rows, found.codes)),)
-            index = index.over(found.values)
+            index, weights = index.over(found.values), None
+            if class_factors is not None and (class_factors != 1).any():
+                weights = ops.take(index.place.put(class_factors), found.codes)
         learned["sample_indices_"] = None if found.rows is None else place_of(X).put(found.rows)
-        self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
+        self._adopt(self._new_state(X, index, outputs=outputs, weights=weights, learned=learned))
 
 
 @estimator

@@ -53,11 +53,14 @@ class PrecomputedIndex(SparseIndex):
     ) -> Matches:
         found = super().nearest(queries, k, row_filter, upper_bounds)
         if upper_bounds is None and not row_filter.is_selective:
-            counts = (found.indices != NO_ROW).sum(axis=1)
             leaves_self_out = isinstance(queries, slice | None) or row_filter.own_rows is not None
-            if counts.size and counts.min() < min(k, self.n_rows - leaves_self_out):
-                raise ValueError(
-                    f"{k} neighbours are required, but some samples have only {counts.min()} in "
-                    "the precomputed graph. Ask for fewer, or make the graph with more."
-                )
+            self.check_filled(found, min(k, self.n_rows - leaves_self_out))
         return found
+
+    def check_filled(self, found: Matches, k: int) -> None:
+        counts = (found.indices != NO_ROW).sum(axis=1)
+        if counts.size and counts.min() < k:
+            raise ValueError(
+                f"{k} neighbours are required, but some samples have only {counts.min()} in "
+                "the precomputed graph. Ask for fewer, or make the graph with more."
+            )

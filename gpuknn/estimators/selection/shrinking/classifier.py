@@ -7,10 +7,13 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any, Self
 
-from ....backend import progress
-from ....reduction import Prototypes
-from ....voting import VoteRule, Weighting
+import numpy as np
+
+from ....backend import Array, progress, to_numpy
+from ....reduction import Classes, Prototypes
+from ....voting import VoteRule, Weighting, check_scoring
 from ...common.indexed import IndexedState
+from ...common.labels import Labels, row_weights
 from ...common.parameters import make_rng
 from ...common.state import FittedAttribute
 from ..choosing import classes_of
@@ -78,7 +81,15 @@ class ShrunkClassifier(PrototypeVoter):
     """
 
     _caps_k = True
-    _fixed_at_fit = (*PrototypeVoter._fixed_at_fit, "keep", "max_loss", "real_rows", "random_state")
+    _fixed_at_fit = (
+        *PrototypeVoter._fixed_at_fit,
+        "keep",
+        "max_loss",
+        "scoring",
+        "class_weight",
+        "real_rows",
+        "random_state",
+    )
 
     method_ = FittedAttribute()
     n_neighbors_ = FittedAttribute()
@@ -93,6 +104,8 @@ class ShrunkClassifier(PrototypeVoter):
         *,
         keep: float | str | None = None,
         max_loss: float | None = None,
+        scoring: str = "accuracy",
+        class_weight: Any = None,
         real_rows: bool = False,
         random_state: Any = None,
         metric: Any = "minkowski",
@@ -103,6 +116,8 @@ class ShrunkClassifier(PrototypeVoter):
     ) -> None:
         self.keep = keep
         self.max_loss = max_loss
+        self.scoring = scoring
+        self.class_weight = class_weight
         self.real_rows = real_rows
         self.random_state = random_state
         self.metric = metric
@@ -119,6 +134,7 @@ class ShrunkClassifier(PrototypeVoter):
         return state.learned["n_neighbors_"]
 
     def _check_goal(self) -> None:
+        check_scoring(self.scoring)
         if (self.keep is None) == (self.max_loss is None):
             raise ValueError(
                 "Pass either keep (such as 0.02, '2%' or 500 rows) or max_loss (0.01 is one point "
@@ -127,6 +143,16 @@ class ShrunkClassifier(PrototypeVoter):
         loss = self.max_loss
         if loss is not None and not (isinstance(loss, Real) and 0 <= float(loss) < 1):
             raise ValueError(f"max_loss must be in [0, 1), where 0.01 is one point; got {loss!r}.")
+
+    def _class_weights(self, labels: Labels, classes: Classes) -> Array | None:
+        """The user's, for the classes as `classes` numbers them."""
+        if self.class_weight is None:
+            return None
+        weights = np.empty(classes.n_classes)
+        weights[to_numpy(classes.codes)] = row_weights(labels, self.class_weight, None)
+        if not weights.all():
+            raise ValueError("Every class stays in a shrunk model, so no class_weight can be zero.")
+        return weights
 
     def fit(self, X: Any, y: Any) -> Self:
         """Try candidates on part of the rows, then make the chosen one afresh from them all."""
@@ -138,7 +164,9 @@ class ShrunkClassifier(PrototypeVoter):
         has_centers = index.metric.has_means and not self.real_rows
         methods = list(METHODS if has_centers else REAL_ROW_METHODS)
         with index.place.active(), progress("Shrinking", None, "candidates") as advance:
-            validation = Validation(index, classes, seed, advance)
+            validation = Validation(
+                index, classes, seed, advance, self.scoring, self._class_weights(labels, classes)
+            )
             chosen = full = validation.try_all_rows()
             if self.max_loss is not None:
                 chosen = smallest_within_loss(validation, methods, full, self.max_loss)
@@ -151,7 +179,7 @@ class ShrunkClassifier(PrototypeVoter):
                 found = source.candidate(chosen.method, chosen.budget)
         points = sorted({(trial.size, trial.accuracy, trial.method) for trial in validation.trials})
         self._adopt_prototypes(
-            X, index, labels, found,
+            X, index, labels, found, chosen.class_factors,
             method_=chosen.method,
             n_neighbors_=min(chosen.n_neighbors, found.values.shape[0]),
             weights_=chosen.weights,
@@ -169,6 +197,8 @@ def shrink(
     *,
     keep: float | str | None = None,
     max_loss: float | None = None,
+    scoring: str = "accuracy",
+    class_weight: Any = None,
     real_rows: bool = False,
     random_state: Any = None,
     metric: Any = "minkowski",
@@ -189,6 +219,11 @@ def shrink(
     max_loss : float, optional
         Ask instead for the smallest model within this much accuracy of kNN on all rows; 0.01 is
         one point.
+    scoring : {"accuracy", "balanced_accuracy", "f1_macro"}, default="accuracy"
+        What "accurate" means, here and in the model's attributes. With no `class_weight`, the last
+        two also try giving the votes of small classes more weight.
+    class_weight : "balanced" or dict, default=None
+        Multiplies the votes of each class, and how much its rows count in the score.
     real_rows : bool
         Keep training rows only, never averaged or moved points. That is always so for rows that
         cannot be averaged, such as those of a table with categories.
@@ -202,5 +237,6 @@ def shrink(
         Fitted, with `n_samples_fit_`, what it chose, and the accuracy of each size tried.
     """
     model = ShrunkClassifier(keep=keep, max_loss=max_loss, real_rows=real_rows)
+    model.set_params(scoring=scoring, class_weight=class_weight)
     model.set_params(random_state=random_state, n_jobs=n_jobs, device=device)
     return model.set_params(metric=metric, p=p, metric_params=metric_params).fit(X, y)

@@ -1,15 +1,25 @@
 """Judging candidates, and tuning their vote, on training rows that they have not seen."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from ....backend import Array, ops, to_numpy
 from ....reduction import N_NEAREST, Classes
-from ....search import Index, Matches, RowFilter
-from ....voting import Voters, VoteRule, Weighting
+from ....search import Index
+from ....voting import (
+    Electorate,
+    Voters,
+    VoteRule,
+    Weighting,
+    balances_for,
+    compacted,
+    credits,
+    gathered,
+)
 from .candidates import Source
 
 ALL_ROWS = "all rows"
@@ -46,33 +56,48 @@ class Trial:
     n_neighbors: int
     weights: str
     temperature: float
-    accuracy: float
-    is_right: Array  # (rows judged,) on the host
+    class_factors: Array  # (classes,) on each one's votes
+    accuracy: float  # or whichever score is asked for
+    credits: Array  # (rows judged,) on the host: what each adds to that
 
     def is_within(self, max_loss: float, rival: "Trial") -> bool:
         """Whether it loses at most `max_loss` against `rival`, with a standard error to spare."""
-        loss, error = _loss(self.is_right, rival)
+        loss, error = _loss(self.credits, rival)
         return loss + error <= max_loss
 
 
-def _loss(is_right: Array, rival: Trial) -> tuple[float, float]:
+def _loss(credits: Array, rival: Trial) -> tuple[float, float]:
     """The loss of accuracy against `rival` on the first rows judged, and its standard error."""
-    losses = rival.is_right[: len(is_right)].astype(float) - is_right
+    losses = rival.credits[: len(credits)] - credits
     return float(losses.mean()), float(losses.std() / np.sqrt(len(losses)))
 
 
 class _Marks(NamedTuple):
     size: int
     spread: float
-    is_right: Array  # (votes, rows judged)
+    winners: Array  # (rows judged, votes)
+    truth: Array
 
 
 class Validation:
     """Stratified folds of the training rows. The first row drawn of each class is in none."""
 
     def __init__(
-        self, index: Index, classes: Classes, seed: int, advance: Callable[[int], None]
+        self,
+        index: Index,
+        classes: Classes,
+        seed: int,
+        advance: Callable[[int], None],
+        scoring: str = "accuracy",
+        class_weights: Array | None = None,
     ) -> None:
+        self.scoring, sizes = scoring, to_numpy(classes.sizes())
+        self.class_weights = np.ones(len(sizes)) if class_weights is None else class_weights
+        factors = [class_weights]
+        if class_weights is None:
+            balanced = (VoteRule(index.metric, balance=b) for b in balances_for(scoring, sizes))
+            factors = [rule.class_factors(sizes) for rule in balanced]
+        self.votes = [*product(factors, VOTES)]
         self.index, self.classes, self.advance = index, classes, advance
         self.trials: list[Trial] = []
         self.folds: list[tuple[Source, Array]] = []
@@ -86,7 +111,9 @@ class Validation:
         n_rows = self.index.n_rows
         if self.folds:
             return self.try_out(ALL_ROWS, n_rows)
-        self.trials.append(Trial(ALL_ROWS, n_rows, n_rows, *VOTES[0], np.nan, np.zeros(0, bool)))
+        self.trials.append(
+            Trial(ALL_ROWS, n_rows, n_rows, *VOTES[0], self.class_weights, np.nan, np.zeros(0))
+        )
         return self.trials[-1]
 
     def try_out(
@@ -96,20 +123,23 @@ class Validation:
         marks = []
         for fold in self.folds:
             marks.append(self._judge(method, budget, *fold))
-            is_right = np.concatenate([each.is_right for each in marks], axis=1)
-            best = int(is_right.sum(axis=1).argmax())
-            accuracy = float(is_right[best].mean())
+            winners = np.concatenate([each.winners for each in marks])
+            truth = np.concatenate([each.truth for each in marks])
+            earned = credits(self.scoring, winners, truth, self.class_weights)
+            best = int(earned.sum(axis=1).round(6).argmax())
+            accuracy = float(earned[best].mean())
             if rival is not None and len(marks) < len(self.folds):
-                loss, error = _loss(is_right[best], rival)
+                loss, error = _loss(earned[best], rival)
                 if loss - _CLEAR_ERRORS * error > max_loss:
-                    accuracy = max(
-                        0.0, rival.accuracy - loss
-                    )  # These rows may be easier than most.
+                    # These rows may be easier than most.
+                    accuracy = max(0.0, rival.accuracy - loss)
                     break
-        k, weights, softness = VOTES[best]
+        factors, (k, weights, softness) = self.votes[best]
         temperature = softness * float(np.mean([each.spread for each in marks]))
         size = budget if method == ALL_ROWS else max(each.size for each in marks)
-        trial = Trial(method, budget, size, k, weights, temperature, accuracy, is_right[best])
+        trial = Trial(
+            method, budget, size, k, weights, temperature, factors, accuracy, earned[best]
+        )
         self.trials.append(trial)
         self.advance(1)
         return self.trials[-1]
@@ -117,29 +147,35 @@ class Validation:
     def _judge(self, method: str, budget: int, source: Source, is_held: Array) -> _Marks:
         index, held = source.index, ops.flatnonzero(is_held)
         if method == ALL_ROWS:
-            size, codes = source.rows.shape[0], self.classes.codes
-            found = index.nearest(
-                index.own(held), min(_MOST_NEIGHBORS, size), RowFilter(among=source.rows)
-            )
+            codes, voting = self.classes.codes, self.classes.take(source.rows)
+            electorate = Electorate(index, lambda: [codes]).only(source.rows)
         else:
             values, codes, _ = source.candidate(method, budget)
-            size = values.shape[0]
-            found = index.over(values).nearest(index.own(held), min(_MOST_NEIGHBORS, size))
-        return _Marks(size, *self._mark(found, codes, ops.take(self.classes.codes, held)))
+            voting = Classes(codes, self.classes.n_classes)
+            electorate = Electorate(index.over(values), lambda: [codes])
+        size = voting.codes.shape[0]
+        polls = electorate.polls(index.own(held), min(_MOST_NEIGHBORS, size))
+        voters = gathered(polls, to_numpy(codes), held.shape[0])
+        voters = replace(voters, class_sizes=to_numpy(voting.sizes()))
+        return _Marks(size, *self._mark(voters), to_numpy(self.classes.take(held).codes))
 
-    def _mark(self, found: Matches, codes: Array, truth: Array) -> tuple[float, Array]:
+    def _mark(self, voters: Voters) -> tuple[float, Array]:
         """On the host, whose means and exponentials do not depend on the device."""
-        metric, rdist, truth = self.index.metric, to_numpy(found.rdist), to_numpy(truth)
-        voters = Voters(rdist, to_numpy(ops.take(codes, found.indices)), self.classes.n_classes)
-        ends, width = rdist[:, [0, min(N_NEAREST, rdist.shape[1]) - 1]], rdist.shape[1]
+        metric = self.index.metric
+        ends = voters.rdist_by_rank()[:, [0, min(N_NEAREST, voters.k) - 1]]
         spreads = np.diff(metric.to_distances(ends[ends[:, 1] < metric.undefined_rdist]))[:, 0]
         spread = (float(spreads.mean()) if len(spreads) else 0) or 1.0
+        ks = {each.n_neighbors for each in VOTES}
+        at = {k: compacted(replace(voters, k=min(k, voters.k))) for k in ks}
 
-        def is_right(k: int, weights: str, softness: float) -> Array:
-            rule = VoteRule(metric, Weighting(weights, softness * spread))
-            return rule.winners(voters.first(min(k, width))) == truth
+        def winners(factors: Array, vote: Vote) -> Array:
+            rule, some = (
+                VoteRule(metric, Weighting(vote.weights, vote.softness * spread)),
+                at[vote.n_neighbors],
+            )
+            return rule.winners(replace(some, weights=factors[some.codes]))
 
-        return spread, np.stack([is_right(*each) for each in VOTES])
+        return spread, np.stack([winners(*each) for each in self.votes], axis=1)
 
 
 def _folds(codes: Array, seed: int) -> Iterator[Array]:

@@ -1,0 +1,310 @@
+"""`KNeighborsClassifierCV`: the classifier that tunes itself, and knows when it does not know."""
+
+from dataclasses import KW_ONLY, replace
+from numbers import Real
+from typing import Any, Self
+
+from ...backend import Array, ops, to_numpy
+from ...voting import Tuning, Voters, VoteRule, least_probability
+from ..common.base import Call
+from ..common.deciding import probabilities_in, side_by_side
+from ..common.declaring import SearchParameters, estimator
+from ..common.indexed import IndexedState
+from ..common.labels import check_labels, encode_labels
+from ..common.outliers import decoded, outlier_labels
+from ..common.state import FittedAttribute
+from ..common.weighted import WeightedVoter
+from .leave_one_out import check_tuning, tune
+
+# `partial_fit` tunes anew up to so many rows, and then whenever they have grown by this factor.
+_ALWAYS_TUNED_ROWS, _RETUNING_GROWTH = 4096, 9 / 8
+
+
+def check_share(value: object, name: str) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"{name} must be a number above 0 and below 1; got {value!r}.")
+    return float(value)
+
+
+def learned_from(tuning: Tuning) -> dict[str, Any]:
+    """The tuning, and the public attributes that describe it."""
+    weighting = tuning.rule.weighting
+    return {
+        "tuning": tuning,
+        "n_neighbors_": tuning.k,
+        "weights_": weighting.rule,
+        "temperature_": weighting.temperature if weighting.rule == "softmax" else None,
+        "balance_": tuning.rule.balance,
+        "cv_scores_": tuning.scores,
+    }
+
+
+@estimator
+class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
+    """The classifier to start with: it chooses its own vote, from one leave-one-out search.
+
+    It takes the best weighting and then the smallest best k (after Góra and Wojna 2002). The same
+    search calibrates `predict_proba`, `predict_set` and `score_samples`.
+
+    Parameters
+    ----------
+    max_neighbors : int, default=50
+        The last k to try, capped at the rows available.
+    weights : "auto", or as for `KNeighborsClassifier`, default="auto"
+        "auto" tries "uniform", "distance" and "softmax".
+    scoring : {"accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss"}, default="accuracy"
+        What to maximise. With no `class_weight`, the middle two also choose `balance_`.
+    class_weight : "balanced" or dict, default=None
+        Multiplies the votes of each class, and how much its rows count in the score.
+    outlier_label : label, default=None
+        What `predict` gives a query whose `score_samples` is below `outlier_rate`. With several
+        outputs it may be a list. None gives every query a class.
+    outlier_rate : float, default=0.05
+        The share of queries like the training rows that get `outlier_label`.
+    tie_break : {"nearest", "label"}, default="nearest"
+        As for `KNeighborsClassifier`.
+    temperature : float, default=None
+        Of "softmax". None chooses it.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (classes,)
+        With several outputs, a list of such arrays.
+    n_neighbors_ : int
+    weights_ : str or callable
+    temperature_ : float or None
+        None unless `weights_` is "softmax".
+    balance_ : float
+        Each vote is divided by this power of its class's relative size: 0, 0.5 or 1.
+    cv_scores_ : array of shape (values of k,)
+        `cv_scores_[k - 1]` is the leave-one-out score at k, under the chosen weighting.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = KNeighborsClassifierCV(outlier_label=-1).fit(X, y)
+    >>> model.predict([[5.0, 3.4, 1.5, 0.2], [9.0, 9.0, 9.0, 9.0]])
+    array([ 0, -1])
+    """
+
+    max_neighbors: int = 50
+    _: KW_ONLY
+    weights: Any = "auto"
+    scoring: str = "accuracy"
+    class_weight: Any = None
+    outlier_label: Any = None
+    outlier_rate: float = 0.05
+    tie_break: str = "nearest"
+    temperature: float | None = None
+    algorithm: str = "auto"
+    leaf_size: int = 30
+
+    _fixed_at_fit = (
+        *WeightedVoter._fixed_at_fit, "max_neighbors", "weights", "scoring", "temperature",
+        "tie_break",
+    )  # fmt: skip
+
+    n_neighbors_ = FittedAttribute()
+    weights_ = FittedAttribute()
+    temperature_ = FittedAttribute()
+    balance_ = FittedAttribute()
+    cv_scores_ = FittedAttribute()
+
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
+        return replace(state.learned["tuning"].rule, metric=state.index.metric)
+
+    def _default_k(self, state: IndexedState) -> int:
+        return state.learned["n_neighbors_"]
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Keep a copy of the training rows, and choose the vote.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, columns)
+        y : array of shape (rows,) or (rows, outputs)
+            Several outputs share one vote, which has the best mean score.
+        groups : array of shape (rows,), default=None
+            A name or number for each row. A row is then judged without its whole group.
+        sample_weight : array of shape (rows,), default=None
+            Scales each row's vote, and how much it counts in the score.
+
+        Returns
+        -------
+        self
+        """
+        check_tuning(self)
+        state, codes = self._first_state(X, y, None, sample_weight), None
+        if groups is not None:
+            place, given = state.index.place, state.given
+            groups = check_labels(groups, state.index.n_rows + given.n_left_out, "groups")
+            with place.active():
+                codes = encode_labels(groups, place).codes
+                if given.numbers is not None:
+                    codes = ops.take(codes, place.put(given.numbers))
+                codes = ops.numbered_as_met(codes)
+        self._adopt(self._tuned(state, codes))
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, and any new classes. They vote at once.
+
+        Up to 4,096 rows in all, the model is that of one `fit`. Beyond, the vote is chosen anew
+        whenever the rows have grown by an eighth. A vote chosen with `groups` is kept.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        classes : array, default=None
+            Gives `predict_proba` columns for classes that are yet to come.
+
+        Returns
+        -------
+        self
+        """
+        with self._write_lock():
+            check_tuning(self)
+            grow = self._grown_state if self.__sklearn_is_fitted__() else self._first_state
+            state = grow(X, y, classes, sample_weight)
+            n_rows, n_tuned = state.index.n_rows, state.learned.get("n_rows_tuned", 0)
+            is_due = n_tuned is not None and (
+                n_rows <= _ALWAYS_TUNED_ROWS or n_rows >= n_tuned * _RETUNING_GROWTH
+            )
+            self._adopt(self._tuned(state) if is_due else state)
+        return self
+
+    def _tuned(
+        self, state: IndexedState, groups: Array | None = None, judged_rows: Array | None = None
+    ) -> IndexedState:
+        """`state` with the vote that is best for the ascending host `judged_rows`, or for all."""
+        self._outlier_labels(state)
+        tuning = tune(self, state, groups, judged_rows)
+        learned = learned_from(tuning) | {
+            "cv_scores_": state.home.put(tuning.scores),
+            "n_rows_tuned": state.index.n_rows if groups is None else None,
+        }
+        return replace(state, learned={**state.learned, **learned})
+
+    def _outlier_labels(self, state: IndexedState) -> list[Any] | None:
+        check_share(self.outlier_rate, "outlier_rate")
+        return outlier_labels(self.outlier_label, state.outputs)
+
+    def predict(self, X: Any) -> Array:
+        """Predict the class of each query, or `outlier_label`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+
+        Returns
+        -------
+        array of shape (queries,) or (queries, outputs)
+        """
+        if self.outlier_label is None:
+            return super().predict(X)
+        state, _, home = call = self._call(X)
+        tuning, stand_ins = _calibrated_tuning(state), self._outlier_labels(state) or []
+
+        def decision(rule: VoteRule, voters: Voters) -> list[Array]:
+            winners = state.votes(rule, VoteRule.winners, rule.at(voters, tuning.k))
+            return [*winners, tuning.typicality(voters) < self.outlier_rate]
+
+        k = max(tuning.k, tuning.remoteness_k)
+        *winners, is_outlier = self._decide(call, decision, len(state.outputs), k)
+        columns = zip(state.outputs, winners, stand_ins, strict=True)
+        is_outlier = to_numpy(is_outlier)
+        return side_by_side(
+            [decoded(ls, codes, is_outlier, label, home) for ls, codes, label in columns]
+        )
+
+    def _probabilities(self, call: Call, least: list[float] | None = None) -> tuple[Array, ...]:
+        """For each output, the calibrated probabilities, or whether they reach the `least`."""
+        outputs, tuning = call.state.outputs, _calibrated_tuning(call.state)
+
+        def decision(_rule: VoteRule, voters: Voters) -> list[Array]:
+            pairs = zip(tuning.calibrations, outputs, strict=True)
+            tables = [
+                tuning.probabilities(each, labels.of_voters(voters)) for each, labels in pairs
+            ]
+            return tables if least is None else [t >= p for t, p in zip(tables, least, strict=True)]
+
+        width = sum(labels.n_classes for labels in outputs)
+        return self._decide(call, decision, width, tuning.probabilities_k)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give calibrated probabilities, whose argmax is the class that wins the vote.
+
+        Under `class_weight` or `balance_`, they are those of classes that are weighted so.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+
+        Returns
+        -------
+        array of shape (queries, classes)
+            In the order of `classes_`. With several outputs, a list of such arrays.
+        """
+        if not self._fitted().learned["tuning"].calibrations:
+            return super().predict_proba(X)
+        call = self._call(X)
+        tables = [probabilities_in(call.home, each) for each in self._probabilities(call)]
+        return tables if len(tables) > 1 else tables[0]
+
+    def predict_set(self, X: Any, confidence: float = 0.9) -> Any:
+        """Give each query the classes that it may be of: a conformal prediction set.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+        confidence : float, default=0.9
+            How often the set holds the true class, over queries like the training rows.
+
+        Returns
+        -------
+        bool array of shape (queries, classes)
+            In the order of `classes_`. A set may be empty. With several outputs, a list of arrays.
+        """
+        confidence, call = check_share(confidence, "confidence"), self._call(X)
+        known = _calibrated_tuning(call.state).true_probabilities
+        least = [least_probability(each, confidence) for each in known]
+        sets = [call.home.put(each) for each in self._probabilities(call, least)]
+        return sets if len(sets) > 1 else sets[0]
+
+    def score_samples(self, X: Any) -> Array:
+        """Say how typical each query is of the training rows. The lower, the more of an outlier.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+
+        Returns
+        -------
+        array of shape (queries,)
+            The share of training rows whose mean distance to their ten nearest rows is at least
+            the query's.
+        """
+        call = self._call(X)
+        tuning = _calibrated_tuning(call.state)
+
+        def decision(_rule: VoteRule, voters: Voters) -> list[Array]:
+            return [tuning.typicality(voters)]
+
+        return call.home.put(self._decide(call, decision, 1, tuning.remoteness_k)[0])
+
+
+def _calibrated_tuning(state: IndexedState) -> Tuning:
+    if not (tuning := state.learned["tuning"]).calibrations:
+        raise ValueError(
+            "This model was saved by gpuknn 0.2.0 or earlier, which kept no leave-one-out scores "
+            "to judge queries by. Call 'fit' again."
+        )
+    return tuning

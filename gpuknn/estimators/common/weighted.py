@@ -1,0 +1,60 @@
+"""Classifiers whose rows may have weights, and may grow."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .indexed import GivenRows, IndexedState
+from .labels import check_sample_weight, row_weights
+from .outputs import MultiOutputClassifier, read_outputs
+from .voter import MultiKVoter
+
+
+class WeightedVoter(MultiKVoter, MultiOutputClassifier):
+    """Builds the states of a classifier that has `class_weight`."""
+
+    class_weight: Any
+
+    _fixed_at_fit = (*MultiKVoter._fixed_at_fit, "class_weight")
+
+    def _first_state(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> IndexedState:
+        index = self._build_index(X, y=y)
+        outputs = read_outputs(y, index.n_rows, index.place, classes)
+        if sample_weight is not None:
+            sample_weight = check_sample_weight(sample_weight, index.n_rows)
+        state = self._new_state(X, index, outputs=outputs, given=GivenRows(sample_weight))
+        state = _weighed(state, self.class_weight)
+        return state if state.index is index else _relearnt(state)
+
+    def _grown_state(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> IndexedState:
+        state = self._fitted()
+        (index, outputs), n_old = self._with_more_rows(state, X, y, classes), state.index.n_rows
+        given = state.given.extended(n_old, index.n_rows - n_old, sample_weight)
+        state = replace(state, index=index, outputs=outputs, given=given)
+        return _relearnt(_weighed(state, self.class_weight))
+
+
+def _weighed(state: IndexedState, class_weight: Any) -> IndexedState:
+    """`state` with a weight for each row, and without the rows that have no vote."""
+    if class_weight is not None and len(state.outputs) > 1:
+        raise ValueError("class_weight needs a y of one column. Use sample_weight instead.")
+    weights = row_weights(state.labels, class_weight, state.given.sample_weights)
+    if weights is None:
+        return state
+    place = state.index.place
+    if weights.all():
+        return replace(state, weights=place.put(weights.copy()))
+    with place.active():
+        kept = place.put(np.flatnonzero(weights))
+        return replace(
+            state,
+            index=state.index.subset(kept),
+            outputs=tuple(labels.subset(kept) for labels in state.outputs),
+            weights=place.put(weights[weights > 0]),
+            given=state.given.subset(weights > 0),
+        )
+
+
+def _relearnt(state: IndexedState) -> IndexedState:
+    return replace(state, index=state.index.learnt(state.labels.codes))

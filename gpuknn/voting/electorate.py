@@ -1,0 +1,277 @@
+"""`Electorate`: finds each query's `Voters`, with every row that ties for the last place.
+
+It asks the index for a few more rows than k, and asks again for the queries whose tie runs past the
+end. Equal rows that vote alike are searched once and counted, so their number costs nothing.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backend import (
+    Array,
+    config_context,
+    has_duplicates,
+    namespace,
+    ops,
+    progress,
+    runs_of_duplicates,
+    scratch_bytes,
+    spans,
+    to_numpy,
+)
+from ..inputs import RowsOf, is_sparse
+from ..search import Index, Matches, RowFilter, without_rows
+from .voters import Voters
+
+# With no more duplicates than this for a typical row, or fewer rows, listing them is as quick.
+_FEW_DUPLICATES, _FEW_ROWS = 3, 128
+# A pilot search tells how many places most queries need. It takes one query in this many.
+_QUERIES_PER_PILOT, _LEAST_PILOT, _MOST_PILOT = 128, 16, 64
+_GROWTH, _SPARE_WHEN_STREAMED = 6, 8
+# An entry's distance, row, count and weight, and their copies.
+_BYTES_PER_ENTRY = 128
+_NO_ENTRY = -2
+
+#: Where some queries lie among all those asked, and their voters.
+Poll = tuple[Array | slice, Voters]
+
+
+class Asked(NamedTuple):
+    """What is known of some queries. Each array is (queries,)."""
+
+    own_rows: Array | None = None  # the training row that each is, and leaves out
+    groups: Array | None = None  # the group that each leaves out
+    bounds: Array | None = None  # reduced distances beyond which no row is wanted
+
+    def select(self, some: Array | slice) -> "Asked":
+        return Asked._make(None if each is None else ops.select(each, some) for each in self)
+
+
+NOTHING_KNOWN = Asked()
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """The rows in sets of equal ones that vote alike."""
+
+    index: Index  # of one row from each set
+    rows: Array  # (sets,) those rows, ascending
+    of_rows: Array  # (rows,) the set of each
+
+
+@dataclass(frozen=True, eq=False)
+class Electorate:
+    """The training rows that vote."""
+
+    index: Index
+    #: Gives a code for each row under each labelling. Rows count together only if all agree.
+    labellings: Callable[[], Iterable[Array]] = tuple
+    weights: Array | None = None  # (rows,) factors on their votes
+    groups: Array | None = None  # (rows,): a training row as a query leaves out its whole group
+    shares_ties: bool = True  # if not, just the first k rows vote
+    among: Array | None = None  # the ascending rows that vote, if not all
+    _known: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    def only(self, rows: Array) -> "Electorate":
+        """With just these ascending rows. What has been prepared for all the rows is shared."""
+        return replace(self, among=rows)
+
+    @property
+    def entries(self) -> Entries | None:
+        """None if each row is an entry of its own."""
+        if "entries" not in self._known:
+            self._known["entries"] = self._find_entries()
+            self.index.place.wait()  # The next call may come on another stream.
+        return self._known["entries"]
+
+    def _find_entries(self) -> Entries | None:
+        index, place, xp = self.index, self.index.place, self.index.place.xp
+        is_dense = not (is_sparse(index.rows) or index.metric.is_precomputed)
+        if not (self.shares_ties and is_dense and index.n_rows >= _FEW_ROWS):
+            return None
+        if not has_duplicates(index.rows, _FEW_DUPLICATES):
+            return None
+        order, is_first = map(place.put, runs_of_duplicates(index.rows, index.threads))
+        sets = place.empty(index.n_rows, xp.int64)
+        ops.put(sets, order, ops.run_numbers(is_first))
+        for codes in chain(self.labellings(), [] if self.groups is None else [self.groups]):
+            sets = _renumbered(sets * (int(xp.max(codes)) + 1) + codes)
+        members = place.empty(int(xp.max(sets)) + 1, xp.int64)
+        ops.put(members, sets, place.arange(index.n_rows))  # Any row of a set will do.
+        is_member = ops.bincount(members, index.n_rows) > 0
+        rows, numbers = ops.flatnonzero(is_member), ops.take(ops.run_numbers(is_member), members)
+        return Entries(index.subset(rows), rows, ops.take(numbers, sets))
+
+    @cached_property
+    def _totals(self) -> tuple[Array, Array | None]:
+        """Each entry's voting rows, and the sum of their weights."""
+        assert self.entries is not None
+        place, sets, weights = self.index.place, self.entries.of_rows, self.weights
+        if self.among is not None:
+            sets = ops.take(sets, self.among)
+            weights = None if weights is None else ops.take(weights, self.among)
+        n_sets = self.entries.rows.shape[0]
+        counts = place.xp.astype(ops.bincount(sets, n_sets), place.xp.float64)
+        if weights is None:
+            return counts, None
+        return counts, place.put(np.bincount(to_numpy(sets), to_numpy(weights), n_sets))
+
+    @cached_property
+    def _searched(self) -> tuple[Index, RowFilter, int]:
+        """The index of the entries, its filter, and how many entries that leaves."""
+        index, groups, among = self.index, self.groups, self.among
+        if self.entries is not None:
+            index = self.entries.index
+            groups = None if groups is None else ops.take(groups, self.entries.rows)
+            among = None if among is None else ops.flatnonzero(self._totals[0] > 0)
+        n_entries = index.n_rows if among is None else among.shape[0]
+        return index, RowFilter(groups=groups, among=among), n_entries
+
+    def _search(self, queries: Array, asked: Asked, k: int, places: int) -> Voters:
+        """The nearest `places` entries, which may end in the midst of a tie."""
+        (index, row_filter, _), entries, xp = self._searched, self.entries, self.index.place.xp
+        (own_rows, groups, bounds), own = asked, None
+        if groups is not None:
+            row_filter = replace(row_filter, query_groups=groups)
+        elif own_rows is not None and entries is not None:
+            own = ops.take(entries.of_rows, own_rows)
+        else:
+            row_filter = replace(row_filter, own_rows=own_rows)
+        if index.metric.is_precomputed and bounds is None:  # A sparse graph need hold only k.
+            bounds = index.place.full(queries.shape[0], xp.inf, xp.float64)
+        found = index.nearest(queries, places + (own is not None), row_filter, bounds)
+        if entries is not None:
+            return self._counted(found, k, own_rows, own)
+        if not row_filter.is_selective and asked.bounds is None:
+            index.check_filled(found, k)
+        rows = ops.at_least(found.indices, 0)
+        weights = None if self.weights is None else ops.take(self.weights, rows)
+        return Voters(found.rdist, k, rows, None, weights, own_rows)
+
+    def _counted(self, found: Matches, k: int, own_rows: Array | None, own: Array | None) -> Voters:
+        """The voters in the sets `found`, less each query's own row, which is in the set `own`."""
+        assert self.entries is not None
+        xp, (all_counts, all_weights) = self.index.place.xp, self._totals
+        if own is not None:
+            found = without_rows(found, xp.where(ops.take(all_counts, own) == 1, own, _NO_ENTRY))
+        sets = ops.at_least(found.indices, 0)
+        counts = xp.where(found.indices < 0, 1.0, ops.take(all_counts, sets))
+        weights = None if all_weights is None else ops.take(all_weights, sets)
+        if own is not None:
+            is_own = xp.astype(found.indices == own[:, None], xp.float64)
+            counts -= is_own
+            if weights is not None:
+                weights = ops.at_least(
+                    weights - is_own * ops.take(self.weights, own_rows)[:, None], 0.0
+                )
+        weights = None if weights is None else weights / counts
+        return Voters(found.rdist, k, ops.take(self.entries.rows, sets), counts, weights, own_rows)
+
+    def _first_places(self, queries: Array, asked: Asked, k: int) -> int:
+        """Enough entries for nine queries in ten."""
+        n_queries, xp = queries.shape[0], self.index.place.xp
+        if self.index.streamed:  # A second search would read all the rows again.
+            return k + _SPARE_WHEN_STREAMED
+        n_pilots = min(n_queries // _QUERIES_PER_PILOT, _MOST_PILOT)
+        if k not in self._known and n_pilots >= _LEAST_PILOT:
+            pilots = ops.scattered_order(self.index.place, n_queries, n_pilots)
+            voters = self._search(RowsOf.of(queries, pilots), asked.select(pilots), k, 2 * k + 16)
+            is_needed = (voters.rdist <= voters.kth_rdist()) & (voters.rdist < xp.inf)
+            needed = xp.count_nonzero(is_needed, axis=1)
+            self._known[k] = int(xp.sort(needed)[n_pilots * 9 // 10]) + 1
+            if self.entries is None or asked.bounds is not None:
+                self._known[k] = max(self._known[k], k + 1)
+        return self._known.get(k, k + 1)
+
+    def polls(
+        self,
+        queries: Array | None,
+        k: int,
+        asked: Asked = NOTHING_KNOWN,
+        *,
+        width: int = 0,
+        most_places: float = math.inf,
+    ) -> Iterator[Poll]:
+        """Yield each query once, in no particular order. Iterate inside `index.place.active()`.
+
+        `queries` is a checked matrix in any place. None stands for the training rows
+        `asked.own_rows`, or for all, and each then leaves out itself or its group. `width` is the
+        number of values that the caller makes for a query, if that is many. Queries that need over
+        `most_places` are passed over.
+        """
+        place, (index, row_filter, n_entries) = self.index.place, self._searched
+        if queries is None:
+            rows = slice(0, self.index.n_rows) if asked.own_rows is None else asked.own_rows
+            queries = self.index.own(rows)
+            own_rows = place.arange(self.index.n_rows) if asked.own_rows is None else rows
+            groups = None if self.groups is None else ops.take(self.groups, own_rows)
+            asked = Asked(own_rows, groups, asked.bounds)
+        n_queries, places = queries.shape[0], min(k, n_entries)
+        if n_queries >= _QUERIES_PER_PILOT * _LEAST_PILOT and row_filter.among is None:
+            index.expect(n_queries, k + 1)
+        if self.shares_ties:
+            places = min(self._first_places(queries, asked, k), n_entries)
+        blocks = spans(n_queries, scratch_bytes() // (_BYTES_PER_ENTRY * places + 24 * width))
+        if len(blocks) == 1:
+            yield from self._poll(queries, asked, k, blocks[0], places, most_places)
+            return
+        with progress("Searching", n_queries, "queries", hides_others=False) as advance:
+            for block in blocks:
+                some = asked.select(block)
+                yield from self._poll(queries, some, k, block, places, most_places, is_quiet=True)
+                advance(block.stop - block.start)
+
+    def _poll(
+        self,
+        queries: Array,
+        asked: Asked,
+        k: int,
+        chosen: Array | slice,
+        places: int,
+        most_places: float,
+        is_quiet: bool = False,
+    ) -> Iterator[Poll]:
+        """Ask the `chosen` queries with so many places, and those that need more with more."""
+        place, xp, n_entries = self.index.place, self.index.place.xp, self._searched[2]
+        with config_context(progress=False) if is_quiet else nullcontext():
+            voters = self._search(RowsOf.of(queries, chosen), asked, k, places)
+        if asked.own_rows is not None and self.weights is not None:
+            voters = replace(voters, own_weights=ops.take(self.weights, asked.own_rows))
+        if not self.shares_ties or places >= n_entries:
+            yield chosen, voters
+            return
+        kth, counts = voters.kth_rdist()[:, 0], voters.counts
+        is_open = (voters.rdist[:, -1] == kth) & (kth < self.index.metric.undefined_rdist)
+        if counts is None and places == k + 1:
+            voters = voters.first(k)
+        if not (opened := ops.flatnonzero(is_open)).shape[0]:
+            yield chosen, voters
+            return
+        if isinstance(chosen, slice):
+            chosen = place.arange(chosen.start, chosen.stop)
+        if (closed := ops.flatnonzero(~is_open)).shape[0]:
+            yield ops.take(chosen, closed), voters.select(closed)
+        if counts is not None:  # With fewer than k rows so far, the k-th may lie anywhere.
+            kth = xp.where(xp.sum(counts, axis=1) < k, xp.inf, kth)
+        del voters, counts
+        waiting, asked = ops.take(chosen, opened), asked._replace(bounds=kth).select(opened)
+        if (places := min(max(places, k // 2) * _GROWTH, n_entries)) > most_places:
+            return
+        for block in spans(waiting.shape[0], scratch_bytes() // (_BYTES_PER_ENTRY * places)):
+            some = asked.select(block)
+            yield from self._poll(queries, some, k, waiting[block], places, most_places, True)
+
+
+def _renumbered(keys: Array) -> Array:
+    """Each of the non-negative `keys` as its rank among the distinct ones."""
+    xp = namespace(keys)
+    if (top := int(xp.max(keys))) > 4 * keys.shape[0]:
+        return xp.astype(xp.unique_inverse(keys).inverse_indices, xp.int64)
+    return ops.take(ops.run_numbers(ops.bincount(keys, top + 1) > 0), keys)
