@@ -144,7 +144,8 @@ def _note_columns(data: "Dataset") -> None:
 
 def note_encoding(encoder: "Encoder", data: "Dataset", *of_other_folds: "Encoder") -> None:
     """Say what becomes of the columns."""
-    from ..tables import MOST_CATEGORIES, listing
+    from ..inputs import MOST_CATEGORIES
+    from ..tables import listing
 
     names = data.schema.names if data.schema else range(len(encoder.means))
     if len(encoder.means):

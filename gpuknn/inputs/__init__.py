@@ -12,6 +12,7 @@ from .columns import (
     is_numeric,
     read_columns,
 )
+from .encoder import MOST_CATEGORIES, SCALINGS, TableEncoder, commonest
 from .mapped import MappedRows, is_read_only_map
 from .matrices import (
     RowsOf,
@@ -29,11 +30,14 @@ from .matrices import (
 from .sparse import DenseOnDemand, as_csr, is_sparse
 
 __all__ = [
+    "MOST_CATEGORIES",
+    "SCALINGS",
     "UNSEEN",
     "Categories",
     "DenseOnDemand",
     "MappedRows",
     "RowsOf",
+    "TableEncoder",
     "as_csr",
     "as_matrix",
     "as_table",
@@ -46,6 +50,7 @@ __all__ = [
     "check_width",
     "checked_copy",
     "column_names",
+    "commonest",
     "encode",
     "is_frame",
     "is_numeric",

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..tables import SCALINGS, Encoder, Schema, TableClassifier
+from ..inputs import SCALINGS
+from ..tables import Encoder, Schema, TableClassifier
 from .nodes import Node
 from .parts import LABEL_KINDS
 

@@ -3,7 +3,7 @@
 from .answers import Answers as Answers
 from .arrays import read_arrays as read_arrays
 from .dataset import Choices as Choices, Dataset as Dataset
-from .encoder import MOST_CATEGORIES as MOST_CATEGORIES, SCALINGS as SCALINGS, Encoder as Encoder
+from .encoder import Encoder as Encoder
 from .evaluation import (
     Evaluation as Evaluation,
     Outcome as Outcome,

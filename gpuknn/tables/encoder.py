@@ -1,54 +1,29 @@
-"""Typed rows as points: numbers scaled, gaps filled, and a column for each category."""
+"""The table encoder for typed rows, whose categories are words with several spellings."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ..backend import Array, spans
+from ..inputs import TableEncoder, commonest
 from .schema import Rows
 from .source import BLOCK_CELLS
 from .words import Vocabulary
 
-SCALINGS = ("standard", "range", "none")
-#: The rarer categories of a column are treated alike, and as unseen ones are.
-MOST_CATEGORIES = 64
 
-
-@dataclass(frozen=True)
-class Encoder:
-    scaling: str
-    means: Array  # (numbers,) what fills a gap
-    spreads: Array  # (numbers,) what the distance from the mean is divided by
-    flagged: Array  # the number columns that had gaps, each of which gets a column to say so
-    categories: Sequence[Sequence[str]]  # each gets a column, and so does the gap, written ""
+class Encoder(TableEncoder):
+    """Its `categories` are texts, among which "" is the missing value."""
 
     @classmethod
     def learn(cls, rows: Rows, scaling: str) -> "Encoder":
-        numbers = rows.numbers
-        blocks = [numbers[b] for b in spans(len(rows), BLOCK_CELLS // max(numbers.shape[1], 1))]
-        counts = sum(np.count_nonzero(block == block, axis=0) for block in blocks)
-        means = sum(np.nansum(block, 0, np.float64) for block in blocks) / np.maximum(counts, 1)
-        spreads = np.fmax.reduce(numbers).astype(np.float64) - np.fmin.reduce(numbers)
-        is_varied = spreads > 0
-        if scaling == "standard":
-            squares = sum(np.nansum((block - means) ** 2, axis=0) for block in blocks)
-            spreads = np.sqrt(squares / np.maximum(counts, 1))
-        spreads = np.where(is_varied & (spreads > 0) & (scaling != "none"), spreads, 1.0)
-        flagged = np.flatnonzero(counts < len(rows))
-        return cls(scaling, means, spreads, flagged, [*map(_commonest, rows.words)])
+        return cls.of(rows.numbers, [*map(_commonest_words, rows.words)], scaling)
 
     @classmethod
     def identity(cls, n_columns: int) -> "Encoder":
-        """For rows too many to read twice. It knows no means, so a gap stays a gap."""
+        """For rows too many to read twice. It knows no means, so missing values stay."""
         unknown = np.full(n_columns, np.nan)
         return cls("none", unknown, np.ones(n_columns), np.zeros(0, np.int64), [])
-
-    @property
-    def width(self) -> int:
-        return len(self.means) + len(self.flagged) + sum(map(len, self.categories))
 
     @property
     def makes_flags(self) -> bool:
@@ -59,33 +34,27 @@ class Encoder:
     def vocabularies(self) -> list[Vocabulary]:
         return [Vocabulary(words) for words in self.categories]
 
+    @cached_property
+    def one_hot_codes(self) -> Array:
+        """A word's code is its position in its column's vocabulary."""
+        return np.array([at for words in self.categories for at in range(len(words))], np.int32)
+
     def encode(self, rows: Rows) -> Array:
         """A (rows, width) matrix; the numbers themselves if nothing about them changes."""
-        numbers, start = rows.numbers, len(self.means)
+        numbers = rows.numbers
         is_plain = self.scaling == "none" and not self.makes_flags
         if is_plain and (np.isnan(self.means).all() or not np.isnan(numbers.max(initial=0))):
             return numbers
-        points = np.zeros((len(rows), self.width), np.result_type(numbers.dtype, np.float32))
-        # Two categories lie as far apart as the ends of a range, or as two typical z-scores.
-        mark = 1.0 if self.scaling == "standard" else np.sqrt(0.5)
-        origins = 0.0 if self.scaling == "none" else self.means
+        codes = np.empty((len(rows), len(self.categories)), np.int32)
+        for at, (cells, known) in enumerate(zip(rows.words, self.vocabularies, strict=True)):
+            codes[:, at] = np.where(cells.codes < 0, known.position(""), known.positions(cells))
+        points = np.empty((len(rows), self.width), np.result_type(numbers.dtype, np.float32))
         for block in spans(len(rows), BLOCK_CELLS // self.width):
-            is_gap = numbers[block] != numbers[block]
-            filled = (
-                np.where(is_gap, self.means, numbers[block]) if is_gap.any() else numbers[block]
-            )
-            points[block, :start] = (filled - origins) / self.spreads
-            points[block, start : start + len(self.flagged)] = is_gap[:, self.flagged] * mark
-        start += len(self.flagged)
-        for cells, words, known in zip(rows.words, self.categories, self.vocabularies, strict=True):
-            positions = np.where(cells.codes < 0, known.position(""), known.positions(cells))
-            seen = np.flatnonzero(positions >= 0)
-            points[seen, start + positions[seen]] = mark
-            start += len(words)
+            wide = numbers[block].astype(np.float64, copy=False)
+            points[block] = self.points(wide, codes[block], points.dtype)
         return points
 
 
-def _commonest(cells: pd.Categorical) -> list[str]:
-    counts = np.bincount(cells.codes.astype(np.int64) + 1)
-    ranked = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
-    return [cells.categories[code - 1] if code else "" for code in ranked if counts[code]]
+def _commonest_words(cells: pd.Categorical) -> list[str]:
+    ranked = commonest(cells.codes.astype(np.int64) + 1)
+    return [cells.categories[code - 1] if code else "" for code in ranked]

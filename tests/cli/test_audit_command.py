@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gpuknn.tables import encoder
+from gpuknn.inputs import encoder
 
 
 def test_worst_rows_first_by_their_line(run, table_of, people):
