@@ -17,6 +17,7 @@ from .estimators import (
     KNeighborsClassifierCV as KNeighborsClassifierCV,
     KNeighborsRegressor as KNeighborsRegressor,
     KNeighborsTransformer as KNeighborsTransformer,
+    LearnedDistance as LearnedDistance,
     MinimumDistanceClassifier as MinimumDistanceClassifier,
     Multiedit as Multiedit,
     NearestNeighbors as NearestNeighbors,

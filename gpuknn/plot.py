@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 
 from .backend import Array, to_numpy
-from .estimators import ALL_ROWS, check_count, check_labels, nearest_neighbor_chains
-from .inputs import as_matrix
+from .estimators import (
+    ALL_ROWS,
+    check_count,
+    check_labels,
+    nearest_neighbor_chains,
+    plain_and_learned_points,
+)
+from .inputs import as_matrix, check_has_rows
+from .learning import principal_axes
 
 try:
     from matplotlib import colormaps, pyplot, ticker
@@ -18,7 +25,7 @@ try:
 except ImportError as error:
     raise ImportError("gpuknn.plot needs matplotlib: pip install 'gpuknn[plot]'.") from error
 
-__all__ = ["accuracy_by_k", "accuracy_by_size", "chains", "decision_regions"]
+__all__ = ["accuracy_by_k", "accuracy_by_size", "before_and_after", "chains", "decision_regions"]
 
 _MARKERS = "os^DvP<X>p"
 _MOST_IN_LEGEND = 12
@@ -230,3 +237,32 @@ def accuracy_by_size(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     return _finish_curves(ax, "rows kept", "accuracy on held-out rows")
+
+
+def before_and_after(model: Any, X: Any, y: Any, *, axes: Any = None) -> tuple[Axes, Axes]:
+    """Draw rows under the plain distance and the learned one, each on two principal components.
+
+    Parameters
+    ----------
+    model : fitted LearnedDistance or LearnedKNNClassifier
+    X : array or data frame of shape (rows, columns)
+        Rows that the model was not trained on give the fairer picture.
+    y : array of shape (rows,)
+    axes : pair of Axes, default=None
+
+    Returns
+    -------
+    The two axes.
+    """
+    spaces = plain_and_learned_points(model, X)
+    check_has_rows(spaces[0], "X")
+    classes, codes = np.unique(to_numpy(check_labels(y, len(spaces[0]))), return_inverse=True)
+    if axes is None:
+        axes = pyplot.subplots(1, 2, figsize=(9, 4.5), layout="constrained")[1]
+    before, after = axes
+    titles = "plain distance", "learned distance" if model.is_learned_ else "plain distance, kept"
+    for ax, points, title in zip(axes, spaces, titles, strict=True):
+        _dots(ax, points @ principal_axes(points, 2), _palette(len(classes))[codes])
+        ax.set(title=title, xticks=[], yticks=[])
+        ax.set_aspect("equal", adjustable="datalim")
+    return before, _finish_plane(after, None, classes, [])

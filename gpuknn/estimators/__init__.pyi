@@ -44,6 +44,8 @@ from .common.state import (
     StatefulEstimator as StatefulEstimator,
 )
 from .common.voter import check_ks as check_ks
+from .learned.base import plain_and_learned_points as plain_and_learned_points
+from .learned.distance import DistanceState as DistanceState, LearnedDistance as LearnedDistance
 from .neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors.functions import knn as knn
 from .neighbors.nearest import NearestNeighbors as NearestNeighbors

@@ -1,5 +1,6 @@
 """Checking what users pass as rows: matrices, data frames, sparse rows and mapped files."""
 
+from .coded import coded_rows, coded_training_rows
 from .columns import (
     UNSEEN,
     Categories,
@@ -49,6 +50,8 @@ __all__ = [
     "check_values",
     "check_width",
     "checked_copy",
+    "coded_rows",
+    "coded_training_rows",
     "column_names",
     "commonest",
     "encode",

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import estimators, tables
 from ..estimators import State
-from . import parts, tunings
+from . import mappings, parts, tunings
 from .archive import too_new
 from .nodes import Node, dump_value
 from .parts import Part
@@ -65,6 +65,7 @@ MODELS: dict[str, tuple[Part, ...]] = {
         tunings.CV_SCORES,
         tunings.TUNING,
     ),
+    "LearnedDistance": (mappings.CATEGORIES, *_FITTED, mappings.MAPPING),
     "NeighborhoodClassifier": (*_CLASSIFIER, parts.SCALING),
     "FK3NClassifier": (*_CLASSIFIER, parts.SCALING, parts.PROFILES),
     "TWKNNClassifier": (*_SUBSET, parts.ALPHA),

@@ -15,7 +15,7 @@ LAYERS = [
     {"inputs"},
     {"metrics"},
     {"search"},
-    {"voting", "reduction"},
+    {"voting", "reduction", "learning"},
     {"estimators"},
     {"tables"},
     {"storage", "plot", "distributed"},

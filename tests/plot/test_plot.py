@@ -102,3 +102,17 @@ def test_bad_input_is_explained(ax):
         plot.accuracy_by_k(model, ax=ax)
     with pytest.raises(TypeError, match="shrink"):
         plot.accuracy_by_size(model, ax=ax)
+
+
+def test_before_and_after_shows_the_classes_pulled_apart(ax, rng):
+    labels = np.arange(200) % 2
+    rows = np.column_stack(
+        [labels + rng.normal(0, 0.1, 200), np.tile(rng.normal(size=(200, 6)), 3)]
+    )
+    model = gpuknn.LearnedDistance(4, hidden_units=8, random_state=0).fit(rows, labels)
+    panels = plot.before_and_after(model, rows, labels, axes=ax.figure.subplots(1, 2))
+    before, after = (gpuknn.KNeighborsClassifier().fit(dots(each)[0], labels) for each in panels)
+    assert before.score(None, labels) < 0.7 < 0.99 < after.score(None, labels)
+    assert legend(panels[1]) == ["0", "1"]
+    with pytest.raises(TypeError, match="LearnedDistance"):
+        plot.before_and_after(before, rows, labels)

@@ -1,6 +1,6 @@
 """A small fitted model of every kind, with queries for it.
 
-`python -m tests.storage.catalog` adds to version2/ the cases that have no file yet. The files
+`python -m tests.storage.catalog` adds to version3/ the cases that have no file yet. The files
 stand for what users have saved, and are never written again.
 """
 
@@ -20,7 +20,8 @@ from gpuknn.tables.model import TableClassifier
 from gpuknn.tables.source import Dialect, FrameSource
 from gpuknn.tables.training import read_training
 
-VERSION_1, VERSION_2 = (Path(__file__).parent / f"version{number}" for number in (1, 2))
+VERSIONS = [Path(__file__).parent / f"version{number}" for number in (1, 2, 3)]
+VERSION_1, VERSION_2 = VERSIONS[:2]
 
 # Made by formula, so that they are the same under every NumPy.
 _STEPS = np.arange(36)
@@ -62,6 +63,22 @@ def _table_classifier():
     inner = gpuknn.KNeighborsClassifier(3, weights="distance")
     inner.fit(encoder.encode(data.rows), data.codes)
     return Case(TableClassifier.around(inner, encoder, data), DATED[30:])
+
+
+def _learned(name):
+    """Rows enough to learn from, and a column with too many categories for one-hot coding."""
+    steps = np.arange(220)
+    table = pd.DataFrame(
+        {
+            "size": np.where(steps % 8 == 7, np.nan, steps % 3 + steps * 7 % 11 / 20),
+            "noise": steps * 37 % 101,
+            "town": np.array(["Köln", "Oslo", None, "Rome", "Oslo"], object)[steps % 5],
+            "street": [f"street {step % 70}" for step in steps],
+        }
+    )
+    model = getattr(gpuknn, name)(n_components=3, hidden_units=4, max_steps=40, random_state=0)
+    assert model.fit(table[:214], Y[steps[:214] % 3]).is_learned_
+    return Case(model, table[214:].replace("Rome", "Bern"))
 
 
 def _plain(name, y=Y, **parameters):
@@ -115,6 +132,7 @@ CASES = {
         TABLE, TABLE_QUERIES, metric="hvdm", metric_params={"categorical": ("floor",)}
     ),
     "table": _table_classifier,
+    "learned_distance": lambda: _learned("LearnedDistance"),
     "hvdm_sampled": lambda: Case(
         gpuknn.SampledKNNClassifier(3, fraction=0.7, metric="hvdm", random_state=0).fit(TABLE, Y),
         None,
@@ -128,8 +146,8 @@ CASES = {
 
 def saved_file(name):
     """The file of a case, in the version that first had it."""
-    old = VERSION_1 / f"{name}.gpuknn"
-    return old if old.exists() else VERSION_2 / old.name
+    paths = [folder / f"{name}.gpuknn" for folder in VERSIONS]
+    return next((path for path in paths if path.exists()), paths[-1])
 
 
 def answers(model, queries):
@@ -140,11 +158,13 @@ def answers(model, queries):
             result = getattr(model, name)(queries)
             parts = result if isinstance(result, list | tuple) else [result]
             found[name] = [to_numpy(part).tolist() for part in parts]
+    if isinstance(model, gpuknn.LearnedDistance):
+        found["transform"] = [model.transform(queries).tolist()]
     return found or {"sample_indices": [to_numpy(model.sample_indices_).tolist()]}
 
 
 if __name__ == "__main__":
-    expected_path = VERSION_2 / "answers.json"
+    expected_path = VERSIONS[-1] / "answers.json"
     expected = json.loads(expected_path.read_text()) if expected_path.exists() else {}
     for case_name in [name for name in CASES if not saved_file(name).exists()]:
         case = CASES[case_name]()

@@ -23,6 +23,22 @@ _ENTRIES = {
             CPU threads. None and -1 use every core.
         device : {"auto", "cpu", "cuda", "cuda:N"}, default=None
             Where to compute. None defers to `set_config`.""",
+    "learning_parameters": """
+        max_steps : int, default=None
+            The most training steps before the cool-down. None grows with the root of the rows.
+        random_state : int, numpy.random.Generator or RandomState, default=None
+            A seed repeats the training on one machine. None follows NumPy's global seed.
+        n_jobs : int, default=None
+            CPU threads. None and -1 use every core.
+        device : {"auto", "cpu", "cuda", "cuda:N"}, default=None
+            Where to compute. None defers to `set_config`. "auto" trains where the rows are.""",
+    "learning_attributes": """
+        feature_importances_ : array of shape (columns,)
+            Each column's share of the distances between rows.
+        is_learned_ : bool
+            False if learning did not beat the plain distance on held-out rows, which was kept.
+        n_steps_ : int
+            The training steps taken.""",
     "reducer_attributes": """
         sample_indices_ : array of shape (kept,)
             The rows kept, ascending.

@@ -1,0 +1,1 @@
+"""Estimators whose distance is learned from the labels."""

@@ -1,0 +1,112 @@
+"""From labelled rows to a mapping: the learned one, or the plain one if that is no worse."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from ..backend import Array, progress, single_threaded_blas, to_numpy
+from .features import FeatureMap, learn_features
+from .inputs import Inputs
+from .mapping import Mapping
+from .network import Network
+from .sampling import LabeledRows, rows_within_budget
+from .training import Trainer
+from .validation import Validation
+
+_VALIDATION_SHARE = 1 / 6
+_FEWEST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 8, 1000
+_SAMPLE_ROWS = 8192
+_SMALL_SAMPLE_ROWS = 1024
+#: With fewer columns, the matrix products are too small to gain from BLAS's threads.
+_THREADED_COLUMNS = 256
+_PLAIN_TEMPERATURES = (1 / 32, 1 / 8, 1 / 3, 1, 3)
+
+
+class Settings(NamedTuple):
+    n_components: int
+    n_units: int
+    max_steps: int | None = None
+    #: Whether even the plain distance must have just `n_components` coordinates.
+    has_fixed_width: bool = False
+    #: By how many standard errors the learned distance must beat guessing.
+    margin: float = 0.0
+
+
+def learn_mapping(
+    data: LabeledRows,
+    n_categories: Array,
+    settings: Settings,
+    rng: np.random.Generator,
+    threads: int = 1,
+) -> Mapping:
+    """`n_categories` has a count for each column, which is -1 for one of numbers."""
+
+    def sample(wanted: int, width: int) -> Array:
+        return data.sample(rows_within_budget(wanted, 48 * width), rng)
+
+    train, held = data.split(min(int(len(data) * _VALIDATION_SHARE), _MOST_VALIDATION_ROWS), rng)
+    is_threaded = threads > 1 and len(n_categories) >= _THREADED_COLUMNS
+    with (
+        data.place.active(),
+        nullcontext() if is_threaded else single_threaded_blas(),
+        progress("Learning the distance", None, "steps") as advance,
+    ):
+        features = learn_features(data, sample(_SAMPLE_ROWS, len(n_categories)), n_categories, rng)
+        width = features.width + settings.n_units + settings.n_components
+        few = to_numpy(data.take(sample(_SMALL_SAMPLE_ROWS, width)))
+        plain = _plain_mapping(features, few, settings)
+        if len(held) < _FEWEST_VALIDATION_ROWS or np.ptp(data.codes[data.ids]) == 0:
+            return plain
+        validation = Validation.of(train, held, max(plain.width, settings.n_components), rng)
+        inputs = Inputs.of(features, data, sample(_SAMPLE_ROWS, features.width))
+        trainer = Trainer(inputs, data, settings.n_units, rng, advance)
+        best, losses = trainer.descend(settings.n_components, train, validation, settings.max_steps)
+        if not _is_worth_keeping(losses, plain, validation, settings.margin):
+            return replace(plain, n_steps=trainer.n_steps)
+        network = inputs.absorbed_by(trainer.cool_down(best, data).average)
+    shares = _shares_of_distance(network, features(few, np.float64), rng)
+    return Mapping(plain.features, network, None, _by_column(features, shares), trainer.n_steps)
+
+
+def _is_worth_keeping(losses: Array, plain: Mapping, validation: Validation, margin: float) -> bool:
+    """Whether the learned distance beats both guessing and the plain distance."""
+    data, gains = validation.data, validation.losses_of_guessing() - losses
+    if gains.mean() <= margin * gains.std() / len(gains) ** 0.5:
+        return False
+    others = validation.losses(lambda ids: plain(data.take(ids), data.place), _PLAIN_TEMPERATURES)
+    return losses.mean() < others.mean()
+
+
+def _plain_mapping(features: FeatureMap, rows: Array, settings: Settings) -> Mapping:
+    points, projection = features.plain(rows, np.float64), None
+    if settings.has_fixed_width:
+        projection = principal_axes(points, settings.n_components)
+    importances = _by_column(features, points.var(axis=0))
+    return Mapping(features.without_folds(), None, projection, importances, 0)
+
+
+def principal_axes(points: Array, count: int) -> Array:
+    """(width, count). Points that are narrow enough stay as they are, and gain zeros."""
+    if points.shape[1] <= count:
+        return np.eye(points.shape[1], count)
+    centered = points - points.mean(axis=0)
+    n_axes = min(count, len(points))
+    axes = randomized_svd(centered, n_axes, power_iteration_normalizer="QR", random_state=0)[2]
+    return np.pad(axes.T, ((0, 0), (0, count - len(axes))))
+
+
+def _shares_of_distance(network: Network, features: Array, rng: np.random.Generator) -> Array:
+    """Each feature's part in the squared distances between random pairs of rows, to first order."""
+    others, mapped = rng.permutation(len(features)), network(features)
+    slopes = network.input_gradient(features, mapped - mapped[others])
+    return np.sum(slopes * (features - features[others]), axis=0)
+
+
+def _by_column(features: FeatureMap, shares: Array) -> Array:
+    """The features' `shares`, or those of the first features, as each column's share of 1."""
+    n_columns = len(features.is_category)
+    totals = np.bincount(features.sources[: len(shares)], shares, n_columns).clip(0)
+    return totals / totals.sum() if totals.any() else np.full(n_columns, 1 / n_columns)

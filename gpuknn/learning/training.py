@@ -1,0 +1,120 @@
+"""Training: descend until the validation rows stop improving, then cool down on all the rows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..backend import Array, raise_if_stopped
+from . import loss
+from .inputs import Inputs
+from .network import Network
+from .optimizer import Optimizer
+from .sampling import LabeledRows, rows_within_budget
+from .validation import Validation
+
+#: Few rows are overfitted within a few steps, so they start more slowly.
+_RATE_PER_ROW, _RATE_RANGE = 4e-6, (0.008, 0.02)
+_WARM_UP_STEPS = 8
+_STEPS_PER_ROOT_ROW = 5
+#: Steps are wider, and so dearer, for more features than this. Fewer are then taken.
+_NARROW_FEATURES = 256
+_LEAST_STEPS = 1 / 3
+_FIRST_CHECK = 10
+_CHECK_GROWTH = 1 / 3
+_PATIENCE = 3
+_TEMPERATURES = (1.0, 2.0)
+_COOLING_SHARE = 0.3
+LEAST_COOLING = 15
+_BATCH_ROWS = (512, 1024)
+#: Weight decay and dropout are strongest for few rows, and weaken as rows are added.
+_DECAY_ROWS, _DECAY_RANGE = 6000, (0.05, 2.0)
+_DROPOUT_ROWS, _DROPOUT_RANGE = 1200, (0.05, 0.3)
+#: Dropping inputs helps only where other columns can make up for them.
+_INPUT_DROPOUT_COLUMNS, _MOST_INPUT_DROPOUT = 400, 0.1
+
+
+class Trainer:
+    """Takes optimiser steps on random batches, and reports each to `advance`."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        data: LabeledRows,
+        n_units: int,
+        rng: np.random.Generator,
+        advance: Callable[[int], None],
+    ) -> None:
+        self.inputs, self.rng, self.advance = inputs, rng, advance
+        self.n_units, self.n_steps = n_units, 0
+        n_rows, n_features = len(data), inputs.features.width
+        self.most_steps = round(
+            _STEPS_PER_ROOT_ROW
+            * math.sqrt(n_rows)
+            * np.clip(_NARROW_FEATURES / n_features, _LEAST_STEPS, 1)
+        )
+        wanted = min(2 * n_rows, int(np.clip(2 * n_features, *_BATCH_ROWS)))
+        size = self.batch_rows = rows_within_budget(wanted, 64 * (n_features + n_units + wanted))
+        self.rate = float(np.clip(_RATE_PER_ROW * n_rows, *_RATE_RANGE))
+        self.decay = float(np.clip(_DECAY_ROWS / n_rows, *_DECAY_RANGE))
+
+        def masks(width: int, rate: float) -> Array:
+            # Drawing them anew would cost more than the step. Each takes a random window instead.
+            is_kept = rng.random((2 * size, width), np.float32) >= rate
+            return data.place.put(is_kept / np.float32(1 - rate))
+
+        self.unit_masks = masks(n_units, float(np.clip(_DROPOUT_ROWS / n_rows, *_DROPOUT_RANGE)))
+        n_columns = data.rows.shape[1]
+        self.input_masks = masks(
+            n_features, min(n_columns / _INPUT_DROPOUT_COLUMNS, _MOST_INPUT_DROPOUT)
+        )
+        self.diagonal = data.place.put(loss.EXCLUDED * np.eye(size, dtype=np.float32))
+
+    def _exclusions(self, data: LabeledRows, ids: Array) -> Array:
+        if data.groups is None:
+            return self.diagonal[: len(ids), : len(ids)]
+        xp, groups = data.place.xp, data.place.put(data.groups[ids])
+        return loss.EXCLUDED * xp.astype(groups[:, None] == groups, xp.float32)
+
+    def _step(self, state: Optimizer, data: LabeledRows, rate: float) -> Optimizer:
+        raise_if_stopped()
+        ids, first = data.batch(self.batch_rows, self.rng), int(self.rng.integers(self.batch_rows))
+        window = slice(first, first + len(ids))
+        inputs = self.inputs(data, ids)
+        inputs *= self.input_masks[window, :]
+        mapped, backward = state.network.forward(inputs, self.unit_masks[window, :])
+        gradient = backward(loss.gradient(mapped, data.labels(ids), self._exclusions(data, ids)))
+        self.n_steps += 1
+        self.advance(1)
+        return state.step(gradient, rate * min(1, (state.n_steps + 1) / _WARM_UP_STEPS), self.decay)
+
+    def descend(
+        self, n_components: int, data: LabeledRows, validation: Validation, n_steps: int | None
+    ) -> tuple[Optimizer, Array]:
+        """From a new network, the checkpoint that validates best, and its losses."""
+        start = Network.random(self.inputs.features.width, self.n_units, n_components, self.rng)
+        start = start.map(lambda weights: data.place.put(weights.astype(np.float32)))
+        state = best = Optimizer.start(start)
+        best_losses, n_worse, n_steps = np.array([np.inf]), 0, n_steps or self.most_steps
+
+        def points_of(ids: Array) -> Array:
+            return state.average(self.inputs(data, ids))
+
+        while state.n_steps < n_steps and n_worse < _PATIENCE:
+            until_check = max(_FIRST_CHECK, int(state.n_steps * _CHECK_GROWTH))
+            for _ in range(min(until_check, n_steps - state.n_steps)):
+                state = self._step(state, data, self.rate)
+            # The vote's temperature is tuned later, so overconfidence alone does not count.
+            losses = validation.losses(points_of, _TEMPERATURES)
+            if losses.mean() < best_losses.mean():
+                best, best_losses, n_worse = state, losses, 0
+            else:
+                n_worse += 1
+        return best, best_losses
+
+    def cool_down(self, state: Optimizer, data: LabeledRows) -> Optimizer:
+        """More steps, at a rate that falls to zero."""
+        n_steps = max(LEAST_COOLING, round(state.n_steps * _COOLING_SHARE))
+        for step in range(n_steps):
+            state = self._step(state, data, self.rate * (1 - step / n_steps))
+        return state
