@@ -39,14 +39,21 @@ class Judge:
         among = self.electorate.among
         return (self.classes if among is None else self.classes.take(among)).sizes()
 
+    def _labelled(self, voters: Voters) -> Voters:
+        return voters.labelled(self.classes.codes, self._class_sizes)
+
     def winners(self, rows: Array | None, k: int, *, are_voters: bool) -> Array:
         """The class of each of `rows`, or of all. Rows that `are_voters` leave themselves out."""
         queries = None if are_voters else self.electorate.index.own(rows)
 
         def elect(voters: Voters) -> tuple[Array]:
-            return (self.rule.winners(voters.labelled(self.classes.codes, self._class_sizes)),)
+            return (self.rule.winners(self._labelled(voters)),)
 
-        return decide(self.electorate, queries, k, elect, rows if are_voters else None)[0]
+        def is_decided(voters: Voters) -> Array:
+            return self.rule.is_decided(self._labelled(voters))
+
+        own_rows = rows if are_voters else None
+        return decide(self.electorate, queries, k, elect, own_rows, is_decided=is_decided)[0]
 
     def upholds(self, rows: Array | None, k: int, *, are_voters: bool) -> Array:
         """Whether each of `rows` wins its vote, or has no voters."""
@@ -60,8 +67,7 @@ class Judge:
 
         def from_lists(some: Array) -> tuple[Array, Array]:
             voters, is_open = lists.voters(some, k, may_vote)
-            voters = replace(voters, own_rows=some) if are_voters else voters
-            voters = voters.labelled(self.classes.codes, self._class_sizes)
+            voters = self._labelled(replace(voters, own_rows=some) if are_voters else voters)
             return is_upheld(self.rule, voters, ops.take(self.classes.codes, some)), is_open
 
         upheld, is_open = map_blocks(from_lists, rows, width=2 * lists.width)

@@ -46,6 +46,10 @@ class AdaptiveRule(VoteRule):
     name: str = "counts"
     first_k: int | None = None
 
+    @property
+    def has_fixed_places(self) -> bool:
+        return False
+
     def weights(self, voters: Voters) -> Array:
         place, (merge_votes, usual_first_k) = place_of(voters.codes), AKNN_RULES[self.name]
         xp, ks = place.xp, place.arange(1, voters.k + 1)[None, :]

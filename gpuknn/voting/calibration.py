@@ -93,7 +93,7 @@ class Calibration:
             return loss + strays @ strays / (2 * n_rows), gradient + strays / _LATITUDES / n_rows
 
         best = minimize(
-            objective, Coefficients(), jac=True, bounds=_LIMITS, method="L-BFGS-B", tol=1e-9
+            objective, Coefficients(), jac=True, bounds=_LIMITS, method="L-BFGS-B", tol=1e-8
         )
         return best.fun, replace(self, coefficients=Coefficients(*(best.x + shift).tolist()))
 
@@ -115,15 +115,17 @@ class _Evidence(NamedTuple):
         rule, parts, n_rows = calibration.rule, [], 0
         for voters in (rule.at(each, calibration.k) for each in sample):
             codes, truth = to_numpy(voters.codes), to_numpy(voters.own_codes)
-            firsts = vote.first_ranks(voters.codes)
-            masses = to_numpy(ops.tally(firsts, rule.weights(voters), codes.shape[1]))
+            slots, width = vote.slots_of(voters.codes, voters.n_classes)
+            masses = to_numpy(ops.tally(slots, rule.weights(voters), width))
+            classes = np.full(masses.shape, -1)
+            np.put_along_axis(classes, to_numpy(slots), codes, axis=1)
             rows, entries = np.nonzero(masses)
             weights = to_numpy(rule.class_factors(voters.class_sizes))[truth]
             if voters.own_weights is not None:
                 weights = weights * to_numpy(voters.own_weights)
-            true_masses = (masses * (codes == truth[:, None])).sum(axis=1)
+            true_masses = (masses * (classes == truth[:, None])).sum(axis=1)
             farness = to_numpy(calibration.farness(voters))
-            listed = rows + n_rows, codes[rows, entries], masses[rows, entries]
+            listed = rows + n_rows, classes[rows, entries], masses[rows, entries]
             parts.append((truth, weights, farness, true_masses, *listed))
             n_rows += len(truth)
         truth, weights, *others = map(np.concatenate, zip(*parts, strict=True))

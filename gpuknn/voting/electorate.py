@@ -34,7 +34,7 @@ from .voters import Voters
 _FEW_DUPLICATES, _FEW_ROWS = 3, 128
 # A pilot search tells how many places most queries need. It takes one query in this many.
 _QUERIES_PER_PILOT, _LEAST_PILOT, _MOST_PILOT = 128, 16, 64
-_GROWTH, _SPARE_WHEN_STREAMED = 6, 8
+_SPARE_WHEN_STREAMED = 8
 # An entry's distance, row, count and weight, and their copies.
 _BYTES_PER_ENTRY = 128
 _NO_ENTRY = -2
@@ -55,6 +55,18 @@ class Asked(NamedTuple):
 
 
 NOTHING_KNOWN = Asked()
+
+
+class Needs(NamedTuple):
+    """What the caller needs of a poll."""
+
+    width: int = 0  # the number of values that it makes for a query, if that is many
+    most_places: float = math.inf  # queries that need more are passed over
+    #: Marks the queries whose answer is the same whichever rows tie for the last places.
+    is_decided: Callable[[Voters], Array] | None = None
+
+
+EVERY_VOTER = Needs()
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,11 +186,13 @@ class Electorate:
         weights = None if weights is None else weights / counts
         return Voters(found.rdist, k, ops.take(self.entries.rows, sets), counts, weights, own_rows)
 
-    def _first_places(self, queries: Array, asked: Asked, k: int) -> int:
+    def _first_places(self, queries: Array, asked: Asked, k: int, needs: Needs) -> int:
         """Enough entries for nine queries in ten."""
         n_queries, xp = queries.shape[0], self.index.place.xp
         if self.index.streamed:  # A second search would read all the rows again.
             return k + _SPARE_WHEN_STREAMED
+        if needs.is_decided and self.entries is None:  # Few will be asked again, so no pilot pays.
+            return k + 1
         n_pilots = min(n_queries // _QUERIES_PER_PILOT, _MOST_PILOT)
         if k not in self._known and n_pilots >= _LEAST_PILOT:
             pilots = ops.scattered_order(self.index.place, n_queries, n_pilots)
@@ -195,16 +209,12 @@ class Electorate:
         queries: Array | None,
         k: int,
         asked: Asked = NOTHING_KNOWN,
-        *,
-        width: int = 0,
-        most_places: float = math.inf,
+        needs: Needs = EVERY_VOTER,
     ) -> Iterator[Poll]:
         """Yield each query once, in no particular order. Iterate inside `index.place.active()`.
 
         `queries` is a checked matrix in any place. None stands for the training rows
-        `asked.own_rows`, or for all, and each then leaves out itself or its group. `width` is the
-        number of values that the caller makes for a query, if that is many. Queries that need over
-        `most_places` are passed over.
+        `asked.own_rows`, or for all, and each then leaves out itself or its group.
         """
         place, (index, row_filter, n_entries) = self.index.place, self._searched
         if queries is None:
@@ -217,15 +227,15 @@ class Electorate:
         if n_queries >= _QUERIES_PER_PILOT * _LEAST_PILOT and row_filter.among is None:
             index.expect(n_queries, k + 1)
         if self.shares_ties:
-            places = min(self._first_places(queries, asked, k), n_entries)
-        blocks = spans(n_queries, scratch_bytes() // (_BYTES_PER_ENTRY * places + 24 * width))
+            places = min(self._first_places(queries, asked, k, needs), n_entries)
+        blocks = spans(n_queries, scratch_bytes() // (_BYTES_PER_ENTRY * places + 24 * needs.width))
         if len(blocks) == 1:
-            yield from self._poll(queries, asked, k, blocks[0], places, most_places)
+            yield from self._poll(queries, asked, k, blocks[0], places, needs)
             return
         with progress("Searching", n_queries, "queries", hides_others=False) as advance:
             for block in blocks:
                 some = asked.select(block)
-                yield from self._poll(queries, some, k, block, places, most_places, is_quiet=True)
+                yield from self._poll(queries, some, k, block, places, needs, is_quiet=True)
                 advance(block.stop - block.start)
 
     def _poll(
@@ -235,7 +245,7 @@ class Electorate:
         k: int,
         chosen: Array | slice,
         places: int,
-        most_places: float,
+        needs: Needs,
         is_quiet: bool = False,
     ) -> Iterator[Poll]:
         """Ask the `chosen` queries with so many places, and those that need more with more."""
@@ -251,22 +261,32 @@ class Electorate:
         is_open = (voters.rdist[:, -1] == kth) & (kth < self.index.metric.undefined_rdist)
         if counts is None and places == k + 1:
             voters = voters.first(k)
-        if not (opened := ops.flatnonzero(is_open)).shape[0]:
+        if counts is not None:  # With fewer than k rows so far, the k-th may lie anywhere.
+            kth = xp.where(xp.sum(counts, axis=1) < k, xp.inf, kth)
+        opened = ops.flatnonzero(is_open)
+        if needs.is_decided and opened.shape[0]:
+            is_short = ops.take(kth, opened) == xp.inf
+            ops.put(is_open, opened, is_short | ~needs.is_decided(voters.select(opened)))
+            opened = ops.flatnonzero(is_open)
+        if not opened.shape[0]:
             yield chosen, voters
             return
         if isinstance(chosen, slice):
             chosen = place.arange(chosen.start, chosen.stop)
         if (closed := ops.flatnonzero(~is_open)).shape[0]:
             yield ops.take(chosen, closed), voters.select(closed)
-        if counts is not None:  # With fewer than k rows so far, the k-th may lie anywhere.
-            kth = xp.where(xp.sum(counts, axis=1) < k, xp.inf, kth)
         del voters, counts
         waiting, asked = ops.take(chosen, opened), asked._replace(bounds=kth).select(opened)
-        if (places := min(max(places, k // 2) * _GROWTH, n_entries)) > most_places:
+        if (places := min(_more_places(places, k), n_entries)) > needs.most_places:
             return
         for block in spans(waiting.shape[0], scratch_bytes() // (_BYTES_PER_ENTRY * places)):
             some = asked.select(block)
-            yield from self._poll(queries, some, k, waiting[block], places, most_places, True)
+            yield from self._poll(queries, some, k, waiting[block], places, needs, True)
+
+
+def _more_places(places: int, k: int) -> int:
+    """Most ties end soon. One that has not may be of any length, so growth then quickens."""
+    return max(places, k // 2) * (3 if places < 4 * k + 16 else 8) + 4
 
 
 def _renumbered(keys: Array) -> Array:

@@ -25,8 +25,8 @@ def leading_ranks(codes: Array, n_classes: int) -> Array:
     # A standing is (votes so far, how early the class was met), so the highest one leads.
     standings = ((steps << bits) | low) - _running_maximum(starts)
     by_rank = xp.sort((ranks << (2 * bits)) | standings, axis=1, stable=False)
-    tree_coords = _running_maximum(by_rank & (4**bits - 1))
-    return xp.astype(low - (tree_coords & low), xp.int64)
+    leaders = _running_maximum(by_rank & (4**bits - 1))
+    return xp.astype(low - (leaders & low), xp.int64)
 
 
 def _running_maximum(matrix: Array) -> Array:

@@ -19,7 +19,7 @@ from ..backend import (
     spans,
 )
 from ..inputs import RowsOf, is_sparse, stored
-from .electorate import Asked, Electorate
+from .electorate import Asked, Electorate, Needs
 from .voters import Voters
 
 # An entry's code, weight, slot and score, and a few cells of the score table.
@@ -41,17 +41,20 @@ def decide(
     own_rows: Array | None = None,
     *,
     width: int = 0,
+    is_decided: Callable[[Voters], Array] | None = None,
     is_thread_safe: bool = True,
 ) -> tuple[Array, ...]:
     """Join the arrays of `decision(voters)`, each of which has a row for each query.
 
-    The other arguments are those of `Electorate.polls`.
+    The other arguments are those of `Electorate.polls` and its `Needs`.
     """
     index = electorate.index
     threads = index.threads if is_thread_safe else 1
 
     def answer(asked: Array | None) -> tuple[Array, ...]:
-        return _decide_each(electorate, asked, k, own_rows, decision, width, threads)
+        return _decide_each(
+            electorate, asked, k, own_rows, decision, Needs(width, is_decided=is_decided), threads
+        )
 
     with index.place.active():
         if (repeats := _repeats_among(electorate, queries, width)) is None:
@@ -89,7 +92,7 @@ def _decide_each(
     k: int,
     own_rows: Array | None,
     decision: Decision,
-    width: int,
+    needs: Needs,
     threads: int,
     is_distinct: bool = False,
 ) -> tuple[Array, ...]:
@@ -98,11 +101,9 @@ def _decide_each(
     n_queries = given.shape[0]
     outputs: list[Array] = []
     may_repeat = not (is_distinct or queries is None or is_sparse(queries))
-    most_places = _LONG_TIE + 8 * k if may_repeat else math.inf
-    for chosen, voters in electorate.polls(
-        queries, k, Asked(own_rows), width=width, most_places=most_places
-    ):
-        answers = in_cache(decision, voters, width, threads)
+    needs = needs._replace(most_places=_LONG_TIE + 8 * k if may_repeat else math.inf)
+    for chosen, voters in electorate.polls(queries, k, Asked(own_rows), needs):
+        answers = in_cache(decision, voters, needs.width, threads)
         if voters.rdist.shape[0] == n_queries and isinstance(chosen, slice):
             return answers
         if not outputs:
@@ -120,7 +121,7 @@ def _decide_each(
             rows = stored(RowsOf.of(queries, waiting)[block, :], place)
             repeats = find_repeats(rows, (), 1)
             distinct = ops.take(rows, repeats.firsts)
-            answers = _decide_each(electorate, distinct, k, None, decision, width, threads, True)
+            answers = _decide_each(electorate, distinct, k, None, decision, needs, threads, True)
             outputs = outputs or [place.empty((n_queries, *a.shape[1:]), a.dtype) for a in answers]
             for output, part in zip(outputs, answers, strict=True):
                 ops.put(output, waiting[block], repeats.spread(part, 1))

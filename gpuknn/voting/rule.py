@@ -13,6 +13,8 @@ from .weights import Weighting
 
 #: The winner where no neighbour has a vote.
 NO_CLASS = -1
+# Keeps a lead clear of rounding errors.
+_MARGIN = 1 + 2.0**-30
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,19 @@ class VoteRule:
     def winners(self, voters: Voters) -> Array:
         """The winning class of each query, or `NO_CLASS`: (queries,)."""
         return self._if_voted(self._winners(voters, self.weights(voters)), voters.rdist[:, 0])
+
+    @property
+    def has_fixed_places(self) -> bool:
+        """Whether a place weighs the same, whichever class fills it. `is_decided` needs that."""
+        return not self.balance
+
+    def is_decided(self, voters: Voters) -> Array:
+        """Whether the winner stands, whichever rows tie for the last places. Rows weigh alike."""
+        xp, weights = namespace(voters.rdist), self._by_place(voters)
+        weights = voters.n_rows() if weights is None else weights
+        sure = xp.where(voters.rdist < voters.kth_rdist(), weights, 0.0)
+        at_stake = xp.sum(weights * _MARGIN - sure, axis=1)
+        return vote.leads(voters.codes, sure, voters.n_classes) > at_stake
 
     def probabilities(self, voters: Voters) -> Array:
         """Each class's share of the vote, or zeros if nobody voted: (queries, classes)."""

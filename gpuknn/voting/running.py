@@ -10,6 +10,7 @@ from .voters import Voters
 
 # A score, and the copies made while it is summed, shared out and compared.
 _BYTES_PER_SCORE = 48
+_CLEAR_MAJORITY = 0.5 + 2.0**-30
 
 
 class RunningVote:
@@ -53,13 +54,16 @@ class RunningVote:
         nearer, with_tied = (ops.take(so_far, offsets + each) for each in (first, stop))
         return nearer * (1 - shares[..., None]) + with_tied * shares[..., None]
 
-    def _scores(self, weights: Array | None) -> Iterator[tuple[Array, Array, Array]]:
+    def _scores(
+        self, weights: Array | None, is_wanted: Array | None = None
+    ) -> Iterator[tuple[Array, Array, Array]]:
         """Yield some queries, their (queries, slots) classes, and (queries, ks, slots) scores.
 
         Queries that meet about as many classes go together, so that little of a table is padding.
         """
         xp, slots, voters = self.xp, self._slots, self.voters
         n_slots, width = xp.max(slots, axis=1) + 1, 0
+        n_slots = n_slots if is_wanted is None else xp.where(is_wanted, n_slots, 0)
         most, length = int(xp.max(n_slots)), max(slots.shape[1], self.ks.shape[0])
         while width < most:
             narrower, width = width, min(most, max(width + 1, width * 3 // 2))
@@ -89,8 +93,14 @@ class RunningVote:
         if is_simple and codes.shape[1] <= LARGEST_K:
             ranks = leading_ranks(codes, self.voters.n_classes)
             return ops.take_in_rows(codes, self.xp.take(ranks, self.ks - 1, axis=1))
-        winners = self.place.empty((codes.shape[0], self.ks.shape[0]), codes.dtype)
-        for queries, classes, scores in self._scores(weights) if codes.shape[0] else ():
+        xp, winners = self.xp, self.place.empty((codes.shape[0], self.ks.shape[0]), codes.dtype)
+        if not codes.shape[0]:
+            return winners
+        # Often the first class has a clear majority all along, and then no table is needed.
+        winners[...] = codes[:, :1]
+        terms = xp.astype(codes == codes[:, :1], xp.float64) - _CLEAR_MAJORITY
+        margins = xp.cumulative_sum(terms if weights is None else terms * weights, axis=1)
+        for queries, classes, scores in self._scores(weights, xp.any(margins <= 0, axis=1)):
             ops.put(winners, queries, self._winners_among(classes, scores))
         return winners
 

@@ -30,7 +30,7 @@ def first_ranks(codes: Array) -> Array:
     return ops.take_in_rows(firsts, xp.argsort(order, axis=1))
 
 
-def _slots(codes: Array, n_classes: int) -> tuple[Array, int]:
+def slots_of(codes: Array, n_classes: int) -> tuple[Array, int]:
     """Where each neighbour's class keeps its score, in a table that is never much wider than k."""
     k = codes.shape[1]
     return (codes, n_classes) if n_classes <= 8 * k else (first_ranks(codes), k)
@@ -51,8 +51,17 @@ def _first_of_commonest(codes: Array, n_classes: int) -> Array:
 
 def _scores(codes: Array, weights: Array | None, n_classes: int) -> Array:
     """The score of each entry's class."""
-    slots, width = _slots(codes, n_classes)
+    slots, width = slots_of(codes, n_classes)
     return ops.take_in_rows(ops.tally(slots, weights, width), slots)
+
+
+def leads(codes: Array, weights: Array, n_classes: int) -> Array:
+    """By how much the highest score exceeds the next: (queries,)."""
+    slots, width = slots_of(codes, n_classes)
+    xp, scores = namespace(codes), ops.tally(slots, weights, width + 1)
+    top = xp.argmax(scores, axis=1, keepdims=True)
+    others = xp.where(place_of(codes).arange(width + 1) == top, 0.0, scores)
+    return ops.take_in_rows(scores, top)[:, 0] - xp.max(others, axis=1)
 
 
 def first_of_top(scores: Array) -> Array:

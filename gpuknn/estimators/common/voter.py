@@ -26,9 +26,11 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         k: int | None = None,
     ) -> tuple[Array, ...]:
         """For each output, what `count` makes of the voters: `width` values a query in all."""
-        return self._decide(
-            call, lambda rule, voters: call.state.votes(rule, count, voters), width, k
-        )
+
+        def decision(rule: VoteRule, voters: Voters) -> list[Array]:
+            return call.state.votes(rule, count, voters)
+
+        return self._decide(call, decision, width, k, wants_winners=count is VoteRule.winners)
 
     def _decide(
         self,
@@ -36,9 +38,15 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         decision: Callable[[VoteRule, Voters], list[Array]],
         width: int,
         k: int | None = None,
+        wants_winners: bool = False,
     ) -> tuple[Array, ...]:
         """The arrays of `decision`. A query with no voter is an error."""
-        rule = self._vote_rule(call.state)
+        state, rule = call.state, self._vote_rule(call.state)
+        rows_weigh_alike = state.weights is None and len(state.outputs) == 1
+        may_stop_early = wants_winners and rows_weigh_alike and rule.has_fixed_places
+
+        def is_decided(voters: Voters) -> Array:
+            return rule.is_decided(state.labels.of_voters(voters))
 
         def decide_block(voters: Voters) -> tuple[Array, ...]:
             has_voters = [rule.has_vote(voters.rdist[:, 0])] if rule.may_lack_voters else []
@@ -46,7 +54,8 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
 
         answers = decide(
             call.state.electorate(rule.shares_ties), call.queries, self._checked_k(call, k),
-            decide_block, width=width, is_thread_safe=rule.is_thread_safe,
+            decide_block, width=width, is_decided=is_decided if may_stop_early else None,
+            is_thread_safe=rule.is_thread_safe,
         )  # fmt: skip
         if rule.may_lack_voters:
             require_voters(answers[-1])
