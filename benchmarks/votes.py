@@ -34,7 +34,8 @@ def _many_tied(n_rows: int) -> Split:
 
 def _ties(bench: Bench) -> None:
     bench.table(
-        "Sharing ties: fit and predict, k = 10", "data", "call", "first k rows, s", "shared, s", "ratio",
+        "Sharing ties: fit and predict, k = 10", "data", "call", "first k rows, s",
+        "shared, s", "ratio",
     )  # fmt: skip
     for name in ("mnist", "letter", "skin"):
         if (split := _load(bench, name)) is None:
@@ -64,8 +65,9 @@ def _ties(bench: Bench) -> None:
 def _calibration(bench: Bench) -> None:
     levels = (0.8, 0.9, 0.95)
     bench.table(
-        "KNeighborsClassifierCV", "data", "vote", "fit, s", "its search alone, s", "accuracy", "plain vote of 10",
-        "log loss", *(f"sets at {level}: coverage, size" for level in levels),
+        "KNeighborsClassifierCV", "data", "vote", "fit, s", "its search alone, s", "accuracy",
+        "plain vote of 10", "log loss",
+        *(f"sets at {level}: coverage, size" for level in levels),
     )  # fmt: skip
     for name in ("debian_minilm", "letter", "magic"):
         if (split := _load(bench, name)) is None:
