@@ -192,11 +192,16 @@ def _scores_by_k(scores: Any) -> dict[int, float]:
 
 def _finish_curves(ax: Axes, x_label: str, y_label: str) -> Axes:
     ax.set(xlabel=x_label, ylabel=y_label)
-    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    if "loss" not in y_label:
+        ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     ax.grid(alpha=0.3)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(fontsize="small")
     return ax
+
+
+def _score_name(model: Any) -> str:
+    return getattr(model, "scoring", "accuracy").replace("_", " ")
 
 
 def accuracy_by_k(scores: Any, *, ax: Axes | None = None) -> Axes:
@@ -216,7 +221,8 @@ def accuracy_by_k(scores: Any, *, ax: Axes | None = None) -> Axes:
         best = max(curve, key=curve.__getitem__)
         ax.scatter(best, curve[best], s=140, facecolors="none", edgecolors=line.get_color())
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
-    return _finish_curves(ax, "k", "accuracy")
+    names = {_score_name(each) for each in named.values()}
+    return _finish_curves(ax, "k", " or ".join(sorted(names)))
 
 
 def accuracy_by_size(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -236,7 +242,7 @@ def accuracy_by_size(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-    return _finish_curves(ax, "rows kept", "accuracy on held-out rows")
+    return _finish_curves(ax, "rows kept", f"{_score_name(model)} on held-out rows")
 
 
 def before_and_after(model: Any, X: Any, y: Any, *, axes: Any = None) -> tuple[Axes, Axes]:

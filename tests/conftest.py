@@ -70,8 +70,8 @@ def engine(request):
 def _kernels_go_by_the_job_alone(monkeypatch):
     """Else engine="auto" would depend on the cache, and on what earlier tests have loaded."""
 
-    def repays_kernels(_library, job_ns, earlier_ns, _is_dry_run):
-        return job_ns + earlier_ns > choice.WORTH_LOADING_NS
+    def repays_kernels(_library, job_ns, _is_dry_run):
+        return job_ns > choice.WORTH_LOADING_NS
 
     monkeypatch.setattr(choice, "repays_kernels", repays_kernels)
 

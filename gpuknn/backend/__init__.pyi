@@ -5,7 +5,6 @@ from .blocks import (
     block_rows as block_rows,
     compacted as compacted,
     fill_blocks as fill_blocks,
-    join_blocks as join_blocks,
     map_blocks as map_blocks,
     memory_share as memory_share,
     raise_if_stopped as raise_if_stopped,

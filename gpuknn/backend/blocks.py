@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
@@ -251,14 +251,6 @@ def fill_blocks(
     """Join what `compute` gives for each of `blocks`. For engines, which size their own."""
     joined = _Joined(blocks[-1].stop)
     run_tasks(lambda block: joined.add(block, compute(block)), blocks, threads, blas=blas)
-    return joined.result
-
-
-def join_blocks(parts: Iterable[tuple[slice, Any]], n_rows: int) -> Any:
-    """Join parts that come one after another, each with the block of rows that it is for."""
-    joined = _Joined(n_rows)
-    for block, part in parts:
-        joined.add(block, part)
     return joined.result
 
 

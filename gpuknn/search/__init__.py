@@ -35,7 +35,7 @@ by `engines.self_check`. Change one, and you must change all three:
 | the order of summation | `metrics.ordered_sum` | `refine.add_up` | `rdist._fold` |
 | each metric, such as the cosine | `Metric.rdist` | `refine`, and each scan | `rdist.exact_rdist` |
 | the ranking | `matches.merge` | `sorting` | `refine._sort` |
-| the test of a row's group | `QueryBatch.may_see` | one helper | `screen.screen` |
+| the test of a row's group | `QueryBatch.may_see` | `filtering` | `screen.screen` |
 """
 
 from .building import build_index

@@ -11,7 +11,6 @@ from ..backend import (
     Place,
     appended,
     choose_place,
-    config_context,
     has_room_for,
     is_foreign_array,
     memory_share,
@@ -311,32 +310,6 @@ class Index:
             for segment, span in self.subset(numbers)._prepared_for(n_queries, k).parts():
                 yield Part(segment, numbers[span])
                 del segment
-
-    def blocks(
-        self, queries: Array | None, k: int, row_filter: RowFilter = NO_FILTER, *, width: int = 0
-    ) -> Iterator[tuple[slice, Matches]]:
-        """`nearest` a block of queries at a time, under one plan and one progress bar.
-
-        `width` is the number of values that the caller makes for a query, if that is many. Iterate
-        inside `place.active()`.
-        """
-        n_queries = self.n_rows if queries is None else queries.shape[0]
-        blocks = spans(n_queries, scratch_bytes() // (48 * k + 24 * width))
-        if len(blocks) == 1:
-            with memory_share(0.6):
-                found = self.nearest(queries, k, row_filter)
-            yield blocks[0], found
-            return
-        if row_filter.among is None:
-            self.expect(n_queries, k + 1)
-        with progress("Searching", n_queries, "queries", hides_others=False) as advance:
-            for block in blocks:
-                asked = block if queries is None else RowsOf(queries, block)
-                with memory_share(0.6), config_context(progress=False):
-                    found = self.nearest(asked, k, row_filter.for_queries(block))
-                yield block, found
-                del found
-                advance(block.stop - block.start)
 
     def expect(self, n_queries: int, k: int) -> None:
         """Plan for that many queries now, when they are about to come in smaller calls."""

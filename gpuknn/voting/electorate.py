@@ -18,6 +18,7 @@ from ..backend import (
     Array,
     config_context,
     has_duplicates,
+    memory_share,
     namespace,
     ops,
     progress,
@@ -250,7 +251,7 @@ class Electorate:
     ) -> Iterator[Poll]:
         """Ask the `chosen` queries with so many places, and those that need more with more."""
         place, xp, n_entries = self.index.place, self.index.place.xp, self._searched[2]
-        with config_context(progress=False) if is_quiet else nullcontext():
+        with memory_share(0.6), config_context(progress=False) if is_quiet else nullcontext():
             voters = self._search(RowsOf.of(queries, chosen), asked, k, places)
         if asked.own_rows is not None and self.weights is not None:
             voters = replace(voters, own_weights=ops.take(self.weights, asked.own_rows))

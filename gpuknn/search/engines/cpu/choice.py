@@ -8,15 +8,15 @@ from .native.library import Library
 WORTH_LOADING_NS = 20e6
 
 
-def repays_kernels(library: Library, job_ns: float, earlier_ns: float, is_dry_run: bool) -> bool:
+def repays_kernels(library: Library, job_ns: float, is_dry_run: bool) -> bool:
     """Whether `engine="auto"` should get `library`. Nothing else depends on what ran before.
 
-    The times are the portable engine's on one core: for this job, and for earlier ones on the same
-    rows. Compiling waits until the time spent without it, by all processes, would have paid for it.
+    `job_ns` is the portable engine's time on one core, for all the queries on these rows so far.
+    Compiling waits until the time spent without it, by all processes, would have paid for it.
     """
     if library.is_tried:
         return True
-    if job_ns + earlier_ns <= WORTH_LOADING_NS:
+    if job_ns <= WORTH_LOADING_NS:
         return False
     if library.problem(may_compile=False) is not None:
         return True
@@ -31,7 +31,6 @@ def uses_kernels(
     place: Place,
     requested: str,
     job_ns: float,
-    earlier_ns: float = 0.0,
     *,
     is_dry_run: bool = False,
 ) -> bool:
@@ -43,7 +42,7 @@ def uses_kernels(
         return False
     if requested == "tuned":
         library.require()
-    elif not repays_kernels(library, job_ns, earlier_ns, is_dry_run):
+    elif not repays_kernels(library, job_ns, is_dry_run):
         return False
     if problem := library.problem(may_compile=not is_dry_run):
         warn_once(
