@@ -35,6 +35,7 @@ _MOST_PASSING = 0.04
 _HIGH_RANK = 64
 # Until the tree has been judged, a query is taken to screen at least this share of the rows.
 _LEAST_VISITED = 0.5
+_MOSTLY_VISITED = 0.6
 
 _PACK_NS = 1.2  # a column of a vector
 _AXES_PER_CENTRING = 36  # centring a row takes as long as projecting it on this many axes
@@ -140,6 +141,8 @@ class _Planner:
                 else axes[:, : min(n_tree_coords, axes.shape[1])]
             )
             visited = self.estimate.visited(probe_squares(self.sample @ tree_coords), leaf_rows)
+            # Where few leaves are skipped, larger ones halve the overhead of visiting them.
+            leaf_rows *= 2 if visited > _MOSTLY_VISITED else 1
             pruned = [
                 (self._time(screen, visited, leaf_rows), screen, tree_coords) for screen in screens
             ]
