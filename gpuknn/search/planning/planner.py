@@ -39,6 +39,7 @@ _MOSTLY_VISITED = 0.6
 
 _PACK_NS = 1.2  # a column of a vector
 _AXES_PER_CENTRING = 36  # centring a row takes as long as projecting it on this many axes
+_PROJECTED_ROW_NS = 100.0  # what projecting a row costs however short it is
 _SPLIT_NS = 10.0  # a row at one level of the tree
 _CANDIDATE_NS = 80.0  # keeping track of a candidate, apart from its reduced distance
 # The share of the time of a search without pruning that may go to planning, on one thread.
@@ -276,6 +277,7 @@ class _Planner:
         projected = (0 if screen.axes is None else screen.width) + (16 if leaf_rows else 0)
         product_ns = PRODUCT_NS if screen.axes is None else screen.encoding.product_ns
         projecting = job.n_columns * (_AXES_PER_CENTRING + projected) * product_ns
+        projecting += 0 if screen.axes is None else _PROJECTED_ROW_NS
         each_vector = screen.width * _PACK_NS + (projecting if projected else 0)
         stage = (screen.stage_width or screen.width) * screen.encoding.column_ns + engine.pair_ns
         first = self._first_stage_ns(screen) + engine.pair_ns

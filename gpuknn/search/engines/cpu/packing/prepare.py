@@ -60,6 +60,7 @@ class PackedRows:
         transform = plan.transform.covering(rows)
         projector = Projector(transform) if Projector.serves(plan) else None
         transform = projector.transform if projector else transform
+        self._looseness = transform.looseness * (projector.shrinkage if projector else 1)
         self.plan, self.rows = replace(plan, transform=transform), rows
         n_rows, n_columns = rows.shape
         self.box_kind = _DIFFERENCES[transform.metric.screen_norm or 2]
@@ -141,5 +142,5 @@ class PackedRows:
             leaf_stride=ops.scattering_stride(n_leaves),
             boxes=address(tree.boxes), axes=address(tree.axes), cuts=address(tree.cuts),
             depth=self.depth, n_tree_coords=self.n_tree_coords,
-            box_kind=self.box_kind, looseness=transform.looseness, **transform.distortion._asdict(),
+            box_kind=self.box_kind, looseness=self._looseness, **transform.distortion._asdict(),
         )  # fmt: skip

@@ -74,6 +74,8 @@ class Projector:
             single_threaded_blas()
         ):  # Once woken, its threads would spin on the cores that ours need.
             norm = max(1.0, *map(spectral_bound, both))
+        #: About the most that dividing by that norm can shorten a vector within the axes' span.
+        self.shrinkage = (norm / PROJECTED_LENGTH) ** 2
         self._for_raw, self._for_centred = (
             records.filled(
                 records.PROJECTION,
