@@ -1,11 +1,27 @@
 """Awkward data, beside scikit-learn and faiss."""
 
+from importlib.util import find_spec
+
 import numpy as np
 
+import gpuknn
+from tests.support import reference
 from tests.support.cliffs import CASES, make
 
-from .harness import Bench, Split
-from .race import COLUMNS, race, warm_up
+from . import peers
+from .harness import Bench, Split, timed
+from .race import COLUMNS, is_exact, race, warm_up
+
+
+def _search_alone(bench: Bench, label: str, split: Split) -> None:
+    """A vote counts every row that ties for the last place, which a search need not find."""
+    X, y, queries, _ = split
+    ours, found = timed(lambda: gpuknn.knn(X, queries, 10, metric="cosine"))
+    theirs, _ = timed(lambda: peers.faiss_fit(X, y, 10, "cosine")(queries))
+    votes = np.array([reference.vote(y[rows]) for rows in found.indices])
+    cells = "{:,} x {:,}".format(*X.shape), f"{len(queries):,}", ours, "faiss", theirs
+    correct = is_exact(split, 10, "cosine", votes)
+    bench.row(f"{label}, search alone", *cells, f"{theirs / ours:.1f}x", correct=correct)
 
 
 def run(bench: Bench) -> None:
@@ -19,4 +35,7 @@ def run(bench: Bench) -> None:
             split = Split(X, y[: len(X)], queries, y[len(X) :])
             # faiss has no Mahalanobis distance, and Hamming's for bits only.
             has_faiss = metric != "mahalanobis" and (metric != "hamming" or X.max() == 1)
-            race(bench, label, split, metric=metric, among=["scikit-learn", *["faiss"] * has_faiss])
+            among = ["scikit-learn", "faiss"] if has_faiss else ["scikit-learn"]
+            race(bench, label, split, metric=metric, among=among)
+            if metric == "cosine" and find_spec("faiss"):
+                _search_alone(bench, label, split)

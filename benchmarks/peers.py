@@ -29,7 +29,7 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _faiss(X: np.ndarray, _y: np.ndarray, k: int, metric: str) -> Predict:
+def faiss_fit(X: np.ndarray, _y: np.ndarray, k: int, metric: str) -> Predict:
     import faiss
 
     if metric == "hamming":
@@ -54,7 +54,7 @@ gpuknn_fit: Fit = partial(_classifier, "gpuknn")
 _PEERS: dict[str, tuple[str, Fit]] = {
     "scikit-learn": ("sklearn", partial(_classifier, "sklearn.neighbors")),
     "intelex": ("sklearnex", partial(_classifier, "sklearnex.neighbors")),
-    "faiss": ("faiss", _faiss),
+    "faiss": ("faiss", faiss_fit),
     "pykdtree": ("pykdtree", _pykdtree),
 }
 CLASSIFIERS = ("scikit-learn", "intelex")

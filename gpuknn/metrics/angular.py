@@ -24,6 +24,10 @@ class Cosine(Metric):
 
     embeds_in_float64: bool = field(default=False, compare=False, repr=False)
 
+    def constant_rdist(self, queries: Array) -> Array:
+        xp, units = namespace(queries), self.embed(widened(queries))
+        return xp.where(xp.any(units != 0, axis=1), xp.nan, xp.ones_like(units[:, 0]))
+
     def in_float64(self) -> "Cosine":
         return replace(self, embeds_in_float64=True)
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..backend import Array, namespace, ops
+from ..backend import Array, namespace, ops, place_of
 
 LANES = 16
 LARGEST_RDIST = 1e300
@@ -150,6 +150,11 @@ class Metric:
     def embedding_errors(self, rows: Array) -> Array:
         """What each row adds to the bound of `max_distortion`, if `has_embedding_errors`."""
         raise NotImplementedError
+
+    def constant_rdist(self, queries: Array) -> Array:
+        """The rdist of each query that by definition has the same with all rows, and else NaN."""
+        place = place_of(queries)
+        return place.full(queries.shape[0], math.nan, place.xp.float64)
 
     def in_float64(self) -> "Metric":
         """The same metric with a slower embedding that rounds less, if it has one."""

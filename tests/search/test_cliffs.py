@@ -7,6 +7,7 @@ import pytest
 
 import gpuknn
 from gpuknn.metrics import make_metric
+from gpuknn.search import NO_ROW, Index, RowFilter
 from gpuknn.search.engines import portable
 from gpuknn.search.engines.cpu import retries
 from gpuknn.search.engines.cpu.scans.hamming import _choose_planes
@@ -57,6 +58,20 @@ def test_the_portable_engine_refines_few_pairs_too(name):
     ):
         assert_exact(X, queries, metric, gpuknn.knn(X, queries, K, metric=metric))
     assert 0 < sum(len(call.args[2]) for call in refine.call_args_list) < 100 * len(queries)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_queries_without_direction_get_the_first_rows_that_they_may(rng, metric):
+    X, groups = np.float32(rng.normal(size=(6000, 20))), np.arange(6000) % 3
+    queries, bounds = np.zeros((4, 20), np.float32), np.array([np.inf, 1, 1, 0.9999999])
+    row_filter = RowFilter(groups=groups, query_groups=np.array([0, 0, 1, 0]))
+    with (
+        gpuknn.config_context(engine="tuned", device="cpu"),
+        mock.patch.object(retries, "launch", side_effect=AssertionError),
+    ):
+        found = Index.build(X, make_metric(metric)).nearest(queries, 3, row_filter, bounds)
+    assert found.indices.tolist() == [[1, 2, 4], [1, 2, 4], [0, 2, 3], [NO_ROW] * 3]
+    assert (found.rdist[:3] == 1).all()
 
 
 def test_a_second_packing_serves_later_queries_of_its_kind(rng):

@@ -4,7 +4,8 @@ A plan suits queries like its sample of the training rows. Others may lie beyond
 integers, differ from the rows only off its principal axes, or tie with most rows. Each step here
 takes the queries that the one before left:
 
-1. Equal queries are answered once.
+1. Equal queries are answered once. One that the metric puts at the same distance from every row, as
+   the cosine does a zero row, gets the first rows.
 2. Queries that lie together are screened in int16 on all columns, centred and scaled for them.
 3. The rest are screened in float32, and never abandoned.
 """
@@ -14,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ....backend import HOST, Array, block_rows, fill_blocks, find_repeats, ops, spans
+from ....backend import HOST, Array, find_repeats, map_blocks, ops
 from ....metrics import widened
 from ...matches import Matches, no_matches
 from ...planning.quantize import ROOMY_CODE_RANGE, equal_stages, roomy_code_scale
@@ -51,7 +52,8 @@ class Retries:
         """`Segment.nearest` for abandoned queries, given the nearest row that each had found."""
         repeats = find_repeats(batch.rows, batch[1:], self.threads)
         batch, near_rows = batch.select(repeats.firsts), near_rows[repeats.firsts]
-        found, left = no_matches(HOST, len(near_rows), k), np.arange(len(near_rows))
+        found = no_matches(HOST, len(near_rows), k)
+        left = self._answer_constant(batch, groups, found)
 
         def search(packed: PackedRows, chosen: Array, patience: float) -> Array:
             some = launch(packed, batch.select(chosen), k, groups, patience, self.threads)
@@ -61,7 +63,7 @@ class Retries:
         self.n_failures += len(left)
         is_common = self.n_failures > _WORTH_REPACKING + self.n_queries // 50
         failed = []
-        for number in range(_MOST_REFITS if is_common and self._encoding else 0):
+        for number in range(_MOST_REFITS if len(left) and is_common and self._encoding else 0):
             if number == len(self._refits):
                 if len(left) <= _WORTH_REPACKING:
                     break
@@ -77,6 +79,18 @@ class Retries:
             is_worth_it = is_common and (len(left) > _WORTH_REPACKING or not failed)
             search(self._in_float32 if is_worth_it else self.packed, left, 1.0)
         return Matches(*(repeats.spread(part, self.threads) for part in found))
+
+    def _answer_constant(self, batch: QueryBatch, groups: Array | None, found: Matches) -> Array:
+        """Fill in the queries that have a `constant_rdist`; returns the others."""
+        rdist = map_blocks(self.metric.constant_rdist, batch.rows, width=batch.rows.shape[1])
+        rows, k = np.arange(len(self.rows)), found.rdist.shape[1]
+        for query in np.flatnonzero(rdist <= batch.upper_bounds):
+            first = rows[:k]
+            if groups is not None and batch.groups is not None:
+                first = rows[groups != batch.groups[query]][:k]
+            found.rdist[query, : len(first)] = rdist[query]
+            found.indices[query, : len(first)] = first
+        return np.flatnonzero(np.isnan(rdist))
 
     @cached_property
     def _encoding(self) -> Encoding | None:
@@ -102,10 +116,9 @@ class Retries:
 
     def _extents(self, rows: Array, centre: Array) -> Array:
         """How far each row's embedding lies from `centre`, in the column where it lies farthest."""
-        blocks = spans(len(rows), block_rows(HOST, 32 * rows.shape[1], self.threads))
-        return fill_blocks(
-            lambda block: np.abs(widened(self.metric.embed(rows[block])) - centre).max(axis=1),
-            blocks, self.threads,
+        return map_blocks(
+            lambda some: np.abs(widened(self.metric.embed(some)) - centre).max(axis=1),
+            rows, width=rows.shape[1],
         )  # fmt: skip
 
     def _refit(self, queries: Array, near_rows: Array) -> bool:
