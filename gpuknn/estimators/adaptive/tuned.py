@@ -290,7 +290,7 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         -------
         array of shape (queries,)
             The share of training rows whose mean distance to their ten nearest rows is at least
-            the query's.
+            the query's, with the query counted among them.
         """
         call = self._call(X)
         tuning = _calibrated_tuning(call.state)
