@@ -9,7 +9,7 @@ from ..backend import Array, namespace, ops, place_of
 TIE_BREAKS = ("nearest", "label")
 #: Scores this close to the highest tie with it: sums that are equal on paper can round apart.
 TIED = 1 - 2.0**-42
-_FEW_VOTES, _MANY_QUERIES = 20, 512
+_FEW_VOTES, _MANY_QUERIES = 12, 512
 
 
 def check_tie_break(tie_break: object) -> None:
