@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array, namespace, ops, place_of, to_numpy
+from ..backend import Array, namespace, ops, place_of, single_threaded_blas, to_numpy
 from . import vote
 from .rule import VoteRule
 from .voters import Voters
@@ -92,9 +92,10 @@ class Calibration:
             strays, n_rows = (relative - Coefficients()) / _LATITUDES, len(evidence.truth)
             return loss + strays @ strays / (2 * n_rows), gradient + strays / _LATITUDES / n_rows
 
-        best = minimize(
-            objective, Coefficients(), jac=True, bounds=_LIMITS, method="L-BFGS-B", tol=1e-8
-        )
+        with single_threaded_blas():  # Waking its threads would cost more than these products.
+            best = minimize(
+                objective, Coefficients(), jac=True, bounds=_LIMITS, method="L-BFGS-B", tol=1e-8
+            )
         return best.fun, replace(self, coefficients=Coefficients(*(best.x + shift).tolist()))
 
 

@@ -83,7 +83,8 @@ def in_cache(decision: Decision, voters: Voters, width: int, threads: int) -> tu
     blocks = spans(
         n_queries, block_rows(place_of(voters.rdist), row_bytes, 4 * threads, caches=caches)
     )
-    return fill_blocks(lambda block: decision(voters.select(block)), blocks, threads, blas=False)
+    blas = not voters.is_plain  # Tied rows are counted by matrix products.
+    return fill_blocks(lambda block: decision(voters.select(block)), blocks, threads, blas=blas)
 
 
 def _decide_each(
