@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import gpuknn
 from tests.support import literal_methods as literal, reference
+from tests.support.literal_votes import Ballot
 
 from .harness import Bench, Split, timed
 
@@ -58,11 +59,11 @@ def aknn(bench: Bench) -> None:
         plain = gpuknn.KNeighborsClassifier(50)
         _fit_predict(plain, split)
         plain_time, _ = timed(partial(_fit_predict, plain, split), 2.0, 15)
-        near = split.y[plain.kneighbors(split.queries[:CHECKED_QUERIES])[1]]
+        table = gpuknn.pairwise_distances(split.queries[:CHECKED_QUERIES], split.X)
         for rule, first in (("counts", 2), ("winners", 1)):
             model = gpuknn.AKNNClassifier(50, rule=rule)
             seconds, predicted = timed(partial(_fit_predict, model, split), 2.0, 15)
-            expected = [literal.top(literal.aknn_scores(row, rule, first), row) for row in near]
+            expected = [literal.aknn_vote(row, split.y, 50, rule, first)[0] for row in table]
             correct = np.array_equal(predicted[:CHECKED_QUERIES], expected)
             bench.row(name, rule, seconds, plain_time, seconds / plain_time, correct=correct)
 
@@ -134,9 +135,8 @@ def _nec(split: Split) -> list[Any]:
     X, queries = literal.scaled(split.X, split.queries[:CHECKED_QUERIES])
     winners = []
     for far in cdist(queries, X):
-        members = np.flatnonzero(far <= far.min() + 0.1 * np.ptp(far))
-        labels = split.y[members[far[members].argsort(kind="stable")]]
-        winners.append(reference.vote(labels))
+        is_member = far <= far.min() + 0.1 * np.ptp(far)
+        winners.append(Ballot(split.y, far, is_member * 1.0).winner())
     return winners
 
 

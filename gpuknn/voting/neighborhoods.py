@@ -14,6 +14,7 @@ from ..search import (
     RowsByClass,
     map_range_queries,
     nearest_in_classes,
+    nearest_of_each,
     pair_rdist,
 )
 
@@ -99,19 +100,35 @@ def find_neighborhoods(
 
 
 def majorities(index: Index, codes: Array, found: Neighborhoods) -> Array:
-    """The class with the most members; of several, the one that has the nearest: (queries,)."""
-    xp, n_classes = index.place.xp, found.counts.shape[1]
-    is_top = found.counts == xp.max(found.counts, axis=1, keepdims=True)
+    """The class with the most members, or the one that the common rule puts first: (queries,)."""
+    xp, counts, rdist = index.place.xp, found.counts, found.nearest.rdist
+    is_top = (counts == xp.max(counts, axis=1, keepdims=True)) & (counts > 0)
     nearest_class = ops.take(codes, found.nearest.indices[:, 0])
-    is_settled = ops.take_in_rows(is_top, nearest_class[:, None])[:, 0]
-    winners = xp.where(is_settled, nearest_class, xp.argmax(found.counts, axis=1))
+    is_lone = rdist[:, 0] < rdist[:, min(1, rdist.shape[1] - 1)]
+    is_settled = is_lone & ops.take_in_rows(is_top, nearest_class[:, None])[:, 0]
+    winners = xp.where(is_settled, nearest_class, xp.argmax(counts, axis=1))
     tied = ops.flatnonzero(~is_settled & (xp.count_nonzero(is_top, axis=1) > 1))
     if tied.shape[0]:
-        cells = ops.flatnonzero(ops.take(is_top, tied))
-        requests = Requests(ops.take(tied, cells // n_classes), cells % n_classes)
-        class_rows = RowsByClass.of(codes, n_classes)
-        nearest = nearest_in_classes(
-            index, class_rows, found.queries, requests, 1, own_rows=found.own_rows
-        )
-        ops.put(winners, tied, ops.take(codes, nearest.indices[:, 0]))
+        cells, n_classes = ops.flatnonzero(ops.take(is_top, tied)), counts.shape[1]
+        rivals = Requests(ops.take(tied, cells // n_classes), cells % n_classes)
+        order = _precedence(index, RowsByClass.of(codes, n_classes), codes, found, rivals)
+        firsts = ops.take(order, xp.searchsorted(rivals.queries, tied))
+        ops.put(winners, tied, ops.take(rivals.classes, firsts))
     return winners
+
+
+def _precedence(
+    index: Index, class_rows: RowsByClass, codes: Array, found: Neighborhoods, rivals: Requests
+) -> Array:
+    """The order of the `rivals`: by query, nearest member, falling size, and then class."""
+    rdist = nearest_of_each(index, class_rows, found.queries, rivals).rdist[:, 0]
+    sizes = ops.take(class_rows.sizes, rivals.classes)
+    if found.own_rows is not None:
+        own_classes = ops.take(codes, ops.take(found.own_rows, rivals.queries))
+        if (own := ops.flatnonzero(own_classes == rivals.classes)).shape[0]:
+            others = nearest_in_classes(
+                index, class_rows, found.queries, rivals.take(own), 1, own_rows=found.own_rows
+            )
+            ops.put(rdist, own, others.rdist[:, 0])
+            ops.put(sizes, own, ops.take(sizes, own) - 1)
+    return ops.lexsort([rivals.queries, rdist, -sizes, rivals.classes])

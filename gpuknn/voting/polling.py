@@ -101,7 +101,7 @@ def _decide_each(
     given = next((each for each in (queries, own_rows) if each is not None), index.rows)
     n_queries = given.shape[0]
     outputs: list[Array] = []
-    may_repeat = not (is_distinct or queries is None or is_sparse(queries))
+    may_repeat = not (is_distinct or queries is None or any(map(is_sparse, (queries, index.rows))))
     needs = needs._replace(most_places=_LONG_TIE + 8 * k if may_repeat else math.inf)
     for chosen, voters in electorate.polls(queries, k, Asked(own_rows), needs):
         answers = in_cache(decision, voters, needs.width, threads)

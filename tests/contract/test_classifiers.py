@@ -59,7 +59,9 @@ def test_renaming_classes_changes_nothing(model):
 def test_answers_go_to_the_library_of_the_queries(model, lib):
     expected = clone(model).fit(X, y).predict_proba(QUERIES)
     assert np.array_equal(lib.back(clone(model).fit(X, y).predict_proba(lib(QUERIES))), expected)
-    assert np.array_equal(model.fit(lib(X), lib(y)).predict_proba(QUERIES), expected)
+    # A calibration is fitted to sums that each library rounds in its own way.
+    rtol = 1e-6 if isinstance(model, gpuknn.KNeighborsClassifierCV) else 0
+    np.testing.assert_allclose(model.fit(lib(X), lib(y)).predict_proba(QUERIES), expected, rtol)
 
 
 def test_one_query_alone_and_none_at_all(model):

@@ -101,6 +101,14 @@ def assert_same(found, wanted):
         np.testing.assert_array_equal(to_numpy(ours), theirs)
 
 
+def assert_alike(name, found, wanted):
+    """`assert_same` across libraries and budgets, which add up a calibration's loss differently."""
+    found, wanted = list(found), list(wanted)
+    if name == "KNeighborsClassifierCV":
+        np.testing.assert_allclose(to_numpy(found.pop()), wanted.pop(), rtol=1e-6)
+    assert_same(found, wanted)
+
+
 def over(names):
     return pytest.mark.parametrize("name", names)
 
@@ -133,11 +141,11 @@ LABELS = {
 @over(TAKE_CLASSES)
 def test_labels_of_every_kind_come_back_as_given_and_change_nothing(name):
     codes = y % 2
-    first = run(name, y=codes)[0]
+    first = run(name, y=1 - codes)[0]  # Sorted as the names are, since that decides a dead heat.
     for kind, names in LABELS.items():
         labels = names[codes] if isinstance(names, np.ndarray) else pd.Series(names[codes])
         found = run(name, y=labels)[0]
-        wanted = np.asarray(names)[first] if name in GIVE_LABELS else first
+        wanted = np.asarray(names)[1 - first] if name in GIVE_LABELS else first
         assert found.tolist() == wanted.tolist(), kind
         assert found.dtype.kind == wanted.dtype.kind, kind
 
@@ -260,7 +268,8 @@ CHANGES = {
     "leaf_size": 5, "temperature": 0.5, "radius": 3.0, "mode": "connectivity", "outlier_label": 1,
     "min_neighbors": 4, "multiclass": "rest", "random_state": 1, "fraction": 0.9, "keep": 0.5,
     "stratify": False, "n_prototypes": 2, "medoid": True, "max_loss": 0.1, "real_rows": False,
-    "n_components": 3, "hidden_units": 0, "max_steps": 7,
+    "n_components": 3, "hidden_units": 0, "max_steps": 7, "scoring": "f1_macro",
+    "outlier_rate": 0.5,
 }  # fmt: skip
 
 
@@ -313,7 +322,7 @@ def test_answers_go_to_the_library_of_the_queries(name):
     for arguments in ((X, y, queries), (rows, y, QUERIES), (X, labels, QUERIES)):
         found = run(name, *arguments)
         assert {place_of(each) for each in found} == {place_of(arguments[2])}
-        assert_same(found, expected(name))
+        assert_alike(name, found, expected(name))
 
 
 @over(EVERY)
@@ -322,7 +331,9 @@ def test_every_library_gets_the_answers_of_numpy(name, any_lib):
     if name == "KNeighborsTransformer":  # A graph is SciPy's.
         assert_same(found, expected(name))
     else:
-        assert_same(map(any_lib.back, found), map(any_lib.rounded, rounded_ties(name, found)))
+        assert_alike(
+            name, map(any_lib.back, found), map(any_lib.rounded, rounded_ties(name, found))
+        )
 
 
 def rounded_ties(name, found):
@@ -351,7 +362,7 @@ def test_many_classes_stay_under_max_memory_which_changes_no_answer(name, rng):
         finally:
             tracemalloc.stop()
     if name not in LEARNED:  # Their batches shrink to fit, and so they train differently.
-        assert_same(found, wanted)
+        assert_alike(name, found, wanted)
     assert peak - held < budget
 
 

@@ -6,7 +6,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import gpuknn
-from gpuknn.reduction import auto_alpha
+from gpuknn.reduction.judging import Judge
 
 HVDM = {"metric": "hvdm", "metric_params": {"categorical": [0, 1, 2]}}
 
@@ -62,7 +62,7 @@ def test_names_flatter_no_score(engine, named):
         gpuknn.NeighborhoodClassifier,
     ):
         assert model(metric="hvdm").fit(*named).score(None, named[1]) < 0.6
-    assert len(gpuknn.audit_labels(*named, metric="hvdm").suspects) > 160
+    assert gpuknn.audit_labels(*named, metric="hvdm").score.mean() > 0.4
     graph = gpuknn.KNeighborsTransformer(metric="hvdm")
     pipeline = make_pipeline(graph, gpuknn.KNeighborsClassifier(3, metric="precomputed"))
     assert pipeline.fit(*named)[-1].score(None, named[1]) < 0.6
@@ -110,14 +110,14 @@ def test_hvdm_never_learns_the_labels_that_judge_a_model(rng, monkeypatch):
     table = pd.DataFrame({"size": rows, "name": np.arange(1000).astype(str)})
     labels = rows + rng.normal(size=1000) > 0  # No model gets more than 75% of these.
     assert gpuknn.shrink(table, labels, keep=20, metric="hvdm", random_state=0).full_accuracy_ < 0.8
-    accuracies, predict = [], auto_alpha._predict
+    accuracies, winners = [], Judge.winners
 
-    def watched(index, held, *others):
-        codes = predict(index, held, *others)
-        accuracies.append(np.mean(codes == (labels[held] != labels[0])))
+    def watched(judge, held, *others, **options):
+        codes = winners(judge, held, *others, **options)
+        accuracies.append(np.mean(codes == labels[held]))
         return codes
 
-    monkeypatch.setattr(auto_alpha, "_predict", watched)
+    monkeypatch.setattr(Judge, "winners", watched)
     gpuknn.TWKNNClassifier(metric="hvdm", random_state=0).fit(table, labels)
     assert 0.6 < max(accuracies) < 0.8
 

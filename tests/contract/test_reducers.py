@@ -114,9 +114,12 @@ def test_a_class_that_would_go_keeps_the_row_nearest_its_mean():
     assert rows[labels[rows] == 1].tolist() == [central_row(line, labels, 1)] == [20]
 
 
-def test_renaming_classes_changes_nothing(reducer):
-    rows, labels = make_data("ties", 5)
-    assert np.array_equal(kept(reducer, rows, labels), kept(reducer, rows, (-labels).astype(str)))
+@pytest.mark.parametrize(("kind", "names"), [("random", "edcba"), ("ties", "abcde")])
+def test_renaming_classes_changes_nothing(reducer, kind, names):
+    """Names decide only a dead heat, so they keep their order where rows tie."""
+    rows, labels = make_data(kind, 5)
+    renamed = np.array(list(names))[np.unique(labels, return_inverse=True)[1]]
+    assert np.array_equal(kept(reducer, rows, labels), kept(reducer, rows, renamed))
 
 
 def test_far_from_the_origin_is_as_near_it(reducer):

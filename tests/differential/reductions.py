@@ -10,8 +10,8 @@ from gpuknn.estimators.selection.shrinking import trials
 from gpuknn.reduction import auto_alpha, quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
-from tests.differential.votes import WEIGHTS, assert_votes, weigher
-from tests.support import literal_reducers as literal, reference
+from tests.differential.votes import WEIGHTS, assert_votes, softmax_at, weigher
+from tests.support import literal_reducers as literal, literal_votes
 from tests.support.literal_methods import chain, dudani, template_reduction, templates
 
 
@@ -55,8 +55,8 @@ def reducer(case):
 
 
 def _assert_knn_on(case, model, prototypes, labels, k, rule="uniform", measure=None):
-    found = (measure or case.measure).knn(prototypes, case.queries, min(k, len(prototypes)))
-    ballots = [(labels[rows], weigher(case, rule)(near)) for near, rows in zip(*found, strict=True)]
+    how = weigher(case, rule), "nearest", measure or case.measure
+    ballots = literal_votes.ballots(prototypes, labels, case.queries, k, *how)
     assert_votes(case, model, case.queries, ballots)
 
 
@@ -104,8 +104,8 @@ def _literal_alpha(case, k, multiclass, seed, tolerance):
     measure = case.measure.learn(rest, labels) if case.measure.knows_labels else case.measure
 
     def n_right(rows):
-        found = zip(*measure.knn(rest[rows], X[held], min(k, len(rows))), y[held], strict=True)
-        return sum(reference.vote(labels[rows][at], dudani(near)) == own for near, at, own in found)
+        votes = literal_votes.winners(rest[rows], labels[rows], X[held], k, dudani, measure=measure)
+        return np.count_nonzero(votes == y[held])
 
     for alpha in auto_alpha.ALPHAS if allowed else ():
         kept = templates(rest, labels, alpha, multiclass, measure)
@@ -140,11 +140,12 @@ def shrunk(case):
     assert len(labels) <= goal.get("keep", case.n_rows)
     assert rows is None or np.array_equal(labels, case.y[rows])
     prototypes = plain.prototypes_ if rows is None else case.X[rows]
-    weigh = WEIGHTS[model.weights_]
-    if model.weights_ == "softmax":
-        weigh = lambda near: np.exp((near[0] - near) / model.temperature_)  # noqa: E731
-    found = zip(*case.measure.knn(prototypes, case.queries, model.n_neighbors_), strict=True)
-    assert_votes(case, model, case.queries, [(labels[at], weigh(near)) for near, at in found])
+    is_softmax = model.weights_ == "softmax"
+    weigh = softmax_at(model.temperature_) if is_softmax else WEIGHTS[model.weights_]
+    how = model.n_neighbors_, weigh, "nearest", case.measure
+    assert_votes(
+        case, model, case.queries, literal_votes.ballots(prototypes, labels, case.queries, *how)
+    )
 
 
 def sampled(case):

@@ -27,6 +27,7 @@ CHECKS = [
     (votes.radius_classifier, 3, 60, _ANY),
     (votes.aknn, 3, 100, _ANY),
     (votes.choice_of_k, 3, 40, _ANY),
+    (votes.growth, 1, 40, ()),
     (votes.nec, 4, 200, ()),
     (votes.fk3n, 2, 40, ()),
     (votes.audit, 2, 40, _ANY),

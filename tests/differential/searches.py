@@ -10,6 +10,7 @@ from gpuknn.backend.place import to_numpy
 from gpuknn.estimators.common.indexing import index_of
 from gpuknn.search import RowFilter
 from tests.differential.votes import WEIGHTS, edge_radius, members_within, weigher
+from tests.support import literal_votes
 from tests.support.measures import MIXED
 
 
@@ -97,18 +98,18 @@ def regressor(case):
     targets = case.rng.integers(1, 99, case.pick((case.n_rows,), (case.n_rows, 3)))
     if case.pick(True, False):
         k = case.count(case.n_rows - (queries is None))
-        model = gpuknn.KNeighborsRegressor(k)
-        voters = zip(*case.measure.knn(case.X, queries, k), strict=True)
+        model = gpuknn.KNeighborsRegressor(k, tie_break=case.pick("nearest", "nearest", "label"))
+        how = weigher(case, rule), model.tie_break, case.measure
+        expected = literal_votes.means(case.X, targets, queries, k, *how)
     else:
         model = gpuknn.RadiusNeighborsRegressor(edge_radius(case))
-        voters = members_within(case, queries, model.radius)
+        expected = [
+            np.average(targets[rows], 0, weigher(case, rule)(near))
+            if len(rows)
+            else targets[0] * np.nan
+            for near, rows in members_within(case, queries, model.radius)
+        ]
     model.set_params(weights=rule, **case.classless_options())
-    expected = [
-        np.average(targets[rows], 0, weigher(case, rule)(near))
-        if len(rows)
-        else targets[0] * np.nan
-        for near, rows in voters
-    ]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One or more samples have no neighbors")
         found = model.fit(case.give(case.X), case.lib(targets)).predict(case.give(queries))

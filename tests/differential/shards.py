@@ -38,7 +38,11 @@ def _classifier(case):
     spread, single = _both(case, "KNeighborsClassifier", weights, **params)
     method, queries = case.pick("kneighbors", "predict", "predict_proba"), case.queries_or_none()
     lazy = queries if queries is None else _sharded(case, queries)
-    _assert_same(getattr(spread, method)(lazy), getattr(single, method)(queries))
+    found, expected = getattr(spread, method)(lazy), getattr(single, method)(queries)
+    if method == "predict_proba":  # Shards add up the weights of tied rows in another order.
+        np.testing.assert_allclose(dask.compute(found)[0], expected, rtol=1e-12, atol=1e-300)
+    else:
+        _assert_same(found, expected)
 
 
 def _choice_of_k(case):

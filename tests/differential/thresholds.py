@@ -25,7 +25,7 @@ LOWERED = {
     "distributed _MERGE_WIDTH": 2,
     "estimators.common.graphs 2147483648": 20,
     "estimators _COUNTED_RANGE": 3,
-    "estimators _FEW_VOTES": 20,
+    "estimators _ALWAYS_TUNED_ROWS": 4,
     "estimators _FAIR_SAMPLE": 2,
     "reduction _BLOCK_ROWS": 12,
     "reduction _MANY_CLASSES": 3,
@@ -88,13 +88,20 @@ LOWERED = {
     "search.queries.scans _FEW_CLASSES": 3,
     "estimators.selection.shrinking _LEAST_CLUSTERED": 8,
     "estimators.selection.shrinking _MOST_IN_FOLD": 4,
+    "voting.electorate _FEW_ROWS": 4,
+    "voting.electorate _LEAST_PILOT": 2,
+    "voting.electorate _MOST_PILOT": 3,
+    "voting.electorate _QUERIES_PER_PILOT": 2,
     "voting.leaders 32": 8,
     "voting.neighborhoods _SHORT_LIST": 3,
+    "voting.polling _FEW_VOTES": 20,
+    "voting.polling _LONG_TIE": 1,
+    "voting.running LARGEST_K": 2,
+    "voting.tuning _SAMPLE_NEIGHBORS": 40,
+    "voting.tuning _SAMPLE_ROWS": 8,
     "voting.vote 128": 3,
-    "voting.vote LARGEST_K": 2,
     "voting.vote _FEW_VOTES": 6,
     "voting.vote _MANY_QUERIES": 4,
-    "voting.vote _MANY_VOTES": 6,
 }
 
 #: The other large numbers that gpuknn compares with, by the reason why they stay as they are.
@@ -160,6 +167,8 @@ def _watch(name, function):
         result, as_shipped = (function(each, _plain(other)) for each in (self.plain, self.shipped))
         if isinstance(result, bool | np.bool):
             self.note(result, as_shipped)
+            if isinstance(other, _Watched):
+                other.note(result, function(self.plain, other.shipped))
         elif name in ("rfloordiv", "rtruediv"):  # To divide a size by it is to compare the two.
             self.note(abs(result) > 1, abs(as_shipped) > 1)
         return _watched(result, as_shipped, self.key) if type(result) in _WATCHED_TYPES else result
@@ -167,7 +176,7 @@ def _watch(name, function):
     setattr(_Watched, f"__{name}__", method)
 
 
-for _name in ("lt", "le", "gt", "ge", "sub", "mul", "floordiv"):
+for _name in ("lt", "le", "gt", "ge", "add", "sub", "mul", "floordiv"):
     _watch(_name, getattr(operator, _name))
 _watch("rmul", operator.mul)
 _watch("rfloordiv", lambda divisor, size: size // divisor)

@@ -4,7 +4,7 @@ import numpy as np
 
 import gpuknn
 from gpuknn.backend.place import namespace
-from tests.support import literal_methods as literal, reference
+from tests.support import literal_methods as literal, literal_votes, reference
 
 
 def _steps(distances):
@@ -40,21 +40,34 @@ def members_within(case, queries, radius):
     return [(near[near <= radius], rows[near <= radius]) for near, rows in zip(*found, strict=True)]
 
 
-def assert_votes(case, model, queries, ballots, tie_break="nearest"):
-    """`model` gives each query the vote of its (labels, weights), which are in neighbour order."""
-    classes, asked = np.unique(case.y), case.give(queries)
-    winners = [reference.vote(labels, weights, tie_break) for labels, weights in ballots]
+def assert_answers(case, model, queries, winners, shares):
+    asked = case.give(queries)
     case.assert_equal(model.predict(asked), winners)
-    shares = model.predict_proba(asked)
-    expected = [
-        (labels == classes[:, None]) @ weights / weights.sum() for labels, weights in ballots
-    ]
-    case.assert_close(shares, expected, atol=1e-300)
-    assert classes[case.lib.back(shares).argmax(axis=1)].tolist() == winners
+    found = model.predict_proba(asked)
+    case.assert_close(found, shares, atol=1e-300)
+    np.testing.assert_array_equal(np.unique(case.y)[case.lib.back(found).argmax(axis=1)], winners)
 
 
-def unweighted(y, voters):
-    return [(y[rows], np.ones(len(rows))) for rows in voters]
+def assert_votes(case, model, queries, ballots):
+    shares = [each.shares(np.unique(case.y)) for each in ballots]
+    assert_answers(case, model, queries, [each.winner() for each in ballots], shares)
+
+
+def assert_majorities(case, model, queries, voters):
+    """`model` gives each query the plain vote of its `voters`, which are in neighbour order."""
+    labels = [case.y[rows] for rows in voters]
+    shares = [(each == np.unique(case.y)[:, None]).mean(axis=1) for each in labels]
+    assert_answers(case, model, queries, [*map(reference.vote, labels)], shares)
+
+
+def assert_votes_by_k(case, model, queries, ks, ballots_at):
+    classes, asked, by_k = np.unique(case.y), case.give(queries), {k: ballots_at(k) for k in ks}
+    winners = np.transpose([[each.winner() for each in by_k[k]] for k in ks])
+    case.assert_equal(model.predict_multi_k(asked, ks), winners)
+    found = model.predict_proba_multi_k(asked, ks)
+    shares = np.stack([[each.shares(classes) for each in by_k[k]] for k in ks], axis=1)
+    case.assert_close(found, shares, atol=1e-15)
+    np.testing.assert_array_equal(classes[case.lib.back(found).argmax(axis=2)], winners)
 
 
 def classifier(case):
@@ -78,16 +91,15 @@ def classifier(case):
         weights = None if of_rows is None else case.lib(of_rows[rows])
         model.partial_fit(case.give(X[rows]), case.lib(y[rows]), sample_weight=weights)
     asked = queries[:, kept] if measure.name == "precomputed" and queries is not None else queries
-    distances, found = measure.learn(X[kept], y[kept]).knn(X[kept], asked, k)
+    X, y, factors = X[kept], y[kept], factors[kept]
+    how = weigher(case, rule), tie_break, measure.learn(X, y), factors
 
     def ballots(k):
-        voters = zip(distances[:, :k], kept[found[:, :k]], strict=True)
-        return [(y[rows], weigher(case, rule)(near) * factors[rows]) for near, rows in voters]
+        return literal_votes.ballots(X, y, asked, k, *how)
 
-    assert_votes(case, model, queries, ballots(k), tie_break)
+    assert_votes(case, model, queries, ballots(k))
     ks = case.pick([k, 1], [k, 1] * 4, list(range(1, min(k, 9) + 1)))
-    expected = [[reference.vote(*each, tie_break) for each in ballots(k)] for k in ks]
-    case.assert_equal(model.predict_multi_k(case.give(queries), ks), np.transpose(expected))
+    assert_votes_by_k(case, model, queries, ks, ballots)
 
 
 def radius_classifier(case):
@@ -96,40 +108,57 @@ def radius_classifier(case):
     model = gpuknn.RadiusNeighborsClassifier(
         radius, weights=rule, tie_break=tie_break, outlier_label="most_frequent"
     )
-    outlier = np.array([reference.vote(case.y, None, tie_break)]), np.ones(1)
-    ballots = [
-        (case.y[rows], weigher(case, rule)(near)) if len(rows) else outlier
-        for near, rows in members_within(case, queries, radius)
-    ]
-    assert_votes(case, case.fit(model), queries, ballots, tie_break)
+    commonest = literal_votes.ballot(np.zeros(case.n_rows), case.y, case.n_rows).winner()
+    outlier = literal_votes.ballot(np.zeros(1), np.array([commonest]), 1)
+    ballots, root = [], case.measure.root
+    for rows, rdist in literal_votes.views(case.X, queries, case.measure):
+        k, how = np.count_nonzero(root(rdist) <= radius), (weigher(case, rule), tie_break, root)
+        ballots.append(literal_votes.ballot(rdist, case.y[rows], k, *how) if k else outlier)
+    assert_votes(case, case.fit(model), queries, ballots)
 
 
 def aknn(case):
     queries, last, rule = case.queries_or_none(), case.count(15), case.pick("counts", "winners")
     first = case.pick(None, case.count(last))
     model = case.fit(gpuknn.AKNNClassifier(last, rule=rule, min_neighbors=first))
-    ballots, last = [], min(last, case.n_rows - (queries is None))
-    for labels in case.y[case.measure.knn(case.X, queries, last)[1]]:
-        scores = literal.aknn_scores(labels, rule, first or {"counts": 2, "winners": 1}[rule])
-        met = list(dict.fromkeys(labels))
-        ballots.append((np.array(met), np.array([scores.get(label, 0) for label in met])))
-    assert_votes(case, model, queries, ballots)
+    first = first or {"counts": 2, "winners": 1}[rule]
+    expected = literal.aknn(case.X, case.y, queries, last, rule, first, case.measure)
+    assert_answers(case, model, queries, *expected)
+
+
+def softmax_at(temperature):
+    return lambda near: np.exp((near[0] - near) / temperature)
 
 
 def choice_of_k(case):
-    rule, tie_break = case.pick(*WEIGHTS), case.pick("nearest", "label")
+    rule, tie_break = case.pick("auto", *WEIGHTS), case.pick("nearest", "label")
     groups = case.pick(None, case.rng.permutation(case.n_rows) % case.pick(2, 7))
     last = case.count(10)
     model = gpuknn.KNeighborsClassifierCV(last, weights=rule, tie_break=tie_break, **case.options)
     model.fit(case.give(case.X), case.lib(case.y), None if groups is None else case.lib(groups))
     last = min(last, case.n_rows - (1 if groups is None else np.bincount(groups).max()))
-    scores = literal.leave_out_scores(
-        case.X, case.y, last, groups, weigher(case, rule), tie_break, case.measure
-    )
+    weigh = softmax_at(model.temperature_) if model.temperature_ else WEIGHTS[model.weights_]
+    how = weigh, tie_break, case.measure
+    assert rule in ("auto", model.weights_)
+    scores = literal.leave_out_scores(case.X, case.y, last, groups, *how)
     case.assert_equal(model.cv_scores_, scores)
-    voters = zip(*case.measure.knn(case.X, case.queries, scores.argmax() + 1), strict=True)
-    ballots = [(case.y[rows], weigher(case, rule)(near)) for near, rows in voters]
-    assert_votes(case, model, case.queries, ballots, tie_break)
+    winners = literal_votes.winners(case.X, case.y, case.queries, scores.argmax() + 1, *how)
+    case.assert_equal(model.predict(case.give(case.queries)), winners)
+    calibrated = case.lib.back(model.predict_proba(case.give(case.queries)))
+    np.testing.assert_array_equal(np.unique(case.y)[calibrated.argmax(axis=1)], winners)
+    np.testing.assert_allclose(calibrated.sum(axis=1), 1)
+
+
+def growth(case):
+    """A classifier that chooses its vote gets its rows in two batches, and all of them vote."""
+    X, y, cut = case.X, case.y, max(2, case.n_rows - case.count(5))
+    model = gpuknn.KNeighborsClassifierCV(case.count(10), weights="distance", **case.options)
+    for rows in np.split(np.arange(case.n_rows), [cut] * (cut < case.n_rows)):
+        model.partial_fit(case.give(X[rows]), case.lib(y[rows]))
+    how = model.n_neighbors_, WEIGHTS["distance"], "nearest", case.measure
+    case.assert_equal(
+        model.predict(case.give(case.queries)), literal_votes.winners(X, y, case.queries, *how)
+    )
 
 
 def _neighborhood_problem(case):
@@ -148,8 +177,8 @@ def _neighborhood_problem(case):
 def nec(case):
     extent, scale, queries, rows, asked = _neighborhood_problem(case)
     model = case.fit(gpuknn.NeighborhoodClassifier(**extent, scale=scale))
-    voters = literal.nec_voters(rows, asked, **extent, measure=case.measure)
-    assert_votes(case, model, queries, unweighted(case.y, voters))
+    ballots = literal.nec_ballots(rows, case.y, asked, **extent, measure=case.measure)
+    assert_votes(case, model, queries, ballots)
 
 
 def fk3n(case):
@@ -157,7 +186,7 @@ def fk3n(case):
     k = case.count(case.n_rows - (queries is None))
     model = case.fit(gpuknn.FK3NClassifier(k, **extent, scale=scale))
     voters = literal.fk3n_voters(rows, case.y, asked, k, **extent, measure=case.measure)
-    assert_votes(case, model, queries, unweighted(case.y, voters))
+    assert_majorities(case, model, queries, voters)
 
 
 def audit(case):

@@ -1,4 +1,4 @@
-"""The distributed classifier gives the single-machine answers, bit for bit."""
+"""The distributed classifier gives the single-machine answers, up to the last bits of sums."""
 
 import dask
 import dask.array as da
@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -18,6 +18,12 @@ from tests.distributed.sets import CHUNKS, assert_same, hard_set, sharded
 from tests.support import reference
 
 X, y, QUERIES = hard_set()
+
+
+def assert_same_shares(found, expected):
+    """Shards add up the weights of tied rows in another order."""
+    assert_allclose(found, expected, rtol=1e-13, strict=True)
+    assert_array_equal(found.argmax(axis=1), expected.argmax(axis=1))
 
 
 def both(sample_weight=None, **params):
@@ -81,7 +87,7 @@ def test_every_rule_of_the_vote(params, is_weighted, rng):
     model, single = both(weights if is_weighted else None, **params)
     assert model.n_samples_fit_ == single.n_samples_fit_
     assert_array_equal(model.classes_, single.classes_, strict=True)
-    assert_array_equal(model.predict_proba(QUERIES), single.predict_proba(QUERIES), strict=True)
+    assert_same_shares(model.predict_proba(QUERIES), single.predict_proba(QUERIES))
     assert_array_equal(model.kneighbors(QUERIES), single.kneighbors(QUERIES))
     if model.n_samples_fit_ == len(X):
         assert_same(model.predict(None), single.predict(None))
@@ -113,7 +119,7 @@ def test_other_metrics(metric, params):
 def test_weights_and_weighted_scores_on_the_cluster(client, rng):
     weights = rng.integers(0, 4, len(X)) / 4
     model, single = both(weights, class_weight="balanced")
-    assert_array_equal(model.predict_proba(QUERIES), single.predict_proba(QUERIES))
+    assert_same_shares(model.predict_proba(QUERIES), single.predict_proba(QUERIES))
     assert model.score(sharded(X), y, sharded(weights, 90)) == single.score(X, y, weights)
     assert model.score(X, y, 2.0) == single.score(X, y)
 

@@ -4,7 +4,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import gpuknn
 from gpuknn.distributed import EditedNearestNeighbors, KNeighborsClassifierCV
@@ -14,13 +14,18 @@ X, y, QUERIES = hard_set()
 GROUPS = np.array([f"site {row % 7 if row < 150 else 9}" for row in range(len(X))])
 
 
-def assert_same_choice(groups=None, **params):
-    spread = None if groups is None else sharded(groups, 80)
-    model = KNeighborsClassifierCV(**params).fit(sharded(X), sharded(y, 55), spread)
-    single = gpuknn.KNeighborsClassifierCV(**params).fit(X, y, groups)
-    assert_array_equal(model.cv_scores_, single.cv_scores_, strict=True)
-    assert model.n_neighbors_ == single.n_neighbors_
-    assert_array_equal(model.predict_proba(QUERIES), single.predict_proba(QUERIES))
+def assert_same_choice(groups=None, sample_weight=None, **params):
+    spread = (each if each is None else sharded(each, 80) for each in (groups, sample_weight))
+    model = KNeighborsClassifierCV(**params).fit(sharded(X), sharded(y, 55), *spread)
+    single = gpuknn.KNeighborsClassifierCV(**params).fit(X, y, groups, sample_weight)
+    # Shards add up weights, and the terms of a calibration's loss, in another order.
+    is_counted = sample_weight is None and not params.keys() & {"scoring", "class_weight"}
+    assert_allclose(model.cv_scores_, single.cv_scores_, 0 if is_counted else 1e-6, strict=True)
+    for name in ("n_neighbors_", "weights_", "temperature_", "balance_"):
+        assert getattr(model, name) == getattr(single, name)
+    assert_allclose(model.predict_proba(QUERIES), single.predict_proba(QUERIES), rtol=1e-6)
+    for method in ("predict", "predict_set", "score_samples"):
+        assert_array_equal(getattr(model, method)(QUERIES), getattr(single, method)(QUERIES))
     assert_same(model.predict(None), single.predict(None))
 
 
@@ -32,6 +37,20 @@ def test_choosing_k_on_the_cluster(client):
 @pytest.mark.parametrize("params", [{}, {"weights": "dudani", "max_neighbors": 6}])
 def test_choosing_k_without_groups(params):
     assert_same_choice(**params)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"scoring": "neg_log_loss", "outlier_label": "unknown", "outlier_rate": 0.3},
+        {"scoring": "f1_macro", "sample_weight": 1 + np.arange(len(X)) % 3 / 2},
+        {"class_weight": {"ant": 3}, "groups": GROUPS},
+    ],
+    ids=lambda params: "-".join(params),
+)
+def test_scores_weights_and_outliers_beyond_the_sample(params, monkeypatch):
+    monkeypatch.setattr("gpuknn.voting.tuning._SAMPLE_ROWS", 70)
+    assert_same_choice(max_neighbors=12, **params)
 
 
 def test_choosing_k_needs_two_groups():

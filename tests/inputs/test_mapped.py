@@ -98,8 +98,13 @@ def test_the_classifier_holds_labels_but_no_rows(engine, mapped, rng):
     assert peak < BUDGET + 2 * y.nbytes
 
 
-def test_the_file_is_read_once_to_fit_and_once_for_each_call(mapped, rng, monkeypatch):
-    X, rows_read = mapped(grid_rows(rng, 30_000)), []
+@pytest.mark.parametrize(("jitter", "passes"), [(0.1, 1), (0, 2)], ids=["no ties", "long ties"])
+def test_the_file_is_read_once_to_fit_and_once_for_each_call(
+    mapped, rng, monkeypatch, jitter, passes
+):
+    """A tie that runs far past the k-th row takes one more pass."""
+    X = mapped(grid_rows(rng, 30_000) + jitter * rng.random((30_000, 20), np.float32))
+    rows_read = []
 
     def counted(block, place, stored=matrices.stored):
         rows_read.append(len(block) * np.shares_memory(block, X))
@@ -111,7 +116,7 @@ def test_the_file_is_read_once_to_fit_and_once_for_each_call(mapped, rng, monkey
         model = gpuknn.KNeighborsClassifier().fit(X, np.arange(len(X)) % 2)
         assert sum(rows_read) == len(X)
         model.predict(grid_rows(rng, 400))
-        assert sum(rows_read) == 2 * len(X)
+        assert sum(rows_read) == (1 + passes) * len(X)
 
 
 def test_a_small_call_after_a_large_one_builds_no_trees(engine, mapped, rng):

@@ -10,7 +10,7 @@ from sklearn.base import clone
 import gpuknn
 from gpuknn.reduction import hart, multiedit
 from gpuknn.search import Index
-from tests.support import literal_reducers as literal, reference
+from tests.support import literal_reducers as literal, literal_votes, reference
 from tests.support.measures import Measure
 from tests.support.reducers import DEFINED
 
@@ -80,23 +80,41 @@ def test_condensed_sets_are_consistent(method, metric):
     assert np.array_equal(y_kept[reference.rdist(X_kept, X, metric).argmin(axis=1)], y)
 
 
+@pytest.mark.parametrize("method", ["hart", "shuffled hart", "fcnn"])
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(100, 4), (600, 2), (600, 6)])
+def test_condensed_sets_are_consistent_when_tied_rows_share_the_vote(
+    rng, method, n_rows, n_columns
+):
+    X = rng.integers(0, 3, (n_rows, n_columns))
+    y = (X.sum(axis=1) // 2 + (rng.random(n_rows) < 0.1)) % 3
+    rows = kept(method, X, y)
+    # A dead heat among a row's own duplicates goes by the sizes of classes, which change.
+    is_clear = np.sort(literal_votes.shares(X, y, X, 1))[:, -1] > 0.5 + 1e-9
+    is_right = is_clear & (literal_votes.winners(X, y, X, 1) == y)
+    predicted = gpuknn.KNeighborsClassifier(1).fit(X[rows], y[rows]).predict(X)
+    assert np.array_equal(predicted[is_right], y[is_right])
+    assert len(rows) < np.count_nonzero(is_right)
+
+
 @pytest.mark.parametrize("method", ["hart", "fcnn"])
-def test_conflicting_duplicates_all_join_without_a_round_each(method):
-    y = np.arange(6000) % 2
-    assert kept(method, np.ones((len(y), 2)), y).tolist() == [0, *range(1, len(y), 2)]
+def test_conflicting_duplicates_join_without_a_round_each(method, returns_of):
+    y, searches = np.arange(6000) % 2, returns_of(Index, "nearest")
+    # Class 0 wins the dead heat of all the rows, and would lose with one row fewer.
+    assert kept(method, np.ones((len(y), 2)), y).tolist() == [*range(len(y))]
+    assert len(searches) < 100
 
 
 def test_hart_never_measures_the_later_duplicates_of_a_stored_row(rng, monkeypatch):
     X, y, n_members = rng.integers(0, 2, (900, 2)), rng.integers(0, 3, 900), []
-    search = Index.nearest
+    search, expected = Index.nearest, DEFINED["shuffled hart"][1](X, y)
 
     def counted(index, queries, k, row_filter, *bounds):
-        n_members.append(len(row_filter.among))
+        n_members.append(0 if row_filter.among is None else len(row_filter.among))
         return search(index, queries, k, row_filter, *bounds)
 
     monkeypatch.setattr(Index, "nearest", counted)
-    assert kept("shuffled hart", X, y).tolist() == DEFINED["shuffled hart"][1](X, y)
-    assert sum(n_members) < 200
+    assert kept("shuffled hart", X, y).tolist() == expected
+    assert max(n_members) <= 4 * 3  # one for each distinct row and class
 
 
 @pytest.mark.slow

@@ -24,6 +24,8 @@ from tests.storage.catalog import CASES, QUERIES, WEIGHTS, X, Y, answers, saved_
 
 # What a search prepares for one machine, and where a screen is centred.
 _MADE_AFRESH = ("_prepared", "_queries_seen", "centre", "extent")
+#: The saved models in whose answers rows tie.
+TIED = ("regressor", "bytes", "sparse", "precomputed", "gower", "hvdm", "hvdm_sampled")
 
 
 @cache
@@ -76,24 +78,55 @@ def test_nothing_is_lost(name, reloaded):
     assert answers(loaded, queries) == answers(model, queries)
 
 
+def assert_answers(found, expected, queries=slice(None)):
+    for part, wanted in zip(map(np.array, found), map(np.array, expected), strict=True):
+        if wanted.dtype.kind == "f":
+            np.testing.assert_allclose(part[queries], wanted[queries], rtol=1e-11)
+        else:
+            np.testing.assert_array_equal(part[queries], wanted[queries])
+
+
+def is_untied(model, queries):
+    """Whether a query's k + 1 nearest rows all lie at different distances."""
+    k = model.kneighbors(queries).indices.shape[1]
+    distances = model.kneighbors(queries, min(k + 1, model.n_samples_fit_)).distances
+    return (np.diff(distances) > 0).all(axis=1)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_files_that_users_have_saved(name):
+    """Up to 0.2.0 the order of the rows settled their ties, so only there may an answer differ."""
     expected = json.loads(saved_file(name).with_name("answers.json").read_text())[name]
-    found = answers(gpuknn.load(saved_file(name)), case(name).queries)
+    model, queries = gpuknn.load(saved_file(name)), case(name).queries
+    found = answers(model, queries)
     assert found.keys() == expected.keys()
     for method, parts in expected.items():
-        for part, wanted in zip(found[method], map(np.array, parts), strict=True):
-            if wanted.dtype.kind == "f":
-                np.testing.assert_allclose(part, wanted, rtol=1e-11)
-            else:
-                np.testing.assert_array_equal(part, wanted)
+        if method.startswith("predict") and name in TIED:
+            assert_answers(found[method], parts, is_untied(model, queries))
+        else:
+            assert_answers(found[method], parts)
+    if name in TIED and isinstance(model, gpuknn.KNeighborsClassifier | gpuknn.KNeighborsRegressor):
+        method = "predict_proba" if "predict_proba" in expected else "predict"
+        by_order = answers(model.set_params(tie_break="label"), queries)
+        assert_answers(by_order[method], expected[method])
 
 
-@pytest.mark.parametrize("name", ["hvdm", "cv", "fk3n", "tomek"])
+def test_a_file_from_before_calibration_gives_the_shares_of_its_vote(reloaded):
+    old = gpuknn.load(saved_file("cv"))
+    plain = gpuknn.KNeighborsClassifier(old.n_neighbors_).fit(X, Y)
+    for model in (old, reloaded(old)):
+        assert (model.weights_, len(model.cv_scores_)) == ("uniform", 8)
+        assert answers(model, QUERIES) == answers(plain, QUERIES)
+        for method in (model.predict_set, model.score_samples):
+            with pytest.raises(ValueError, match="Call 'fit' again"):
+                method(QUERIES)
+    assert old.partial_fit(X[:3], Y[:3]).predict_set(QUERIES).shape == (6, 3)
+
+
+@pytest.mark.parametrize("name", ["hvdm", "fk3n", "tomek"])
 def test_a_file_of_version_1_becomes_the_model_of_today(name, reloaded):
     old = gpuknn.load(saved_file(name))
     if hasattr(old, "temperature"):  # The file has the default of its day.
-        old._state.parameters.update({"temperature": None} if name == "cv" else {})
         old.set_params(temperature=None)
     assert state(old) == state(reloaded(old)) == state(case(name).model)
 

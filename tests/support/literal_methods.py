@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from tests.support import reference
+from tests.support import literal_votes, reference
 from tests.support.literal_reducers import with_every_class
+from tests.support.literal_votes import Ballot, ballot, row_weights, views
 from tests.support.measures import EUCLIDEAN
 
 
@@ -13,38 +14,48 @@ def in_order(rdist, rows):
     return sorted(rows, key=lambda row: (rdist[row], row))
 
 
-def top(scores, labels):
-    """The label with the highest score; of several, the first in `labels`."""
-    return next(label for label in labels if scores.get(label, 0) == max(scores.values()))
-
-
 def dudani(near):
     return np.ones(len(near)) if near[0] == near[-1] else (near[-1] - near) / (near[-1] - near[0])
 
 
-def aknn_scores(labels, rule, first):
-    """Each class's score, from one query's neighbour labels."""
-    scores = {}
-    for k in range(min(first, len(labels)), len(labels) + 1):
-        for label in labels[:k] if rule == "counts" else [reference.vote(labels[:k])]:
-            scores[label] = scores.get(label, 0) + 1
-    return scores
+def aknn_vote(rdist, y, last, rule, first):
+    """One query's winner, and each class's share of the merged vote."""
+    order, scores, last = rdist.argsort(), dict.fromkeys(np.unique(y), 0), min(last, len(y))
+    near = order[rdist[order] <= rdist[order[last - 1]]]
+    for k in range(min(first, last), last + 1):
+        weights = np.bincount(near, row_weights(rdist[near], k), len(y))
+        vote = Ballot(y, rdist, weights)
+        for label, count in (vote.scores() if rule == "counts" else {vote.winner(): 1}).items():
+            scores[label] += count
+    return vote.best_of(scores), [score / sum(scores.values()) for score in scores.values()]
 
 
-def leave_out_scores(X, y, last, groups=None, weigh=None, tie_break="nearest", measure=EUCLIDEAN):
+def aknn(X, y, queries, last, rule, first, measure=EUCLIDEAN):
+    votes = [aknn_vote(d, y[rows], last, rule, first) for rows, d in views(X, queries, measure)]
+    return [np.array(each) for each in zip(*votes, strict=True)]
+
+
+def leave_out_winners(
+    X, y, last, groups=None, weigh=None, tie_break="nearest", measure=EUCLIDEAN, factors=None
+):
+    """Each row's class by the vote of those outside its group, at each k: (rows, last)."""
+    factors, winners = np.ones(len(y)) if factors is None else factors, []
     has_groups, table = groups is not None, measure.rdist(X, X)
     groups = groups if has_groups else np.arange(len(X))
     if measure.knows_labels and has_groups:
         folds = np.array([list(dict.fromkeys(groups)).index(each) % 10 for each in groups])
         for held in (folds == fold for fold in set(folds)):
             table[held] = measure.learn(X[~held], y[~held]).rdist(X, X[held])
-    n_right = np.zeros(last)
     for row in range(len(X)):
-        others = in_order(table[row], np.flatnonzero(groups != groups[row]))
-        for k in range(1, last + 1):
-            weights = weigh and weigh(measure.root(table[row, others[:k]]))
-            n_right[k - 1] += reference.vote(y[others[:k]], weights, tie_break) == y[row]
-    return n_right / len(X)
+        others = np.arange(len(X)) != row
+        rdist = np.where(groups == groups[row], np.inf, table[row])[others]
+        how = weigh, tie_break, measure.root, factors[others]
+        winners.append([ballot(rdist, y[others], k + 1, *how).winner() for k in range(last)])
+    return np.array(winners)
+
+
+def leave_out_scores(X, y, *arguments):
+    return (leave_out_winners(X, y, *arguments) == y[:, None]).mean(axis=0)
 
 
 def chain(table, y, row, rivals, measure=EUCLIDEAN):
@@ -87,8 +98,7 @@ def template_reduction(X, y, alpha, multiclass="pairwise", measure=EUCLIDEAN):
 
 
 def dudani_votes(X, y, queries, k):
-    found = zip(*reference.knn(X, queries, min(k, len(X))), strict=True)
-    return np.array([reference.vote(y[rows], dudani(near)) for near, rows in found])
+    return literal_votes.winners(X, y, queries, k, dudani)
 
 
 def scaled(X, queries):
@@ -112,6 +122,13 @@ def nec_voters(X, queries, delta, radius, measure=EUCLIDEAN):
     return [members for _, _, members in neighborhoods(X, queries, delta, radius, measure)]
 
 
+def nec_ballots(X, y, queries, delta, radius, measure=EUCLIDEAN):
+    return [
+        Ballot(y[rows], rdist[rows], np.isin(rows, members) * 1.0)
+        for rdist, rows, members in neighborhoods(X, queries, delta, radius, measure)
+    ]
+
+
 def fk3n_voters(X, y, queries, k, delta, radius, measure=EUCLIDEAN):
     def profile(members):
         return [np.count_nonzero(y[members] == c) / len(members) for c in dict.fromkeys(y)]
@@ -127,14 +144,14 @@ def fk3n_voters(X, y, queries, k, delta, radius, measure=EUCLIDEAN):
 
 
 def audit(X, y, k, measure=EUCLIDEAN):
-    neighbors = measure.knn(X, None, k)[1]
-
-    def share(row, weights, label):
-        return sum(w for j, w in zip(neighbors[row], weights) if y[j] == label) / sum(weights)  # noqa: B905
-
-    by_rank = [1 / rank for rank in range(1, k + 1)]
-    trust = [share(row, by_rank, y[row]) for row in range(len(y))]
-    for row, near in enumerate(neighbors):
-        weights = [by_rank[rank] * (trust[j] + 0.01) for rank, j in enumerate(near)]
-        winner = reference.vote(y[near], weights)
-        yield 1 - share(row, weights, y[row]), winner, share(row, weights, winner)
+    """Each row's score, its suggested label, and the confidence in that."""
+    by_rank = 1 / np.arange(1, k + 1)
+    firsts = literal_votes.ballots(X, y, None, k, lambda _: by_rank, measure=measure)
+    trust = np.array([vote.shares([own])[0] for vote, own in zip(firsts, y, strict=True)])
+    for row, (first, own) in enumerate(zip(firsts, y, strict=True)):
+        vote = Ballot(first.labels, first.rdist, first.weights * (np.delete(trust, row) + 0.01))
+        winner = vote.winner()
+        times_larger = np.count_nonzero(y == winner) / np.count_nonzero(y == own)
+        if times_larger >= 2 and trust[row] > trust[y == own].mean() / times_larger:
+            winner = own
+        yield 1 - vote.shares([own])[0], winner, vote.shares([winner])[0]

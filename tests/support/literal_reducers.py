@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from tests.support import reference
+from tests.support.literal_votes import ballot
 from tests.support.measures import EUCLIDEAN
 
 
@@ -32,6 +32,12 @@ def nearest(table, row, among, k=1):
     return among[np.argsort(table[row, among], kind="stable")[:k]]
 
 
+def elected(table, y, row, among, k=1):
+    """The class that a classifier which knows only the rows `among` gives `row`."""
+    among = np.fromiter(among, int)
+    return ballot(table[row, among], y[among], k).winner()
+
+
 def mean(rows):
     return sum(rows.astype(np.float64)) / len(rows)
 
@@ -53,7 +59,7 @@ def with_every_class(X, y, kept, measure=EUCLIDEAN):
 def wilson(X, y, k, repeat=False, measure=EUCLIDEAN):
     table, live = measure.rdist(X, X), list(range(len(X)))
     while len(live) > 1:
-        votes = [reference.vote(y[nearest(table, row, set(live) - {row}, k)]) for row in live]
+        votes = [elected(table, y, row, set(live) - {row}, k) for row in live]
         before, live = live, [row for row, vote in zip(live, votes, strict=True) if vote == y[row]]
         if not repeat or live == before:
             break
@@ -72,7 +78,7 @@ def holdout(X, y, test_size, seed, measure=EUCLIDEAN):
     n_test = min(max(1, round(test_size * len(X))), len(X) - 1)
     is_test = np.random.default_rng(seed).permutation(len(X)) < n_test
     test, judges = np.flatnonzero(is_test), np.flatnonzero(~is_test)
-    right = [row for row in test if y[nearest(table, row, judges)[0]] == y[row]]
+    right = [row for row in test if elected(table, y, row, judges) == y[row]]
     return with_every_class(X, y, right, measure)
 
 
@@ -82,11 +88,34 @@ def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN):
     while calm < patience and len(live) >= n_splits:
         blocks = rng.permutation(len(live)) % n_splits
         is_right = [
-            y[nearest(table, row, live[blocks == (block + 1) % n_splits])[0]] == y[row]
+            elected(table, y, row, live[blocks == (block + 1) % n_splits]) == y[row]
             for row, block in zip(live, blocks, strict=True)
         ]
         live, calm = live[is_right], calm + 1 if all(is_right) else 0
     return with_every_class(X, y, live, measure)
+
+
+def made_consistent(table, y, store):
+    """Add rows until the store's vote, with ties shared, gets the others right.
+
+    In a round, each stored row takes the nearest wrong row of its cell, or twice as many of its own
+    duplicates as in the round before. A row that its duplicates outvote is past help.
+    """
+    rows, quota = range(len(y)), 1
+    while True:
+        cells = {}
+        for row in sorted(set(rows) - store):
+            [owner] = nearest(table, row, store)
+            if elected(table, y, row, store) != y[row] and (
+                table[row, owner] != 0 or elected(table, y, row, rows) == y[row]
+            ):
+                cells.setdefault(owner, []).append(row)
+        if not cells:
+            return sorted(store)
+        for owner, wrong in cells.items():
+            first, *others = nearest(table.T, owner, wrong, quota)
+            store |= {first, *(row for row in others if table[row, owner] == 0)}
+        quota *= 2
 
 
 def hart(X, y, order, measure=EUCLIDEAN):
@@ -96,7 +125,7 @@ def hart(X, y, order, measure=EUCLIDEAN):
         for row in order:
             if row not in store and y[nearest(table, row, store)[0]] != y[row]:
                 store.add(row)
-    return sorted(store)
+    return made_consistent(table, y, store)
 
 
 def fcnn(X, y, measure=EUCLIDEAN):
@@ -110,4 +139,4 @@ def fcnn(X, y, measure=EUCLIDEAN):
             if y[owner] != y[row]:
                 cells.setdefault(owner, []).append(row)
         nominees = {nearest(table.T, owner, wrong)[0] for owner, wrong in cells.items()}
-    return sorted(store)
+    return made_consistent(table, y, store)

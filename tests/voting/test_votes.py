@@ -67,7 +67,8 @@ def test_rows_are_judged_only_by_those_with_a_distance():
 
 def test_the_default_temperature_follows_the_distances():
     X, y = load_digits(return_X_y=True)
-    model = gpuknn.KNeighborsClassifier(10, weights="softmax").fit(X[:900], y[:900])
+    model = gpuknn.KNeighborsClassifier(10, weights="softmax", tie_break="label")
+    model.fit(X[:900], y[:900])
     distances, rows = model.kneighbors(X[900:])
     weights = np.exp(-(distances - distances[:, :1]) / (distances[:, -1:] / 8))
     shares = np.stack([(weights * (y[rows] == c)).sum(axis=1) for c in range(10)], axis=1)

@@ -6,7 +6,7 @@ import pytest
 import gpuknn
 from gpuknn.search.index import Index
 from gpuknn.voting.leaders import leading_ranks
-from tests.support import literal_methods as literal, reference
+from tests.support import literal_methods as literal, literal_votes, reference
 from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import CASES, make_data
 
@@ -24,11 +24,9 @@ def test_aknn_follows_the_definition(lib, kind, n_classes, rule, last, given, fi
     predicted, shares = (
         lib.back(ask(lib(queries))) for ask in (model.predict, model.predict_proba)
     )
-    for query, labels in enumerate(y[reference.knn(X, queries, last)[1]]):
-        scores = literal.aknn_scores(labels, rule, first)
-        assert predicted[query] == literal.top(scores, labels)
-        expected = [scores.get(label, 0) / sum(scores.values()) for label in np.unique(y)]
-        np.testing.assert_allclose(shares[query], expected, rtol=1e-15)
+    winners, expected = literal.aknn(X, y, queries, last, rule, first)
+    assert np.array_equal(predicted, winners)
+    np.testing.assert_allclose(shares, expected, rtol=1e-14)
     assert np.array_equal(np.unique(y)[shares.argmax(axis=1)], predicted)
 
 
@@ -63,12 +61,13 @@ def test_aknn_caps_k_at_the_rows_available(rule):
 def test_cv_scores_are_leave_one_out_accuracies(lib, rng, kind, n_classes, grouped):
     X, y = make_data(kind, n_classes, n_rows=70)
     groups = rng.integers(-3, 6, len(X)) if grouped else None
-    model = gpuknn.KNeighborsClassifierCV(12).fit(lib(X), lib(y), lib(groups) if grouped else None)
+    model = gpuknn.KNeighborsClassifierCV(12, weights="uniform")
+    model.fit(lib(X), lib(y), lib(groups) if grouped else None)
     expected = literal.leave_out_scores(X, y, 12, groups)
     assert np.array_equal(lib.back(model.cv_scores_), expected)
     assert model.n_neighbors_ == expected.argmax() + 1
-    labels = y[reference.knn(X, X + 0.5, model.n_neighbors_)[1]]
-    assert lib.back(model.predict(lib(X + 0.5))).tolist() == list(map(reference.vote, labels))
+    winners = literal_votes.winners(X, y, X + 0.5, model.n_neighbors_)
+    assert np.array_equal(lib.back(model.predict(lib(X + 0.5))), winners)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,7 @@ def test_cv_scores_are_leave_one_out_accuracies(lib, rng, kind, n_classes, group
         ({"weights": "dudani"}, literal.dudani),
         ({"weights": "softmax", "temperature": 0.5}, lambda near: np.exp((near[0] - near) / 0.5)),
         ({"weights": lambda d: d[:, ::-1]}, lambda near: near[::-1]),
-        ({"tie_break": "label"}, None),
+        ({"weights": "uniform", "tie_break": "label"}, None),
     ],
 )
 def test_cv_scores_follow_the_weights_and_the_tie_rule(parameters, weigh):
@@ -115,4 +114,4 @@ def test_one_search_serves_every_k(monkeypatch):
     X, y = make_data("random", 3)
     gpuknn.KNeighborsClassifierCV(30).fit(X, y)
     gpuknn.AKNNClassifier(20, rule="winners").fit(X, y).predict(X)
-    assert asked == [30, 20]
+    assert asked == [31, 21]  # One more row shows that none ties with the last.

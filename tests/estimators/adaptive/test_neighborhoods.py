@@ -29,14 +29,22 @@ def assert_votes(model, queries, y, voters, back=np.asarray):
     assert back(model.predict(queries)).tolist() == winners == classes[shares.argmax(1)].tolist()
 
 
+def assert_ballots(model, queries, y, ballots, back=np.asarray):
+    shares, classes = back(model.predict_proba(queries)), np.unique(y)
+    np.testing.assert_allclose(shares, [each.shares(classes) for each in ballots], rtol=1e-15)
+    winners = [each.winner() for each in ballots]
+    assert back(model.predict(queries)).tolist() == winners == classes[shares.argmax(1)].tolist()
+
+
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
 @pytest.mark.parametrize(("radius", "delta"), RADII)
 @on_computing_libraries
 def test_nec_follows_the_definition(lib, kind, n_classes, radius, delta):
     X, y, queries = split(kind, n_classes)
     model = gpuknn.NeighborhoodClassifier(delta, radius=radius).fit(lib(X), lib(y))
-    voters = literal.nec_voters(*literal.scaled(X, queries), delta, radius)
-    assert_votes(model, lib(queries), y, voters, lib.back)
+    rows, asked = literal.scaled(X, queries)
+    ballots = literal.nec_ballots(rows, y, asked, delta, radius)
+    assert_ballots(model, lib(queries), y, ballots, lib.back)
 
 
 @pytest.mark.parametrize(("kind", "n_classes"), CASES)
@@ -60,7 +68,7 @@ def test_training_rows_are_judged_by_the_others(monkeypatch, kind, metric, radiu
     X, y = make_data(kind, 4, n_rows=60)
     parameters = {"delta": delta, "radius": radius, "metric": metric, "scale": False}
     model = gpuknn.NeighborhoodClassifier(**parameters).fit(X, y)
-    assert_votes(model, None, y, literal.nec_voters(X, None, delta, radius, Measure(metric)))
+    assert_ballots(model, None, y, literal.nec_ballots(X, y, None, delta, radius, Measure(metric)))
     model = gpuknn.FK3NClassifier(6, **parameters).fit(X, y)
     assert_votes(model, None, y, literal.fk3n_voters(X, y, None, 6, delta, radius, Measure(metric)))
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 import gpuknn
 from gpuknn import KNeighborsClassifier
 from gpuknn.voting import vote
-from tests.support import reference
+from tests.support import literal_votes, reference
 from tests.support.libraries import on_computing_libraries
 from tests.support.weightings import WEIGHTINGS, weights_named
 
@@ -30,24 +30,21 @@ def tied(rng):
 @pytest.mark.parametrize("name", WEIGHTINGS)
 def test_every_weighting_and_tie_rule_at_every_k(lib, tied, name, tie_break):
     X, y, queries = tied
-    distances, rows = reference.knn(X, queries, 8)
-    expected = np.array(
-        [
-            [reference.vote(y[r[:k]], WEIGHTINGS[name](d[:k]), tie_break) for k in range(1, 9)]
-            for d, r in zip(distances, rows, strict=True)
-        ]
-    )
+    how = WEIGHTINGS[name], tie_break
+    expected = np.transpose([literal_votes.winners(X, y, queries, k, *how) for k in range(1, 9)])
     model = KNeighborsClassifier(8, weights=weights_named(name), tie_break=tie_break)
     model.fit(lib(X), lib(y))
     assert (lib.back(model.predict_multi_k(lib(queries), range(1, 9))) == expected).all()
     assert (lib.back(model.predict_multi_k(lib(queries), [6, 2])) == expected[:, [5, 1]]).all()
     assert (lib.back(model.predict(lib(queries))) == expected[:, -1]).all()
     shares = lib.back(model.predict_proba(lib(queries)))
-    scores = np.array(
-        [np.bincount(y[r], WEIGHTINGS[name](d), 4) for d, r in zip(distances, rows, strict=True)]
-    )
-    np.testing.assert_allclose(shares, scores / scores.sum(axis=1, keepdims=True), rtol=1e-12)
+    np.testing.assert_allclose(shares, literal_votes.shares(X, y, queries, 8, *how), rtol=1e-12)
     assert (shares.argmax(axis=1) == expected[:, -1]).all()
+    for ks in ([6, 2], [8, 1, 3, 3, 5]):
+        by_k = lib.back(model.predict_proba_multi_k(lib(queries), ks))
+        tables = np.stack([literal_votes.shares(X, y, queries, k, *how) for k in ks], axis=1)
+        np.testing.assert_allclose(by_k, tables, rtol=1e-12, strict=True)
+        assert (by_k.argmax(axis=2) == expected[:, np.subtract(ks, 1)]).all()
 
 
 def test_class_and_sample_weights_multiply_and_zero_leaves_a_row_out(lib, rng, tied):
@@ -59,7 +56,7 @@ def test_class_and_sample_weights_multiply_and_zero_leaves_a_row_out(lib, rng, t
     model = KNeighborsClassifier(class_weight=of_classes).fit(lib(X), lib(y), lib(of_rows))
     assert (lib.back(model.kneighbors(lib(queries), return_distance=False)) == rows).all()
     assert model.kneighbors_graph(lib(queries)).shape == (40, 70)
-    expected = [reference.vote(y[some], weights[some]) for some in rows]
+    expected = literal_votes.winners(X[kept], y[kept], queries, 5, factors=weights[kept]).tolist()
     assert lib.back(model.predict(lib(queries))).tolist() == expected
     with pytest.raises(ValueError, match="rows of weight zero"):
         model.predict(None)
@@ -85,8 +82,8 @@ def test_the_label_rule_gives_the_answers_of_scikit_learn(rng, weights, n_output
     assert ours.outputs_2d_ == theirs.outputs_2d_
 
 
-def test_renaming_classes_changes_no_prediction(tied):
-    X, y, queries = tied
+def test_renaming_classes_of_unequal_sizes_changes_no_prediction(tied):
+    (X, _, queries), y = tied, np.repeat(range(4), [16, 19, 17, 18])
     names = np.array([7, -1, 9, 0])
     plain, renamed = (KNeighborsClassifier(6).fit(X, each) for each in (y, names[y]))
     assert (names[plain.predict(queries)] == renamed.predict(queries)).all()
@@ -97,9 +94,14 @@ def test_a_tied_vote_goes_to_the_nearest(y):
     assert KNeighborsClassifier(2).fit(column([1, 4]), y).predict([[0]]).tolist() == y[:1]
 
 
+@pytest.mark.parametrize(("y", "winner"), [("bac", "a"), ("cba", "b"), ("baa", "a"), ("abb", "b")])
+def test_a_tie_of_equally_near_classes_goes_to_the_larger_and_then_to_the_first(y, winner):
+    assert KNeighborsClassifier(1).fit(column([-1, 1, 9]), list(y)).predict([[0]]) == [winner]
+
+
 def test_exact_matches_alone_count():
     model = KNeighborsClassifier(3, weights="distance").fit(column([5, 5, 6]), [0, 1, 1])
-    assert model.predict_proba([[5]]).tolist() == [[0.5, 0.5]]
+    assert model.predict_proba([[5]]).tolist() == [[0.5, np.nextafter(0.5, 1)]]  # the larger wins
 
 
 def test_score_is_the_weighted_share_of_rows_that_are_wholly_right(lib):

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
 import gpuknn
-from tests.support import reference
+from tests.support import literal_votes
 from tests.support.weightings import WEIGHTINGS, weights_named
 
 
@@ -23,8 +23,9 @@ def rows(rng):
 def test_radius_votes_follow_the_common_rule(lib, rng, name):
     X, y, queries = rng.integers(0, 6, (60, 2)), rng.integers(0, 4, 60), rng.integers(0, 9, (30, 2))
     expected = [
-        reference.vote(y[r[d <= 2]], WEIGHTINGS[name](d[d <= 2])) if d[0] <= 2 else 3
-        for d, r in zip(*reference.knn(X, queries, 60), strict=True)
+        literal_votes.ballot(rdist, y, k, WEIGHTINGS[name]).winner() if k else 3
+        for _, rdist in literal_votes.views(X, queries)
+        for k in [np.count_nonzero(rdist <= 4)]
     ]
     model = gpuknn.RadiusNeighborsClassifier(2, weights=weights_named(name), outlier_label=3)
     model.fit(lib(X), lib(y))
@@ -44,7 +45,8 @@ def test_queries_with_no_neighbour():
     with pytest.raises(ValueError, match=r"No neighbors found for test samples array\(\[1\]\)"):
         gpuknn.RadiusNeighborsClassifier(0.5).fit(X, y).predict(queries)
     model = gpuknn.RadiusNeighborsClassifier(0.5, outlier_label="most_frequent").fit(X, y)
-    assert model.predict(queries).tolist() == ["a", "b"]
+    assert model.predict(queries).tolist() == ["a", "a"]  # the first of equally large classes
+    assert model.fit(X, ["b", "a", "b", "b"]).predict(queries).tolist() == ["a", "b"]
     model.set_params(outlier_label="unknown").fit(X, y)
     with pytest.warns(UserWarning, match="not in training classes"):
         assert model.predict(queries).tolist() == ["a", "unknown"]

@@ -4,6 +4,7 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import scale
 
 import gpuknn
 from tests.support import literal_methods as literal, reference
@@ -57,8 +58,29 @@ def test_finds_flipped_digits(rng):
     assert (audit.suggested[flipped] == truth[flipped]).mean() > 0.95
 
 
+def test_a_rare_class_is_judged_by_what_is_usual_for_it(rng):
+    X, y = rng.normal(size=(420, 2)), np.repeat([0, 1], [390, 30])
+    X[390:] += 1
+    X[-1] = -2  # Among the other class, and far from its own.
+    audit = gpuknn.audit_labels(X, y)
+    score, suggested, confidence = map(np.array, zip(*literal.audit(X, y, 15), strict=True))
+    np.testing.assert_array_equal(audit.suggested, suggested)
+    np.testing.assert_allclose([audit.score, audit.confidence], [score, confidence], atol=1e-12)
+    assert np.count_nonzero(score[390:] > 0.5) > 20
+    assert np.count_nonzero(audit.suspects >= 390) < 12
+    assert 419 in audit.suspects
+
+
+@pytest.mark.slow
+def test_rarity_alone_accuses_few_rows_of_a_public_set(shared_data):
+    with np.load(shared_data / "magic.npz") as data:
+        X, y = scale(data["X"].astype(float)), data["y"]
+    rows = np.r_[np.flatnonzero(y == 0)[:9500], np.flatnonzero(y == 1)[:500]]
+    assert np.count_nonzero(gpuknn.audit_labels(X[rows], y[rows]).suspects >= 9500) <= 150
+
+
 def test_names_of_classes_and_memory_change_nothing(rng):
-    X, y = rng.integers(0, 9, (3000, 2)), rng.integers(0, 3, 3000)
+    X, y = rng.integers(0, 9, (3000, 2)), rng.permutation(np.repeat([0, 1, 2], [990, 1010, 1000]))
     names = np.array(["z", "007", "a"])
     with gpuknn.config_context(max_memory="1MB"):
         renamed = gpuknn.audit_labels(pd.DataFrame(X), pd.Series(names[y]))

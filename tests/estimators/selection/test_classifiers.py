@@ -9,7 +9,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
-from tests.support import literal_reducers as literal, reference
+from tests.support import literal_reducers as literal, literal_votes, reference
 from tests.support.conformance import expected_failures
 
 EDIT_THEN_CONDENSE = [
@@ -27,7 +27,7 @@ QUERIES = literal.make_data("random", 3, seed=1)[0]
 
 
 def literal_knn(rows, labels, queries, k):
-    return [reference.vote(labels[each]) for each in reference.knn(rows, queries, k)[1]]
+    return literal_votes.winners(rows, labels, queries, k).tolist()
 
 
 @parametrize_with_checks(CLASSIFIERS, expected_failed_checks=expected_failures)
@@ -45,10 +45,12 @@ def test_every_library_gives_the_same_answers(model, lib):
 
 
 @pytest.mark.parametrize("model", CLASSIFIERS, ids=repr)
-def test_neither_class_names_nor_later_changes_to_the_rows_matter(model):
-    rows, labels = literal.make_data("ties", 6)
-    queries, renamed = rows + 0.5, clone(model).fit(rows, -labels)
-    expected = -clone(model).fit(rows, labels).predict(queries)
+@pytest.mark.parametrize("kind", ["random", "ties"])
+def test_neither_class_names_nor_later_changes_to_the_rows_matter(model, kind):
+    """Names decide only a dead heat, so they keep their order where rows tie."""
+    (rows, labels), factor = literal.make_data(kind, 6), -1 if kind == "random" else 5
+    queries, renamed = rows + 0.5, clone(model).fit(rows, factor * labels)
+    expected = factor * clone(model).fit(rows, labels).predict(queries)
     rows[:] = 0
     assert np.array_equal(renamed.predict(queries), expected)
 
@@ -115,9 +117,10 @@ def test_prototypes_of_a_table_with_categories_are_its_rows(n_prototypes):
     rows = model.fit(table, labels).sample_indices_
     assert len(rows) == 1 + 3 * n_prototypes
     plain = gpuknn.KNeighborsClassifier(1, metric="gower").fit(table, labels)
-    ranked = plain.kneighbors(table, len(table), return_distance=False)
-    nearest = ranked[np.isin(ranked, rows)].reshape(len(table), -1)[:, 0]
-    assert np.array_equal(model.predict(table), labels[nearest])
+    distances, ranked = plain.kneighbors(table, len(table))
+    by_row = np.take_along_axis(distances, ranked.argsort(axis=1), axis=1)
+    expected = [literal_votes.ballot(each[rows], labels[rows], 1).winner() for each in by_row]
+    assert model.predict(table).tolist() == expected
 
 
 def test_k_means_finds_clusters_that_lie_far_apart(rng):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpuknn
-from tests.support import reference
+from tests.support import literal_votes, reference
 
 METRICS = ["euclidean", "sqeuclidean", "cosine", "manhattan", "chebyshev"]
 
@@ -29,8 +29,7 @@ def test_rows_are_left_out_of_their_own_neighbours(lib, rng):
 def test_votes_follow_the_common_rule(lib, rng):
     X, y, queries = rng.integers(0, 5, (200, 2)), rng.integers(0, 4, 200), rng.random((30, 2)) * 4
     model = gpuknn.KNeighborsClassifier(6).fit(lib(X), lib(y))
-    labels = y[reference.knn(X, queries, 9)[1]]
-    expected = np.array([[reference.vote(row[:k]) for k in range(1, 10)] for row in labels])
+    expected = np.transpose([literal_votes.winners(X, y, queries, k) for k in range(1, 10)])
     assert (lib.back(model.predict_multi_k(lib(queries), range(1, 10))) == expected).all()
     assert (lib.back(model.predict(lib(queries))) == expected[:, 5]).all()
     assert (lib.back(model.predict_proba(lib(queries))).argmax(axis=1) == expected[:, 5]).all()
