@@ -13,14 +13,14 @@ from .harness import Bench, Split, timed
 from .race import COLUMNS, is_exact, race, warm_up
 
 
-def _search_alone(bench: Bench, label: str, split: Split) -> None:
+def _search_alone(bench: Bench, label: str, split: Split, metric: str) -> None:
     """A vote counts every row that ties for the last place, which a search need not find."""
     X, y, queries, _ = split
-    ours, found = timed(lambda: gpuknn.knn(X, queries, 10, metric="cosine"))
-    theirs, _ = timed(lambda: peers.faiss_fit(X, y, 10, "cosine")(queries))
+    ours, found = timed(lambda: gpuknn.knn(X, queries, 10, metric=metric))
+    theirs, _ = timed(lambda: peers.faiss_fit(X, y, 10, metric)(queries))
     votes = np.array([reference.vote(y[rows]) for rows in found.indices])
     cells = "{:,} x {:,}".format(*X.shape), f"{len(queries):,}", ours, "faiss", theirs
-    correct = is_exact(split, 10, "cosine", votes)
+    correct = is_exact(split, 10, metric, votes)
     bench.row(f"{label}, search alone", *cells, f"{theirs / ours:.1f}x", correct=correct)
 
 
@@ -37,5 +37,5 @@ def run(bench: Bench) -> None:
             has_faiss = metric != "mahalanobis" and (metric != "hamming" or X.max() == 1)
             among = ["scikit-learn", "faiss"] if has_faiss else ["scikit-learn"]
             race(bench, label, split, metric=metric, among=among)
-            if metric == "cosine" and find_spec("faiss"):
-                _search_alone(bench, label, split)
+            if metric in ("cosine", "hamming") and has_faiss and find_spec("faiss"):
+                _search_alone(bench, label, split, metric)
