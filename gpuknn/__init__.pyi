@@ -18,6 +18,7 @@ from .estimators import (
     KNeighborsRegressor as KNeighborsRegressor,
     KNeighborsTransformer as KNeighborsTransformer,
     LearnedDistance as LearnedDistance,
+    LearnedKNNClassifier as LearnedKNNClassifier,
     MinimumDistanceClassifier as MinimumDistanceClassifier,
     Multiedit as Multiedit,
     NearestNeighbors as NearestNeighbors,

@@ -45,7 +45,9 @@ from .common.state import (
 )
 from .common.voter import check_ks as check_ks
 from .learned.base import plain_and_learned_points as plain_and_learned_points
+from .learned.classifier import LearnedKNNClassifier as LearnedKNNClassifier
 from .learned.distance import DistanceState as DistanceState, LearnedDistance as LearnedDistance
+from .learned.training_set import TrainingSet as TrainingSet
 from .neighbors.classifier import KNeighborsClassifier as KNeighborsClassifier
 from .neighbors.functions import knn as knn
 from .neighbors.nearest import NearestNeighbors as NearestNeighbors

@@ -15,7 +15,7 @@ from .features import CODE_SHIFT, FeatureMap
 from .fitting import Settings, learn_mapping, principal_axes
 from .mapping import Mapping
 from .network import Network
-from .sampling import LabeledRows
+from .sampling import LabeledRows, folds_of
 
 __all__ = [
     "CODE_SHIFT",
@@ -24,6 +24,7 @@ __all__ = [
     "Mapping",
     "Network",
     "Settings",
+    "folds_of",
     "learn_mapping",
     "principal_axes",
 ]

@@ -58,7 +58,8 @@ def learn_mapping(
         width = features.width + settings.n_units + settings.n_components
         few = to_numpy(data.take(sample(_SMALL_SAMPLE_ROWS, width)))
         plain = _plain_mapping(features, few, settings)
-        if len(held) < _FEWEST_VALIDATION_ROWS or np.ptp(data.codes[data.ids]) == 0:
+        can_learn = len(held) >= _FEWEST_VALIDATION_ROWS and np.ptp(data.codes[data.ids]) > 0
+        if settings.max_steps == 0 or not can_learn:
             return plain
         validation = Validation.of(train, held, max(plain.width, settings.n_components), rng)
         inputs = Inputs.of(features, data, sample(_SAMPLE_ROWS, features.width))

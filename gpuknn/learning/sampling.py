@@ -16,6 +16,11 @@ def rows_within_budget(wanted: int, row_bytes: float) -> int:
     return max(_FEWEST_ROWS, min(wanted, int(scratch_bytes() / row_bytes)))
 
 
+def folds_of(numbers: Array, n_folds: int) -> Array:
+    """By Fibonacci hashing, so that a period in the rows' order cannot line up with the folds."""
+    return (numbers * 0.6180339887498949 % 1 * n_folds).astype(np.int64)
+
+
 @dataclass(frozen=True, eq=False)
 class LabeledRows:
     """The rows `ids` of a coded matrix, which stays where it is."""
@@ -49,9 +54,7 @@ class LabeledRows:
 
     def folds(self, ids: Array, n_folds: int) -> Array:
         """A fixed fold for each of `ids`, shared within a group."""
-        keys = ids if self.groups is None else self.groups[ids]
-        # Fibonacci hashing, so that a period in the rows' order does not line up with the folds.
-        return (keys * 0.6180339887498949 % 1 * n_folds).astype(np.int64)
+        return folds_of(ids if self.groups is None else self.groups[ids], n_folds)
 
     def split(self, n_held: int, rng: np.random.Generator) -> tuple["LabeledRows", Array]:
         """The rest, and about `n_held` row numbers: whole groups, or some of each class.

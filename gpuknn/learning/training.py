@@ -22,7 +22,10 @@ _NARROW_FEATURES = 256
 _LEAST_STEPS = 1 / 3
 _FIRST_CHECK = 10
 _CHECK_GROWTH = 1 / 3
-_PATIENCE = 3
+#: Training stops after so many worse checks, not counting those in the first share of the steps.
+_PATIENCE, _PATIENT_SHARE = 2, 0.25
+#: A loss within this share of the least is no worse. Later weights then tend to do better.
+_TOLERANCE = 0.02
 _TEMPERATURES = (1.0, 2.0)
 _COOLING_SHARE = 0.3
 LEAST_COOLING = 15
@@ -91,11 +94,12 @@ class Trainer:
     def descend(
         self, n_components: int, data: LabeledRows, validation: Validation, n_steps: int | None
     ) -> tuple[Optimizer, Array]:
-        """From a new network, the checkpoint that validates best, and its losses."""
+        """From a new network, the last checkpoint that validates well, and its losses."""
         start = Network.random(self.inputs.features.width, self.n_units, n_components, self.rng)
         start = start.map(lambda weights: data.place.put(weights.astype(np.float32)))
         state = best = Optimizer.start(start)
-        best_losses, n_worse, n_steps = np.array([np.inf]), 0, n_steps or self.most_steps
+        best_losses, least, n_worse = np.array([np.inf]), np.inf, 0
+        n_steps = n_steps or self.most_steps
 
         def points_of(ids: Array) -> Array:
             return state.average(self.inputs(data, ids))
@@ -106,9 +110,10 @@ class Trainer:
                 state = self._step(state, data, self.rate)
             # The vote's temperature is tuned later, so overconfidence alone does not count.
             losses = validation.losses(points_of, _TEMPERATURES)
-            if losses.mean() < best_losses.mean():
+            least = min(least, losses.mean())
+            if losses.mean() <= least * (1 + _TOLERANCE):
                 best, best_losses, n_worse = state, losses, 0
-            else:
+            elif state.n_steps >= n_steps * _PATIENT_SHARE:
                 n_worse += 1
         return best, best_losses
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ..backend import Array
-from ..estimators import DistanceState, Features, State
-from ..inputs import Categories, TableEncoder
+from ..estimators import DistanceState, Features, IndexedState, State, TrainingSet
+from ..inputs import UNSEEN, Categories, TableEncoder, coded_training_rows
 from ..learning import CODE_SHIFT, FeatureMap, Mapping, Network
 from .nodes import Node, Shape, dump_value
 from .parts import Part, with_learned
+from .rows import dump_dense, restore_dense
 
 
 def _dump_categories(state: State) -> list[Any]:
@@ -26,9 +27,10 @@ def _restore_categories(state: State, node: Node) -> State:
     categories = tuple(None if each.is_null else known(each) for each in node.items())
     node.require(categories, "a list of one or more")
     features = Features(len(categories))
-    if not hasattr(state, "features"):
-        state = DistanceState(parameters=state.parameters, features=features)
-    return with_learned(replace(state, features=features), categories=categories)  # type: ignore[call-arg]
+    if isinstance(state, IndexedState):
+        return with_learned(replace(state, features=features), categories=categories)
+    learned = {"categories": categories}
+    return DistanceState(parameters=state.parameters, features=features, learned=learned)
 
 
 def _dump_features(features: FeatureMap) -> dict[str, Any]:
@@ -114,8 +116,36 @@ def _restore_mapping(state: State, node: Node) -> State:
         n_steps.integer(),
     )
     node.require(mapping.width, "a map to one or more columns")
+    if isinstance(state, IndexedState):
+        node.require(mapping.width == state.index.n_columns, "as wide as the rows")
     return with_learned(state, mapping=mapping)
+
+
+def _dump_training_set(state: State) -> dict[str, Any]:
+    given = state.learned["training_set"]
+    rows = None if given.rows is None else dump_dense(given.rows)
+    return {"rows": rows, "groups": given.groups, "judged": given.judged, "seed": given.seed}
+
+
+def _restore_training_set(state: IndexedState, node: Node) -> State:
+    values, groups, judged, seed = node.fields("rows", "groups", "judged", "seed")
+    n_rows, rows = state.index.n_rows + state.given.n_left_out, None
+    values.require(values.is_null == (state.given.n_left_out > 0), "null if rows were left out")
+    if not values.is_null:
+        rows = coded_training_rows(restore_dense(values), 1, copy=False)[0]
+        values.require(rows.shape == (n_rows, state.features.count), "the training rows")
+        for column, known in enumerate(state.learned["categories"]):
+            if known is not None:
+                codes = np.nan_to_num(rows[:, column], nan=UNSEEN)
+                values.require(UNSEEN <= codes.min() <= codes.max() < len(known), "known codes")
+    training_set = TrainingSet(
+        n_rows, rows, None if groups.is_null else groups.positions(n_rows, n_rows),
+        judged.positions(None, n_rows), seed.integer(),
+    )  # fmt: skip
+    judged.require(len(training_set.judged), "one or more rows")
+    return with_learned(state, training_set=training_set)
 
 
 CATEGORIES: Part = Part("categories", _dump_categories, _restore_categories)
 MAPPING: Part = Part("mapping", _dump_mapping, _restore_mapping)
+TRAINING_SET: Part = Part("training_set", _dump_training_set, _restore_training_set)

@@ -41,6 +41,8 @@ def _restore_classifier(node: Node) -> Any:
 _FITTED = (parts.FEATURE_NAMES, parts.COLUMN_NAMES)
 _SEARCHER = (parts.ROWS, *_FITTED)
 _CLASSIFIER, _REGRESSOR = (*_SEARCHER, parts.LABELS), (*_SEARCHER, parts.TARGETS)
+_TUNED = (parts.GIVEN._replace(since=3), parts.N_NEIGHBORS, tunings.CV_SCORES, tunings.TUNING)
+_LEARNED = (mappings.CATEGORIES, *_FITTED, mappings.MAPPING)
 _SUBSET = (*_CLASSIFIER, parts.SAMPLE_INDICES)
 _REDUCER = (parts.REDUCTION, *_FITTED, parts.KEPT_ROWS)
 _STAGES = (
@@ -57,15 +59,9 @@ MODELS: dict[str, tuple[Part, ...]] = {
     "RadiusNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL),
     "RadiusNeighborsRegressor": _REGRESSOR,
     "AKNNClassifier": _CLASSIFIER,
-    "KNeighborsClassifierCV": (
-        *_SEARCHER,
-        parts.OUTPUTS,
-        parts.GIVEN._replace(since=3),
-        parts.N_NEIGHBORS,
-        tunings.CV_SCORES,
-        tunings.TUNING,
-    ),
-    "LearnedDistance": (mappings.CATEGORIES, *_FITTED, mappings.MAPPING),
+    "KNeighborsClassifierCV": (*_SEARCHER, parts.OUTPUTS, *_TUNED),
+    "LearnedDistance": _LEARNED,
+    "LearnedKNNClassifier": (parts.ROWS, *_LEARNED, parts.LABELS, *_TUNED, mappings.TRAINING_SET),
     "NeighborhoodClassifier": (*_CLASSIFIER, parts.SCALING),
     "FK3NClassifier": (*_CLASSIFIER, parts.SCALING, parts.PROFILES),
     "TWKNNClassifier": (*_SUBSET, parts.ALPHA),

@@ -12,17 +12,14 @@ from .nodes import Node
 
 
 def dump_rows(index: Index) -> dict[str, Any]:
-    if is_sparse(rows := index.rows):
-        values = dump_sparse(rows)
-    else:
-        values = {"dense": rows, "mapped": is_read_only_map(rows)}
+    values = dump_sparse(index.rows) if is_sparse(index.rows) else dump_dense(index.rows)
     metric = dump_metric(index.metric)
     return {"values": values, "metric": metric, "kept_columns": getattr(index, "kept", None)}
 
 
 def restore_rows(node: Node) -> Index:
     values, measure, kept = node.fields("values", "metric", "kept_columns")
-    rows = restore_sparse(values) if "sparse" in values.members() else _restore_dense(values)
+    rows = restore_sparse(values) if "sparse" in values.members() else restore_dense(values)
     values.require(all(rows.shape), "at least one row and one column")
     metric = restore_metric(measure, rows)
     kept.require(kept.is_null or metric.is_precomputed, "null")
@@ -32,7 +29,11 @@ def restore_rows(node: Node) -> Index:
     return replace(index, metric=metric)
 
 
-def _restore_dense(node: Node) -> Any:
+def dump_dense(rows: Any) -> dict[str, Any]:
+    return {"dense": rows, "mapped": is_read_only_map(rows)}
+
+
+def restore_dense(node: Node) -> Any:
     dense, was_mapped = node.fields("dense", "mapped")
     if (mapped := node.loading.mmap) is None:
         mapped = was_mapped.flag() and node.loading.archive.can_be_mapped

@@ -87,6 +87,7 @@ class Tuner:
     balances: tuple[float, ...]
     labellers: Sequence[Labeller]
     threads: int = 1
+    keeps_last_k: bool = False  # rather than choose among those up to it
 
     def tune(self, poll: Poller, keep: Callable[[Voters], Voters], rows: Array) -> Tuning:
         """Judge by the ascending training `rows`. `keep` makes voters as small as they can be."""
@@ -102,12 +103,15 @@ class Tuner:
             rule, scores = self._by_score(spread, sample, partial(poll, rows[~is_sampled]))
             calibration = replace(calibration, rule=replace(self.rule, balance=rule.balance))
             calibrations = self._best_calibrations(calibration, sample, None)
-        tuning = Tuning(rule, int(scores.round(12).argmax()) + 1, scores, calibrations)
+        tuning = Tuning(rule, self._best_k(scores), scores, calibrations)
         distances = [to_numpy(remoteness(rule, each, tuning.remoteness_k)) for each in sample]
         return tuning._replace(
             true_probabilities=self._true_probabilities(tuning, sample),
             remoteness=np.sort(np.concatenate(distances)),
         )
+
+    def _best_k(self, scores: Array) -> int:
+        return self.last_k if self.keeps_last_k else int(scores.round(12).argmax()) + 1
 
     def _distances(self, sample: Sequence[Voters]) -> tuple[float, float]:
         """The usual distance to the nearest row, and from there to the tenth."""
@@ -141,7 +145,8 @@ class Tuner:
             sum(outcomes_by_k(rules, label(each), self.threads) for each in sample)
             for label in self.labellers
         ]
-        best = int(smoothed(self._scores(counts)).max(axis=1).argmax())
+        curves = smoothed(self._scores(counts))
+        best = int((curves[:, -1] if self.keeps_last_k else curves.max(axis=1)).argmax())
         counts = [each[:, best : best + 1] for each in counts]
         count = partial(_outcomes_of_outputs, rules[best], self.labellers, self.threads)
         for more in poll_others(count):
@@ -186,7 +191,7 @@ class Tuner:
         for calibration, label in zip(fitted, self.labellers, strict=True):
             labelled = [*map(label, sample)]
             scores -= [replace(calibration, k=k + 1).loss(labelled) for k in range(self.last_k)]
-        k = int((scores / len(fitted)).round(12).argmax()) + 1
+        k = self._best_k(scores / len(fitted))
         return tuple(replace(each, k=k) for each in fitted), scores / len(fitted)
 
     def _true_probabilities(self, tuning: Tuning, sample: Sequence[Voters]) -> tuple[Array, ...]:

@@ -41,6 +41,7 @@ MODELS = {
         gpuknn.ShrunkClassifier(keep=1.0, real_rows=True, random_state=0),
         gpuknn.ReducedClassifier([gpuknn.TomekLinks()], gpuknn.KNeighborsClassifier(4)),
         gpuknn.LearnedDistance(2, hidden_units=4, max_steps=5, random_state=0),
+        gpuknn.LearnedKNNClassifier(max_neighbors=5, hidden_units=4, max_steps=5, random_state=0),
         *reducers.REDUCERS,
     ]
 }

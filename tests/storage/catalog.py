@@ -133,6 +133,7 @@ CASES = {
     ),
     "table": _table_classifier,
     "learned_distance": lambda: _learned("LearnedDistance"),
+    "learned_classifier": lambda: _learned("LearnedKNNClassifier"),
     "hvdm_sampled": lambda: Case(
         gpuknn.SampledKNNClassifier(3, fraction=0.7, metric="hvdm", random_state=0).fit(TABLE, Y),
         None,

@@ -63,7 +63,8 @@ def tuner_of(
     may_balance = model.class_weight is None and len(labellers) == 1
     balances = balances_for(scoring, class_sizes) if may_balance else (0.0,)
     last_k = min(int(model.max_neighbors), n_rows - n_left_out)
-    return Tuner(rule, _is_auto(model.weights), scoring, last_k, balances, labellers)
+    tuner = Tuner(rule, _is_auto(model.weights), scoring, last_k, balances, labellers)
+    return replace(tuner, keeps_last_k=getattr(model, "_keeps_last_k", False))
 
 
 def tune(model: Any, state: IndexedState, groups: Array | None, rows: Array | None) -> Tuning:

@@ -47,13 +47,18 @@ _ENTRIES = {
 }
 
 
-@dataclass_transform(eq_default=False)
-def estimator(cls: Estimator) -> Estimator:
-    """Make the constructor that scikit-learn wants from the fields, and fill in the docstring."""
+def documented(cls: Estimator) -> Estimator:
+    """Fill the shared entries into the docstring."""
     if cls.__doc__:
         entries = {name: cleandoc(text) for name, text in _ENTRIES.items()}
         cls.__doc__ = Template(cleandoc(cls.__doc__)).substitute(entries)
-    dataclass(eq=False, repr=False, match_args=False)(cls)
+    return cls
+
+
+@dataclass_transform(eq_default=False)
+def estimator(cls: Estimator) -> Estimator:
+    """Make the constructor that scikit-learn wants from the fields, and fill in the docstring."""
+    dataclass(eq=False, repr=False, match_args=False)(documented(cls))
     return cls
 
 

@@ -24,7 +24,7 @@ class WeightedVoter(MultiKVoter, MultiOutputClassifier):
         if sample_weight is not None:
             sample_weight = check_sample_weight(sample_weight, index.n_rows)
         state = self._new_state(X, index, outputs=outputs, given=GivenRows(sample_weight))
-        state = _weighed(state, self.class_weight)
+        state = weighed(state, self.class_weight)
         return state if state.index is index else _relearnt(state)
 
     def _grown_state(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> IndexedState:
@@ -32,10 +32,10 @@ class WeightedVoter(MultiKVoter, MultiOutputClassifier):
         (index, outputs), n_old = self._with_more_rows(state, X, y, classes), state.index.n_rows
         given = state.given.extended(n_old, index.n_rows - n_old, sample_weight)
         state = replace(state, index=index, outputs=outputs, given=given)
-        return _relearnt(_weighed(state, self.class_weight))
+        return _relearnt(weighed(state, self.class_weight))
 
 
-def _weighed(state: IndexedState, class_weight: Any) -> IndexedState:
+def weighed(state: IndexedState, class_weight: Any) -> IndexedState:
     """`state` with a weight for each row, and without the rows that have no vote."""
     if class_weight is not None and len(state.outputs) > 1:
         raise ValueError("class_weight needs a y of one column. Use sample_weight instead.")
