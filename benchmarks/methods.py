@@ -45,9 +45,11 @@ def choosing_k(bench: Bench) -> None:
         ours, model = timed(partial(gpuknn.KNeighborsClassifierCV(30).fit, X, y))
         grid = GridSearchCV(KNeighborsClassifier(n_jobs=-1), {"n_neighbors": range(1, 31)}, cv=5)
         theirs, _ = timed(partial(grid.fit, X, y))
+        plain = partial(
+            gpuknn.KNeighborsClassifier, weights=model.weights_, temperature=model.temperature_
+        )
         correct = all(
-            model.cv_scores_[k - 1] == gpuknn.KNeighborsClassifier(k).fit(X, y).score(None, y)
-            for k in (1, 4, 30)
+            model.cv_scores_[k - 1] == plain(k).fit(X, y).score(None, y) for k in (1, 4, 30)
         )
         chosen = f"{model.n_neighbors_}, {grid.best_params_['n_neighbors']}"
         bench.row(name, ours, theirs, f"{theirs / ours:.0f}x", chosen, correct=correct)
