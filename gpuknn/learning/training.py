@@ -111,7 +111,8 @@ class Trainer:
             # The vote's temperature is tuned later, so overconfidence alone does not count.
             losses = validation.losses(points_of, _TEMPERATURES)
             least = min(least, losses.mean())
-            if losses.mean() <= least * (1 + _TOLERANCE):
+            # A perfect vote's loss is just below zero.
+            if losses.mean() <= least + abs(least) * _TOLERANCE:
                 best, best_losses, n_worse = state, losses, 0
             elif state.n_steps >= n_steps * _PATIENT_SHARE:
                 n_worse += 1
