@@ -12,7 +12,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-_NOT_NEEDED_TO_COMPILE = ("duckdb", "pandas", "scikit-learn")
+_NOT_NEEDED_TO_COMPILE = ("pandas", "pyarrow", "python-calamine", "scikit-learn")
 
 
 class KernelsHook(BuildHookInterface):

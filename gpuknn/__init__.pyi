@@ -41,5 +41,6 @@ from .estimators import (
 )
 from .search import SlowEngineWarning as SlowEngineWarning
 from .storage import load as load, save as save
+from .tables import TableClassifier as TableClassifier
 
 __version__: str

@@ -35,7 +35,9 @@ def audit(train: Training, top: int, output: str | None) -> None:
         raise ValueError(f"{train.path} has one labelled row, and only other rows can judge it.")
     encoder = learn_encoder(data, train.wishes)
     note_encoding(encoder, data)
-    found = audit_labels(encoder.encode(data.rows), data.codes, metric=train.wishes.metric)
+    found = audit_labels(
+        encoder.encode(data.rows), data.codes, metric=train.wishes.metric_for(encoder)
+    )
     conflicts = _true_conflicts(found, data)
     if output is not None:
         _write_all(found, conflicts, data, output, separator)
@@ -55,14 +57,14 @@ def _true_conflicts(found: "LabelAudit", data: "Dataset") -> list[list[int]]:
 
 
 def _with_labels(data: "Dataset", rows: Any) -> str:
-    pairs = zip(data.lines_of(rows), data.classes[data.codes[rows]], strict=True)
+    pairs = zip(data.names_of(rows), data.classes[data.codes[rows]], strict=True)
     return ", ".join(f"{line} ({label})" for line, label in pairs)
 
 
 def _suspects_text(found: "LabelAudit", data: "Dataset", top: int) -> str:
     rows = [
         (
-            data.lines_of(row),
+            data.names_of(row),
             data.classes[data.codes[row]],
             data.classes[found.suggested[row]],
             f"{found.score[row]:.3f}",
@@ -70,7 +72,13 @@ def _suspects_text(found: "LabelAudit", data: "Dataset", top: int) -> str:
         )
         for row in found.suspects[:top]
     ]
-    header = (data.unit, "label", "suggested", "score", f"nearest {data.unit}s (their labels)")
+    header = (
+        data.row_word,
+        "label",
+        "suggested",
+        "score",
+        f"nearest {data.row_word}s (their labels)",
+    )
     table = aligned([header, *rows], n_left=5) + "\n\n" if rows else ""
     return f"{table}{len(found.suspects):,} of {len(data):,} rows are outvoted by their neighbours."
 
@@ -84,7 +92,7 @@ def _conflicts_text(conflicts: list[list[int]], data: "Dataset", top: int) -> st
         firsts = set({data.codes[row]: row for row in reversed(rows)}.values())
         shown = sorted(sorted(rows, key=lambda row: row not in firsts)[:_COPIES_SHOWN])
         more = f" and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else ""
-        lines.append([f"{data.unit}s {_with_labels(data, shown)}{more}"])
+        lines.append([f"{data.row_word}s {_with_labels(data, shown)}{more}"])
     title = f"{len(conflicts):,} group(s) of duplicate rows have conflicting labels:"
     return f"\n\n{title}\n{aligned(lines)}"
 
@@ -95,20 +103,20 @@ def _write_all(
     import numpy as np
 
     from ..backend import spans
-    from ..tables import write_columns, write_header
+    from ..tables import readable, write_columns, write_header
 
     groups = np.full(len(data), "", object)
     for number, rows in enumerate(conflicts, 1):
         groups[rows] = str(number)
     order = np.lexsort([-found.confidence, -found.score, found.suggested == data.codes])
     ranks = range(min(_NEIGHBORS_SHOWN, found.neighbors.shape[1]))
-    header = [data.unit, "label", "suggested", "score", "conflict"]
-    header += [f"neighbor_{rank + 1}_{what}" for rank in ranks for what in (data.unit, "label")]
+    header = [data.row_word, "label", "suggested", "score", "conflict"]
+    header += [f"neighbor_{rank + 1}_{what}" for rank in ranks for what in (data.row_word, "label")]
     with text_output(path) as stream:
         write_header(stream, header, separator)
         for ids in (order[block] for block in spans(len(order), 2**14)):
-            columns = [data.lines_of(ids), data.classes[data.codes[ids]]]
-            columns += [data.classes[found.suggested[ids]], found.score[ids], groups[ids]]
+            columns = [data.names_of(ids), data.classes[data.codes[ids]]]
+            columns += [data.classes[found.suggested[ids]], readable(found.score[ids]), groups[ids]]
             for near in found.neighbors[ids, : len(ranks)].T:
-                columns += [data.lines_of(near), data.classes[data.codes[near]]]
+                columns += [data.names_of(near), data.classes[data.codes[near]]]
             write_columns(stream, columns, separator)

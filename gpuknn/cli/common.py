@@ -1,8 +1,11 @@
 """What the commands share: one-line errors, notes, and the options that set the configuration."""
 
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import wraps
 from io import TextIOWrapper
 from typing import Any
@@ -23,7 +26,12 @@ class Commands(click.Group):
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, TextIOWrapper) and not stream.isatty():
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-        return super().main(*args, **kwargs)
+        with ExitStack() as handlers:
+            # Ending by an exception lets unfinished files be removed.
+            if threading.current_thread() is threading.main_thread():
+                previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+                handlers.callback(signal.signal, signal.SIGTERM, previous)
+            return super().main(*args, **kwargs)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

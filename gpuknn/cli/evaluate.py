@@ -6,7 +6,7 @@ import click
 
 from ..tables import METHODS
 from .common import computing, note
-from .inputs import DATA, Training, method_option, neighbors_option, note_encoding, training
+from .inputs import DATA, Training, fitting, note_choices, training
 from .outputs import OUTPUT, check_plot, plot_output
 
 
@@ -14,8 +14,7 @@ from .outputs import OUTPUT, check_plot, plot_output
 @training
 @click.option("--test", metavar="FILE", type=DATA, help="Score on this file, and not in 5 folds.")
 @click.option("--test-labels", metavar="FILE", type=DATA, help="The classes of a .npy test file.")
-@method_option("all")
-@neighbors_option
+@fitting("all")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--plot", metavar="FILE", type=OUTPUT, help="Draw the result as .png, .svg or .pdf.")
 @computing
@@ -37,11 +36,10 @@ def evaluate(
 
     data = train.read()
     unseen = None if test is None else train.read_test(test, test_labels, data)
-    methods = list(METHODS) if method == "all" else [method]
+    methods = ["auto", *METHODS] if method == "all" else [method]
     result = evaluate_methods(data, unseen, methods, train.wishes)
-    first, *others = (choice.encoder for choice in result.choices)
-    note_encoding(first, data, *others)
-    note(report.describe_choices(result, train.wishes))
+    for outcome in list(result.outcomes.values())[: 2 if "auto" in result.outcomes else 1]:
+        note_choices(outcome.choices, data, train.wishes)
     if strangers := [str(label) for label in result.classes[len(data.classes) :]]:
         note(f"No training row has the test label(s) {strangers[:8]}; such rows count as wrong.")
     summary = report.summarize(result)

@@ -5,7 +5,7 @@ import click
 from .. import __version__
 from ..backend import get_config
 
-_PACKAGES = ("numpy", "scikit-learn", "numba", "pandas", "duckdb", "triton", "dask", "matplotlib")
+_PACKAGES = ("numpy", "scikit-learn", "numba", "pandas", "pyarrow", "triton", "dask", "matplotlib")
 
 
 @click.command()

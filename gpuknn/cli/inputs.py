@@ -1,10 +1,10 @@
 """The options that say how to read a file, and the reading of labelled files."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,7 @@ from ..tables import METHODS
 from .common import note
 
 if TYPE_CHECKING:
-    from ..tables import Choices, Dataset, Dialect, Encoder, Wishes
+    from ..tables import Choice, Choices, Dataset, Dialect, Encoder, Wishes
 
 Command = Callable[..., None]
 DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
@@ -46,6 +46,9 @@ def reading(command: Command) -> Command:
     @click.option(
         "--separator", metavar="CHAR", callback=_separator, help="The mark between cells."
     )
+    @click.option(
+        "--header/--no-header", default=None, help="With none, the columns are named 1, 2, ..."
+    )
     @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark.")
     @click.option(
         "--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 01/02/2024."
@@ -59,6 +62,7 @@ def reading(command: Command) -> Command:
     @wraps(command)
     def run(
         separator: str | None,
+        header: bool | None,
         decimal: str | None,
         dates: str | None,
         encoding: str,
@@ -69,7 +73,7 @@ def reading(command: Command) -> Command:
 
         gaps = frozenset(["", *map(fold, gap)]) if gap else None
         day_first = None if dates is None else dates == "day-first"
-        command(dialect=Dialect(separator, decimal, day_first, encoding, gaps), **rest)
+        command(dialect=Dialect(separator, decimal, day_first, encoding, gaps, header), **rest)
 
     return run
 
@@ -98,15 +102,26 @@ class Training:
         return test
 
     def _read(self, path: str, labels: str | None, like: "Dataset | None") -> "Dataset":
-        from ..tables import data_file, listing, read_arrays, read_like, read_training
+        from ..tables import data_file, read_arrays, read_like, read_training
 
-        choices = self.choices
+        choices, dialect = self.choices, self.dialect
+        if like is not None and like.schema is not None:
+            choices, dialect = (
+                replace(choices, label=like.schema.label),
+                like.schema.completing(dialect),
+            )
         with ExitStack() as files:
-            file = files.enter_context(data_file(path, self.dialect))
+            file = files.enter_context(data_file(path, dialect))
             if like is not None and file.holds_arrays != (like.schema is None):
                 raise ValueError(f"{path} and {self.path} must both be tables, or both be arrays.")
             if file.holds_arrays:
-                if choices.ignore or choices.categorical or choices.numeric:
+                if (
+                    choices.ignore
+                    or choices.categorical
+                    or choices.numeric
+                    or choices.group
+                    or choices.id
+                ):
                     raise ValueError(f"{path} has no column names to pick columns by.")
                 label_file = (
                     files.enter_context(data_file(labels, self.dialect)) if labels else None
@@ -114,15 +129,12 @@ class Training:
                 data = read_arrays(file, label_file, choices, for_training=like is None)
             elif labels:
                 raise ValueError(f"{path} is a table, so name its column of labels with --label.")
-            elif choices.label is None:
-                names = listing(file.table().names, 20)
-                raise ValueError(f"Name the column of labels with --label. {path} has {names}.")
             elif like is not None and like.schema is not None:
                 data = read_like(
-                    file.table([choices.label, *like.schema.names]), like.schema, choices
+                    file.table([str(choices.label), *like.schema.names]), like.schema, choices
                 )
             else:
-                data = read_training(file.table([choices.label]), choices)
+                data = read_training(file.table([*filter(None, [choices.label])]), choices)
         for message in data.notes:
             note(message)
         if like is None:
@@ -148,6 +160,9 @@ def note_encoding(encoder: "Encoder", data: "Dataset", *of_other_folds: "Encoder
     from ..tables import listing
 
     names = data.schema.names if data.schema else range(len(encoder.means))
+    if encoder.keeps_columns:
+        note("There are many categories, so rows are compared by HEOM, which scales by range.")
+        return
     if len(encoder.means):
         ways = dict.fromkeys(_SCALINGS[each.scaling] for each in (encoder, *of_other_folds))
         note(f"Numbers are {' or '.join(ways)}.")
@@ -158,6 +173,26 @@ def note_encoding(encoder: "Encoder", data: "Dataset", *of_other_folds: "Encoder
         note(f"Only the {MOST_CATEGORIES} commonest values of {listing(crowded)} are told apart.")
 
 
+def note_choices(choices: Sequence["Choice"], data: "Dataset", wishes: "Wishes") -> None:
+    """Say what one fit chose, or each of several folds."""
+    encoders, ks, rules, distances = zip(*choices, strict=True)
+    vote = f"k = {', '.join(map(str, ks))} and {' or '.join(dict.fromkeys(rules))} weights"
+    who = "Each fold's training rows" if len(ks) > 1 else "The training rows"
+    if n_learned := distances.count("learned"):
+        where = f" in {n_learned} of {len(ks)} folds" if len(ks) > 1 else ""
+        note(
+            f"Took the learned distance{where}, as it won on held-out rows; --method knn does not."
+        )
+    elif "plain" in distances:
+        note("Kept the plain distance, as a learned one did not win on held-out rows.")
+    else:
+        note_encoding(encoders[0], data, *encoders[1:])
+    if wishes.k is None:
+        note(f"{who} chose {vote}, by leave-one-out.")
+    else:
+        note(f"Used k = {wishes.k} and {rules[0]} weights.")
+
+
 def training(command: Command) -> Command:
     """Give a command the training file and its options, as `train`."""
 
@@ -165,12 +200,17 @@ def training(command: Command) -> Command:
         return click.option(name, metavar="COL", multiple=True, help=text)
 
     @click.argument("path", metavar="TRAIN", type=DATA)
-    @click.option("--label", metavar="COL", help="The column of classes; in .npz, the array (y).")
+    @click.option(
+        "--label", metavar="COL", help="The column of classes, or last; in .npz, the array."
+    )
     @click.option("--labels", metavar="FILE", type=DATA, help="The classes of a .npy file's rows.")
     @columns("--ignore", "Leave a column out. This and the next two can be repeated.")
     @columns("--categorical", "Use a column, as categories.")
     @columns("--numeric", "Use a column, as numbers.")
-    @click.option("--match-case", is_flag=True, help="Tell 'Good' from 'good'.")
+    @click.option("--id", metavar="COL", help="The column that names the rows.")
+    @click.option(
+        "--match-case", is_flag=True, help="Tell 'Good' from 'good', and the label 1.0 from 1."
+    )
     @click.option(
         "--scale", type=click.Choice(list(_SCALINGS)), help="For numbers.  [default: the best]"
     )
@@ -187,28 +227,40 @@ def training(command: Command) -> Command:
 
         names = ("label", "ignore", "categorical", "numeric", "match_case")
         choices = Choices(*map(rest.pop, names))
+        choices = replace(choices, group=rest.pop("group", None), id=rest.pop("id"))
         # A .npy file has no column that --label could name.
         is_npy = Path(path).suffix.lower() == ".npy"
         if is_npy and labels is None and choices.label and Path(choices.label).is_file():
             labels, choices = choices.label, replace(choices, label=None)
-        wishes = Wishes(rest.pop("metric"), rest.pop("scale"), rest.pop("k", None))
+        wishes = Wishes(
+            rest.pop("metric"), rest.pop("scale"), rest.pop("k", None), rest.pop("balanced", False)
+        )
         command(train=Training(path, labels, dialect, choices, wishes), **rest)
 
     return run
 
 
-neighbors_option = click.option(
-    "-k", "--neighbors", "k", metavar="N", type=click.IntRange(1), help="[default: the best to 50]"
-)
-
-
-def method_option(*more: str) -> Callable[[Command], Command]:
-    names = [*METHODS, *more]
-    return click.option(
-        "--method",
-        metavar="NAME",
-        type=click.Choice(names, case_sensitive=False),
-        default="knn",
-        help=f"One of {', '.join(names)}.",
-        show_default=True,
-    )
+def fitting(*more_methods: str) -> Callable[[Command], Command]:
+    """Give a command `method`, and the options that `training` gathers for it."""
+    names = ["auto", *METHODS, *more_methods]
+    options = [
+        click.option(
+            "--method",
+            metavar="NAME",
+            type=click.Choice(names, case_sensitive=False),
+            default="auto",
+            help=f"One of {', '.join(names)}.",
+            show_default=True,
+        ),
+        click.option(
+            "-k",
+            "--neighbors",
+            "k",
+            metavar="N",
+            type=click.IntRange(1),
+            help="[default: the best]",
+        ),
+        click.option("--group", metavar="COL", help="Hold out a source's rows together."),
+        click.option("--balanced", is_flag=True, help="Let each class count alike, however rare."),
+    ]
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)

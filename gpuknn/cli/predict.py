@@ -1,6 +1,5 @@
 """`gpuknn predict`."""
 
-from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,12 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=OUTPUT, default="-", help="[default: standard output]")
 @click.option("--proba", is_flag=True, help="Add each class's probability.")
 @click.option("--explain", is_flag=True, help="Add the neighbours' rows, labels and distances.")
+@click.option(
+    "--confidence",
+    metavar="SHARE",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Add the classes that cannot be ruled out at this confidence, such as 0.9.",
+)
 @click.option("--copy", metavar="COL", multiple=True, help="Copy a column, such as an id, across.")
 @reading
 @computing
@@ -29,6 +34,7 @@ def predict(
     output: str,
     proba: bool,
     explain: bool,
+    confidence: float | None,
     copy: tuple[str, ...],
     dialect: "Dialect",
 ) -> None:
@@ -39,9 +45,9 @@ def predict(
     from ..tables import Answers, QueryReader, data_file, write_columns, write_header
 
     model = load(model_path)
-    answers = Answers(model, proba=proba, explain=explain)
-    if dialect.gaps is None and (schema := getattr(model, "schema", None)):
-        dialect = replace(dialect, gaps=schema.gaps)
+    answers = Answers(model, proba=proba, explain=explain, confidence=confidence)
+    if schema := getattr(model, "schema_", None):
+        dialect = schema.completing(dialect)
     with data_file(path, dialect) as file, progress("Predicting", None) as advance:
         reader, n_rows = QueryReader(model, file, copy), 0
         if clash := set(reader.copied) & set(answers.header):

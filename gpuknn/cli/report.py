@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tables import Evaluation, Outcome, Wishes
+from ..tables import Evaluation, Outcome
 from .common import aligned, printable
 
 Summary = dict[str, Any]
@@ -13,23 +13,32 @@ Summary = dict[str, Any]
 #: With more classes than these, the matrix gives way to a list of its largest errors.
 _MOST_CLASSES_IN_JSON, _MOST_CLASSES_SHOWN = 1000, 30
 _ERRORS_LISTED = 20
+#: The least probability that counts in the log loss, which would else be infinite.
+_LEAST_PROBABILITY = 1e-15
 
 
-def describe_choices(result: Evaluation, wishes: Wishes) -> str:
-    _, ks, rules = zip(*result.choices, strict=True)
-    weights = " or ".join(dict.fromkeys(rules))
-    if wishes.k is not None:
-        return f"Used k = {wishes.k} and {weights} weights."
-    who = "Each fold's training rows" if len(ks) > 1 else "The training rows"
-    counts = ", ".join(map(str, ks))
-    return f"{who} chose k = {counts} and {weights} weights, by leave-one-out accuracy."
+def _accuracies(result: Evaluation, predicted: list[Any]) -> Summary:
+    by_fold = [guess == truth for guess, truth in zip(predicted, result.truth, strict=True)]
+    is_right, truth = np.concatenate(by_fold), np.concatenate(result.truth)
+    sizes = np.bincount(truth)
+    recalls = np.bincount(truth, is_right)[sizes > 0] / sizes[sizes > 0]
+    spread = np.std([*map(np.mean, by_fold)], ddof=1) if len(by_fold) > 1 else None
+    return {
+        "accuracy": float(is_right.mean()),
+        "spread": None if spread is None else round(float(spread), 8),
+        "balanced_accuracy": round(float(recalls.mean()), 8),
+    }
 
 
 def _overview(result: Evaluation, method: str, outcome: Outcome) -> Summary:
-    is_right = np.concatenate(outcome.predicted) == np.concatenate(result.truth)
+    log_loss = None
+    if outcome.true_shares:
+        shares = np.concatenate(outcome.true_shares).clip(_LEAST_PROBABILITY, 1)
+        log_loss = round(float(np.log(1 / shares).mean()), 8)
     return {
         "method": method,
-        "accuracy": float(is_right.mean()),
+        **_accuracies(result, outcome.predicted),
+        "log_loss": log_loss,
         "rows_kept": round(np.mean(outcome.n_kept)),
         "share_kept": sum(outcome.n_kept) / sum(result.n_train),
         "seconds": round(outcome.seconds, 4),
@@ -54,19 +63,29 @@ def summarize(result: Evaluation) -> Summary:
     }
     is_wrong = truth != predicted
     errors = Counter(zip(truth[is_wrong].tolist(), predicted[is_wrong].tolist(), strict=True))
-    matrix = None
+    is_new, matrix = ~np.concatenate(result.has_twin), None
     if n <= _MOST_CLASSES_IN_JSON:
         matrix = np.bincount(truth * n + predicted, minlength=n * n).reshape(n, n).tolist()
     return {
         "accuracy": best["accuracy"],
-        "method": best["method"],
+        **{key: best[key] for key in ("spread", "balanced_accuracy", "log_loss", "method")},
+        "rows_without_twin": int(is_new.sum()),
+        "accuracy_without_twin": float(np.mean(~is_wrong[is_new])) if is_new.any() else None,
+        "baseline": _accuracies(result, result.majority),
         "protocol": result.protocol,
         "rows_scored": len(truth),
         "rows_kept": best["rows_kept"],
         "majority_share": actual.max().item() / len(truth),
         "choices": [
-            {"k": k, "weights": weights, "scale": encoder.scaling}
-            for encoder, k, weights in result.choices
+            {
+                "k": k,
+                "weights": weights,
+                "scale": {"heom": "range", "learned": None, "plain": None}.get(
+                    distance, encoder.scaling
+                ),
+                "distance": distance,
+            }
+            for encoder, k, weights, distance in result.outcomes[best["method"]].choices
         ],
         "classes": names,
         "per_class": {
@@ -81,20 +100,44 @@ def summarize(result: Evaluation) -> Summary:
     } | ({"methods": methods} if len(methods) > 1 else {})
 
 
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _comparison(summary: Summary) -> str:
+    keys = "accuracy", "spread", "balanced_accuracy", "log_loss"
+    header = "method", "accuracy", "spread", "balanced", "log loss", "rows kept", "share", "seconds"
+    rows = [
+        (each["method"], *(_figure(each[key]) for key in keys), f"{each['rows_kept']:,}",
+         f"{each['share_kept']:.1%}", f"{each['seconds']:.3f}")
+        for each in summary["methods"]
+    ]  # fmt: skip
+    baseline = "majority baseline", *(_figure(summary["baseline"].get(key)) for key in keys)
+    return aligned([header, *rows, (*baseline, "", "", "")])
+
+
+def _twins(summary: Summary) -> str:
+    """A line about repeated rows, if there are any."""
+    n_new, n_rows = summary["rows_without_twin"], summary["rows_scored"]
+    if n_new == n_rows:
+        return ""
+    if not n_new:
+        return "\nevery row scored has a twin among the training rows"
+    return (
+        f"\naccuracy {summary['accuracy_without_twin']:.4f} on the {n_new:,} rows with no twin "
+        f"among the training rows ({summary['method']})"
+    )
+
+
 def as_text(summary: Summary) -> str:
     scope = f"{summary['rows_scored']:,} rows, {summary['protocol']}"
     if "methods" in summary:
-        rows = [
-            (each["method"], f"{each['accuracy']:.4f}", f"{each['rows_kept']:,}",
-             f"{each['share_kept']:.1%}", f"{each['seconds']:.3f}")
-            for each in summary["methods"]
-        ]  # fmt: skip
-        return f"{scope}\n\n" + aligned(
-            [("method", "accuracy", "rows kept", "share", "seconds"), *rows]
-        )
+        return f"{scope}{_twins(summary)}\n\n{_comparison(summary)}"
     headline = (
         f"accuracy {summary['accuracy']:.4f}  ({summary['method']}, {scope}; the commonest class "
-        f"has {summary['majority_share']:.4f})"
+        f"has {summary['majority_share']:.4f}){_twins(summary)}\n"
+        f"balanced accuracy {summary['balanced_accuracy']:.4f}, "
+        f"log loss {_figure(summary['log_loss'])}"
     )
     per_class = [
         (

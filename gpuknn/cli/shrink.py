@@ -65,9 +65,10 @@ def shrink(
         max_loss=max_loss,
         real_rows=real_rows or bool(encoder.categories),
         random_state=0,
-        metric=train.wishes.metric,
+        metric=train.wishes.metric_for(encoder),
     )
-    save_model(TableClassifier.around(small, encoder, data), output)
+    model = TableClassifier.asked_for("knn", train.wishes, train.choices)
+    save_model(model.around(small, encoder, data), output)
     if plot:
         from ..plot import accuracy_by_size
 

@@ -88,7 +88,8 @@ def dump_model(model: Any, *, with_state: bool = True) -> dict[str, Any]:
     if name == _TABLE:
         from .table_models import dump_table
 
-        fitted = {"classifier": dump_model(model.classifier), "table": dump_table(model)}
+        table = dump_table(model)
+        fitted = {"classifier": dump_model(model.classifier_), "table": table}
         return {"type": name, "parameters": {}, "fitted": fitted}
     parameters = {
         key: _dump_parameter(name, key, value)

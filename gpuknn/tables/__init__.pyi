@@ -10,12 +10,17 @@ from .evaluation import (
     evaluate_methods as evaluate_methods,
 )
 from .files import data_file as data_file
-from .methods import METHODS as METHODS, Vote as Vote, make_classifier as make_classifier
+from .fitting import Choice as Choice, fit_methods as fit_methods
+from .methods import METHODS as METHODS
 from .model import TableClassifier as TableClassifier
-from .output import write_columns as write_columns, write_header as write_header
+from .output import (
+    readable as readable,
+    write_columns as write_columns,
+    write_header as write_header,
+)
 from .queries import QueryReader as QueryReader
 from .schema import Schema as Schema
 from .source import Dialect as Dialect, listing as listing
 from .training import read_like as read_like, read_training as read_training
-from .tuning import Wishes as Wishes, learn_encoder as learn_encoder, tune as tune
+from .tuning import Wishes as Wishes, learn_encoder as learn_encoder
 from .words import fold as fold

@@ -75,7 +75,7 @@ def _label_cells(file: DataFile, label: str | None, n_rows: int) -> Array:
     source = file.table([label] if label else [])
     if label is None and len(source.names) > 1:
         raise ValueError(f"Name the labels among {listing(source.names)} with --label.")
-    name = source.find(label)[0] if label else source.names[0]
+    name = source.columns(label)[0] if label else source.names[0]
     cells = np.asarray(gather(source, [name], {name})[0][name], object)
     if label is None and isinstance(source, DelimitedSource) and len(cells) + 1 == n_rows:
         if name not in {text.strip() for text in set(cells)}:
@@ -118,5 +118,5 @@ def read_arrays(
     for row in np.flatnonzero(codes < 0)[:1]:
         raise ValueError(f"{labels.title} has no label for row {row}. Label that row or drop it.")
     if for_training:
-        check_classes(classes, len(codes), labels.title)
+        check_classes(classes, codes, labels.title)
     return Dataset(Rows(matrix), classes, codes, notes=notes)

@@ -17,8 +17,12 @@ from .words import recode, usual_spellings
 STRAY_SHARE = 0.1
 _FEW_VALUES = 10
 _MIN_ROWS = 5
+#: A key with more values than this names where rows come from, and is no category.
+_FEW_SOURCES = 20
+_MANY_ROWS = 50
 
 _KEY_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$|^id[^a-z]|^unnamed: )|[a-z](Id|ID)$")
+_SOURCE_NAME = re.compile(r"(?i)^(patient|subject|participant|speaker)[ _#]*(no|nr|number)?$")
 _COUNTER_NAME = re.compile(
     r"(?i)^(index|row|#)$|(^|[^a-z])(no|nr|number)\.?$"
     r"|(?<!pa)(?<!ac)(?<!lip)(?<!flu)(?<!liqu)(?<!sol)(?<!hum)(?<!val)(?<!\bb)id$"
@@ -91,10 +95,32 @@ def why_useless(name: str, column: ParsedColumn) -> str | None:
     return "empty" if not n_filled else "constant" if is_constant else None
 
 
-def _is_identifier(name: str, values: Array) -> bool:
-    is_run = len(values) >= _MIN_ROWS and np.ptp(values) == len(values) - 1
-    is_key = _KEY_NAME.search(name)
-    if not (is_run or is_key or _COUNTER_NAME.search(name)) or (values % 1).any():
+def names_sources(name: str, column: ParsedColumn) -> bool:
+    """Whether the column is a key, such as a patient's id, that several rows share."""
+    if column.kind == "dates" or not (_KEY_NAME.search(name) or _SOURCE_NAME.search(name)):
         return False
-    n_distinct = len(pd.unique(values))
-    return n_distinct == len(values) > 1 or (bool(is_key) and n_distinct > len(values) / 2)
+    values = column.values[~pd.isna(column.values)]
+    is_key = column.kind == "categories" or not (values % 1).any()
+    return is_key and _FEW_SOURCES < len(pd.unique(values)) < len(values)
+
+
+def _is_identifier(name: str, values: Array) -> bool:
+    if (values[:_MANY_ROWS] % 1).any() or (values % 1).any():
+        return False
+    is_key, n_distinct = _KEY_NAME.search(name), len(pd.unique(values))
+    if n_distinct < len(values) or n_distinct == 1:
+        return bool(is_key) and n_distinct > len(values) / 2
+    return bool(is_key or _COUNTER_NAME.search(name)) or _is_numbering(values)
+
+
+def _is_numbering(values: Array) -> bool:
+    """Whether distinct whole numbers were handed out, rather than measured."""
+    n_rows, span = len(values), np.ptp(values)
+    if span == n_rows - 1 or n_rows < _MANY_ROWS:
+        return n_rows >= _MIN_ROWS and span == n_rows - 1
+    # The birthday problem: so many measurements in so short a range would repeat ten times.
+    if n_rows**2 / (2 * span) > 10:
+        return True
+    # Or they count along the file at a steady pace.
+    steps, line = np.diff(values), np.linspace(values[0], values[-1], n_rows)
+    return bool(((steps > 0).all() or (steps < 0).all()) and abs(values - line).max() < span / 8)

@@ -34,6 +34,7 @@ class DateReader:
 
     day_first: bool | None = None
     gaps: frozenset[str] | None = None
+    trained_day_first: bool | None = None  # holds if the first dates that need it show nothing
 
     def read(self, cells: Array) -> Array:
         """float64 days, with NaN for a gap and infinity for a cell that is no date."""
@@ -60,6 +61,8 @@ class DateReader:
 
     def _year_first(self, match: re.Match[str], text: str) -> str:
         first, second = int(match[1]), int(match[3] or match[5])
+        if self.day_first is None and first != second:
+            self.day_first = self.trained_day_first
         if self.day_first is None and first != second:
             raise AmbiguousCellError(
                 text,

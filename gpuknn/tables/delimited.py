@@ -1,72 +1,43 @@
-"""CSV and TSV, with each row's line. What is not `regular` goes to the standard library."""
+"""CSV, TSV and columns split by spaces, with each row's line."""
 
-import csv
 import gzip
-import io
-import re
 import zlib
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence, Set
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import TextIO
 
 import numpy as np
+import pyarrow as pa
 
 from ..backend import Array
+from .headers import Row, find_layout, starts_with_data
 from .numbers import NumberReader, decimal_marks
-from .regular import read_columns, row_starts
 from .source import BLOCK_CELLS, Block, Dialect, Source
+from .splitting import Grid, QuoteError, as_numbers, as_words, blank_rows, count_lines, split
 from .words import fold
 
-# A text that splits evenly at two of these was split by the earlier: "1,5;2,5".
-SEPARATORS = "\t;|,"
 HEADER_LINES = 100
 _SAMPLE_CELLS = 20_000
 _CHARACTERS_PER_CELL, _BULK_ROWS = 4, 2**15
-# Columns are read one after another, which is fastest while the block's cells stay in cache.
-_CACHED_ROWS = 4096
-_LINE_END = re.compile(r"\r\n?|\n")
+_LONGEST_CELL = 2**24
 
 
-class _Header(NamedTuple):
-    fit: tuple[int, bool, float]  # the larger, the likelier
-    separator: str
-    cells: list[str]
-    lines_above: int
-    last_line: int
-
-
-def _likeliest_header(lines: list[str], separator: str, expected: set[str]) -> _Header:
-    """The row that has the most `expected` names, or else the first as wide as most rows."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    rows, above = [], 0
-    with suppress(csv.Error):  # under a wrong separator, a wide row is one overlong cell
-        for cells in reader:
-            if _is_filled(cells):
-                rows.append((cells, above, reader.line_num))
-            above = reader.line_num
-    if not rows:
-        return _Header((-1, False, 0.0), separator, [], 0, 0)
-    width, count = Counter(len(cells) for cells, _, _ in reversed(rows)).most_common(1)[0]
-    evenness = count / len(rows) if width > 1 else 0.5
-
-    def header(cells: list[str], above: int, last: int) -> _Header:
-        n_named = len(expected.intersection(map(fold, cells))) if expected else 0
-        is_whole = len(cells) > 0.8 * width and sum(map(bool, cells)) >= len(cells) / 2
-        return _Header((n_named, is_whole, evenness), separator, cells, above, last)
-
-    best = header(*rows[0])
-    for row in rows[1:]:
-        if best.fit[:2] == (len(expected), True):
-            break
-        best = max(best, header(*row), key=lambda candidate: candidate.fit)
-    return best
-
-
-def _is_filled(cells: list[str]) -> bool:
-    return any(map(str.strip, cells))
+@contextmanager
+def open_text(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
+    codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=codec, newline="") as file:
+            yield file
+    except UnicodeError as error:
+        raise ValueError(
+            f"{title} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding, as "
+            "in --encoding cp1252 or --encoding utf-16."
+        ) from error
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise ValueError(f"{title} is not a whole gzip file: {error}.") from error
 
 
 class DelimitedSource(Source):
@@ -75,135 +46,166 @@ class DelimitedSource(Source):
     unit = "line"
 
     def __init__(self, path: Path, title: str, dialect: Dialect, expected: Sequence[str]) -> None:
-        self.path, self.title, self.dialect = path, title, dialect
+        self.path = path
+        super().__init__(title, [], dialect)
+        self._read_header(set(map(fold, expected)))
+        self.numbers = self._number_reader()
+
+    def _read_header(self, expected: set[str]) -> None:
         with self._open() as file:
             lines = list(islice(file, HEADER_LINES))
-        wanted = set(map(fold, expected))
-        header = max(
-            (_likeliest_header(lines, mark, wanted) for mark in dialect.separator or SEPARATORS),
-            # A column of "1,5" is split by nothing, and names that hold a comma are not split.
-            key=lambda header: (*header.fit, header.separator == "," and len(header.cells) == 1),
+        has_header = self.dialect.has_header
+        layout = find_layout(
+            lines, self.dialect.separator, None if has_header is False else expected
         )
-        if not header.cells:
-            raise ValueError(f"{title} is empty.")
-        names = [cell.strip() or f"Unnamed: {i}" for i, cell in enumerate(header.cells)]
-        super().__init__(title, names, dialect)
-        self._header, self._lines_to_skip = header, header.last_line
-        self._n_named = max(i for i, cell in enumerate(header.cells) if cell.strip()) + 1
-        if any(map(str.strip, lines[: header.lines_above])):
-            self.notes["header"] = f"The header of {title} is on line {header.lines_above + 1}."
-        self.numbers = self._number_reader()
+        if not layout.rows:
+            raise ValueError(f"{self.title} is empty.")
+        if has_header is None and expected and starts_with_data(layout, expected):
+            raise ValueError(
+                f"{self.title} seems to have no header. Pass --no-header, which names the columns "
+                f"1 to {len(layout.rows[0].cells)}; or --header, if it does have one."
+            )
+        self._separator, self._first_row = layout.separator, layout.rows[0]
+        cells, line = self._first_row
+        self.names = [cell.strip() or f"Unnamed: {i}" for i, cell in enumerate(cells)]
+        self._lines_to_skip = self._first_row.end
+        rows = layout.rows if has_header is False else layout.rows[:1]
+        self._n_named = max(map(_n_filled, rows))
+        # Some programs end every line twice.
+        self._has_blank_cells = len(cells) == 1 and "\r\r\n" not in "".join(lines)
+        if layout.above:
+            self.notes["header"] = f"The table in {self.title} starts on line {line + 1}."
+        if has_header is False:
+            self._number_the_columns()
 
     def starts_with_numbers(self) -> bool:
-        return all(map(self.numbers.fits, self._header.cells))
+        return all(map(self.numbers.fits, self._first_row.cells))
 
     def read_header_as_data(self) -> None:
-        self._lines_to_skip = self._header.lines_above
-        self.names = [str(number + 1) for number in range(self._n_named)]
-        self.notes.pop("header", None)
+        self._number_the_columns()
         self.numbers = self._number_reader()
 
+    def _number_the_columns(self) -> None:
+        self._lines_to_skip, self.has_header = self._first_row.line, False
+        self.names = [str(at + 1) for at in range(min(self._n_named, len(self._first_row.cells)))]
+
     def _number_reader(self) -> NumberReader:
-        """A reader for the decimal mark that the first rows show."""
+        """A reader for the decimal mark that the first rows show, or else for the model's."""
         decimal, marks = self.dialect.decimal, set()
         if decimal is None:
-            with self._open() as file, suppress(csv.Error):
-                body = islice(file, self._lines_to_skip, None)
-                cells = chain.from_iterable(self._rows(body, strict=False))
-                marks = decimal_marks(set(islice(cells, _SAMPLE_CELLS)))
+            marks = decimal_marks(self._sample())
             decimal = next(iter(marks)) if len(marks) == 1 else None
-        separator = self._header.separator
-        is_usual = separator == "," or (separator != ";" and not marks)
+        is_usual = self._separator == "," or (self._separator != ";" and not marks)
+        if decimal is None and not marks:
+            decimal = self.dialect.trained_decimal
+            if decimal == self._separator:  # The file and the model disagree about 1.234.
+                decimal, is_usual = None, False
         return NumberReader(decimal, decimal == "." if decimal else is_usual, self.dialect.gaps)
+
+    def _sample(self) -> set[str]:
+        n_rows = 1 + _SAMPLE_CELLS // len(self.names)
+        with self._open() as file:
+            lines = list(islice(file, self._lines_to_skip, self._lines_to_skip + n_rows))
+        try:
+            grids, _ = self._split("".join(lines))
+        except QuoteError as error:
+            grids, _ = self._split("".join(lines[: error.line]))
+        return set(chain.from_iterable(c.to_pylist() for g in grids for c in g.cells.columns))
 
     @contextmanager
     def _open(self) -> Iterator[TextIO]:
-        encoding = self.dialect.encoding
-        codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        try:
-            with opener(self.path, "rt", encoding=codec, newline="") as file:
-                yield file
-        except UnicodeError as error:
-            raise ValueError(
-                f"{self.title} is not {encoding} text. Save it as CSV in UTF-8, or name its "
-                "encoding, as in --encoding cp1252 or --encoding utf-16."
-            ) from error
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise ValueError(f"{self.title} is not a whole gzip file: {error}.") from error
+        with open_text(self.path, self.title, self.dialect.encoding) as file:
+            yield file
 
-    def _rows(self, lines: Iterable[str], strict: bool = True) -> Any:
-        separator = self._header.separator
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    def _cleaned(self, text: str) -> str:
+        """Whole lines of the body, without what a format has beyond CSV."""
+        return text
+
+    def _split(self, text: str) -> tuple[list[Grid], int]:
+        return split(text, self._separator, len(self.names))
 
     def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
-        known = {name: position for position, name in enumerate(self.names)}
-        positions, separator = {name: known[name] for name in names}, self._header.separator
-        texts = {positions[name] for name in names if name in as_text}
-        line, self._n_empty = self._lines_to_skip + 1, 0
+        positions, texts = {name: at for at, name in enumerate(self.names)}, set(as_text)
+        for table, lines in self._grids():
+            cells = {}
+            for name in names:
+                column = table[positions[name]]
+                values = None if name in texts else as_numbers(column, self.numbers)
+                if values is None:
+                    texts.add(name)
+                cells[name] = as_words(column) if values is None else values
+            yield Block(cells, lines)
+
+    def _grids(self) -> Iterator[Grid]:
+        """All the rows, each as wide as the header, with lines that count from 1."""
+        line, rest = self._lines_to_skip + 1, ""
         size = _CHARACTERS_PER_CELL * min(BLOCK_CELLS, _BULK_ROWS * len(self.names))
         with self._open() as file:
             list(islice(file, self._lines_to_skip))
-            while text := file.read(size) + file.readline():
-                data = (text if text.endswith("\n") else text + "\n").encode()
-                if (starts := row_starts(data, separator, len(self.names))) is None:
-                    line += yield from self._careful_blocks(text, file, positions, line)
-                    continue
-                plain = sorted(set(positions.values()) - texts)
-                columns = read_columns(data, separator, self.numbers, plain, sorted(texts))
-                texts |= {at for at in plain if columns[at].dtype == object}
-                yield Block(
-                    {name: columns[at] for name, at in positions.items()}, line + starts[:-1]
-                )
-                line += int(starts[-1])
+            while True:
+                more = self._cleaned(file.read(max(size, len(rest))) + file.readline())
+                text, rest = _before_empty_end(rest + more, self._separator)
+                try:
+                    grids, n_lines = self._split(text) if text else ([], 0)
+                except QuoteError as error:
+                    if more and len(text) < _LONGEST_CELL:
+                        rest = text + rest
+                        continue
+                    raise ValueError(
+                        f"{self.title}, line {line + error.line}: a quote is not closed, or not "
+                        "doubled inside a quoted cell."
+                    ) from None
+                if grids and len((grid := self._evened(grids, text, line)).lines):
+                    yield Grid(grid.cells, line + grid.lines)
+                line += n_lines
+                if not more:
+                    break
+        if rest.strip() or (rest and self._has_blank_cells):
+            n_empty = count_lines(rest.rstrip("\r\n")) + 1
+            self.notes["empty"] = f"Skipped {n_empty:,} empty row(s) at the end of {self.title}."
 
-    def _careful_blocks(
-        self, text: str, rest: TextIO, positions: dict[str, int], first_line: int
-    ) -> Generator[Block, None, int]:
-        """The rows of any `text`, whose last cell may run on into `rest`; and the lines read."""
-        lines = list(io.StringIO(text, newline=""))
-        reader = self._rows(chain(lines, iter(rest.readline, "")))
-        while (n_read := reader.line_num) < len(lines):
-            size = min(len(lines) - n_read, _CACHED_ROWS)
-            rows, numbers = self._parse(reader, size, first_line + n_read)
-            if rows:
-                grid = np.fromiter(chain.from_iterable(rows), object).reshape(len(rows), -1)
-                yield Block({name: grid[:, at] for name, at in positions.items()}, numbers)
-        return reader.line_num
-
-    def _parse(self, reader: Any, n_rows: int, first_line: int) -> tuple[list[list[str]], Array]:
-        """The next rows that are not empty, and the line of each."""
-        rows: list[list[str]] = []
-        n_read = reader.line_num
-        try:
-            rows.extend(islice(reader, n_rows))
-        except csv.Error as error:
+    def _evened(self, grids: list[Grid], text: str, first_line: int) -> Grid:
+        """One grid of the header's width. An empty line is a row only if one cell makes a row."""
+        width, parts, misfits = len(self.names), [], []
+        for cells, lines in grids:
+            is_row, n_cells = np.ones(len(lines), bool), cells.num_columns
+            if len(blank := blank_rows(cells)) and not self._has_blank_cells:
+                is_row[blank] = n_cells >= self._n_named and _are_written(text, lines[blank])
+            fits = np.full(len(lines), self._n_named <= n_cells <= width)
+            if n_cells > width:
+                fits[blank_rows(cells.select(range(width, n_cells)))] = True
+            misfits += [(first_line + line, n_cells) for line in lines[is_row & ~fits][:1]]
+            columns = cells.columns[:width] + [pa.repeat("", len(lines))] * (width - n_cells)
+            table = pa.table(columns, [*map(str, range(width))])
+            parts.append(Grid(table if is_row.all() else table.filter(is_row), lines[is_row]))
+        if misfits:
+            line, n_cells = min(misfits)
+            first = "header" if self.has_header else "first row"
             raise ValueError(
-                f"{self.title}, line {first_line + _line_counts(rows).sum()}: {error}. Look for a "
-                "quote that is not closed, or not doubled inside a quoted cell."
-            ) from error
-        has_breaks = reader.line_num - n_read > len(rows)
-        counts = _line_counts(rows) if has_breaks else np.ones(len(rows), np.int64)
-        lines = first_line + np.cumsum(counts) - counts
-        is_even = set(map(len, rows)) == {len(self.names)} and all(map(any, rows))
-        return (rows, lines) if is_even else self._evened(rows, lines)
-
-    def _evened(self, rows: list[list[str]], lines: Array) -> tuple[list[list[str]], Array]:
-        """The rows that are not empty, each as wide as the header, and their lines."""
-        width, kept = len(self.names), [i for i, row in enumerate(rows) if _is_filled(row)]
-        if len(kept) < len(rows):
-            self._n_empty += len(rows) - len(kept)
-            self.notes["empty"] = f"Skipped {self._n_empty:,} empty row(s) of {self.title}."
-        for i in kept:
-            if len(rows[i]) < self._n_named or _is_filled(rows[i][width:]):
-                raise ValueError(
-                    f"{self.title}, line {lines[i]} has {len(rows[i])} cell(s), but the header on "
-                    f"line {self._header.lines_above + 1} has {width}, split at "
-                    f"{self._header.separator!r}. Mend or remove that line, and put quotes around "
-                    "a cell that holds the separator."
-                )
-        return [rows[i][:width] + [""] * (width - len(rows[i])) for i in kept], lines[kept]
+                f"{self.title}, line {line} has {n_cells} cell(s), but the {first} on line "
+                f"{self._first_row.line + 1} has {width}, split at {self._separator!r}. Mend or "
+                "remove that line, and put quotes around a cell that holds the separator."
+            )
+        if len(parts) == 1:
+            return parts[0]
+        lines = np.concatenate([part.lines for part in parts])
+        order = np.argsort(lines)
+        return Grid(pa.concat_tables(part.cells for part in parts).take(order), lines[order])
 
 
-def _line_counts(rows: list[list[str]]) -> Array:
-    return np.array([1 + len(_LINE_END.findall(",".join(row))) for row in rows], np.int64)
+def _n_filled(row: Row) -> int:
+    return max(at for at, cell in enumerate(row.cells) if cell.strip()) + 1
+
+
+def _are_written(text: str, lines: Array) -> Array:
+    """Whether each of `lines` has separators or quotes, unlike an empty line."""
+    written = text.encode().splitlines()
+    return np.array([bool(written[line].strip(b" ")) for line in lines.tolist()])
+
+
+def _before_empty_end(text: str, separator: str) -> tuple[str, str]:
+    """`text` in two parts, the second being empty rows, which count only if a row follows."""
+    end = len(text.rstrip(" \r\n" + separator))
+    if end:
+        end += len(text[end:].splitlines(keepends=True)[0]) if end < len(text) else 0
+    return text[:end], text[end:]

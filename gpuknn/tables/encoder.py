@@ -1,5 +1,6 @@
 """The table encoder for typed rows, whose categories are words with several spellings."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +13,18 @@ from .source import BLOCK_CELLS
 from .words import Vocabulary
 
 
+@dataclass(frozen=True)
 class Encoder(TableEncoder):
     """Its `categories` are texts, among which "" is the missing value."""
+
+    #: Whether columns stay as they are, for a classifier that compares categories itself.
+    keeps_columns: bool = False
+
+    @classmethod
+    def keeping_columns(cls, rows: Rows) -> "Encoder":
+        """One that settles spellings, and does no more."""
+        words = [cells.remove_unused_categories().categories.tolist() for cells in rows.words]
+        return replace(cls.identity(rows.numbers.shape[1]), categories=words, keeps_columns=True)
 
     @classmethod
     def learn(cls, rows: Rows, scaling: str) -> "Encoder":
@@ -24,6 +35,10 @@ class Encoder(TableEncoder):
         """For rows too many to read twice. It knows no means, so missing values stay."""
         unknown = np.full(n_columns, np.nan)
         return cls("none", unknown, np.ones(n_columns), np.zeros(0, np.int64), [])
+
+    @property
+    def width(self) -> int:
+        return len(self.means) + len(self.categories) if self.keeps_columns else super().width
 
     @property
     def makes_flags(self) -> bool:
@@ -40,11 +55,13 @@ class Encoder(TableEncoder):
         return np.array([at for words in self.categories for at in range(len(words))], np.int32)
 
     def encode(self, rows: Rows) -> Array:
-        """A (rows, width) matrix; the numbers themselves if nothing about them changes."""
+        """A (rows, width) matrix or frame; the numbers themselves if nothing about them changes."""
         numbers = rows.numbers
         is_plain = self.scaling == "none" and not self.makes_flags
         if is_plain and (np.isnan(self.means).all() or not np.isnan(numbers.max(initial=0))):
             return numbers
+        if self.keeps_columns:
+            return self._frame(rows)
         codes = np.empty((len(rows), len(self.categories)), np.int32)
         for at, (cells, known) in enumerate(zip(rows.words, self.vocabularies, strict=True)):
             codes[:, at] = np.where(cells.codes < 0, known.position(""), known.positions(cells))
@@ -53,6 +70,14 @@ class Encoder(TableEncoder):
             wide = numbers[block].astype(np.float64, copy=False)
             points[block] = self.points(wide, codes[block], points.dtype)
         return points
+
+    def _frame(self, rows: Rows) -> pd.DataFrame:
+        columns = list(rows.numbers.T)
+        for cells, words, known in zip(rows.words, self.categories, self.vocabularies, strict=True):
+            # No known word has a space before it.
+            codes = np.where(cells.codes < 0, len(words), known.positions(cells) % (len(words) + 2))
+            columns.append(pd.Categorical.from_codes(codes, [*words, " missing", " unseen"]))
+        return pd.DataFrame(dict(enumerate(columns)))
 
 
 def _commonest_words(cells: pd.Categorical) -> list[str]:

@@ -3,27 +3,23 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ..backend import Array, ops, progress
+from ..backend import Array, ops, progress, spans
 from ..inputs import is_read_only_map
 from ..voting import Weighting
 from .dataset import Dataset, codes_among
-from .encoder import Encoder
-from .methods import Vote, make_classifier
+from .fitting import Choice, Fitted, fit_methods, resolved
+from .source import BLOCK_CELLS
 from .tuning import JUDGES, Wishes, others_voting, shuffled, tune
+from .twins import fingerprints
 
 FOLDS = 5
 #: Above five times this many rows, one fold of this size says enough.
 LARGEST_FOLD = 20_000
-
-
-class Choice(NamedTuple):
-    encoder: Encoder
-    k: int
-    weights: str
+#: With more classes, their probabilities would cost more than all the rest.
+_MOST_CLASSES_FOR_LOSS = 1000
 
 
 @dataclass
@@ -31,6 +27,9 @@ class Outcome:
     """One method's results, fold by fold."""
 
     predicted: list[Array] = field(default_factory=list)
+    #: The probability that each row's own class got; no folds if the classes are too many.
+    true_shares: list[Array] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)
     n_kept: list[int] = field(default_factory=list)
     seconds: float = 0.0  # to fit and predict
 
@@ -42,23 +41,30 @@ class Evaluation:
     outcomes: dict[str, Outcome]
     truth: list[Array] = field(default_factory=list)
     n_train: list[int] = field(default_factory=list)
-    choices: list[Choice] = field(default_factory=list)
+    has_twin: list[Array] = field(default_factory=list)  # whether a training row equals each row
+    majority: list[int] = field(default_factory=list)  # the training rows' commonest class
 
 
 def _folds(data: Dataset) -> tuple[str, Iterator[tuple[Dataset, Dataset]]]:
     n_rows = len(data)
-    # Dealing the rows out class by class spreads each class evenly, however small it is.
-    order = shuffled(n_rows)
-    appearance = ops.numbered_as_met(data.codes)
+    groups = np.arange(n_rows) if data.groups is None else data.groups
+    first_rows = np.unique(groups, return_index=True)[1]
+    if len(first_rows) < 2:
+        raise ValueError("All rows are of one group, so none can be held out. Pass --test.")
+    # Dealing the groups out class by class spreads each class evenly, however small it is.
+    order = shuffled(len(first_rows))
+    appearance = ops.numbered_as_met(data.codes)[first_rows]
     order = order[np.argsort(appearance[order], kind="stable")]
-    n_folds = min(n_rows, max(FOLDS, -(-n_rows // LARGEST_FOLD)))
-    folds = np.empty(n_rows, np.int64)
-    folds[order] = np.arange(n_rows) % n_folds
+    n_folds = min(len(order), max(FOLDS, -(-n_rows // LARGEST_FOLD)))
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.arange(len(order)) % n_folds
+    folds = folds[groups]
     splits = (
         (data.take(np.flatnonzero(folds != fold)), data.take(np.flatnonzero(folds == fold)))
         for fold in range(n_folds if n_folds <= FOLDS else 1)
     )
-    return f"{n_folds}-fold cross-validation" if n_folds <= FOLDS else "held-out rows", splits
+    protocol = f"{n_folds}-fold cross-validation" if n_folds <= FOLDS else "held-out rows"
+    return protocol + ("" if data.groups is None else " by group"), splits
 
 
 def _in_terms_of(train: Dataset, test: Dataset) -> Dataset:
@@ -78,6 +84,7 @@ def _in_terms_of(train: Dataset, test: Dataset) -> Dataset:
 def evaluate_methods(
     data: Dataset, test: Dataset | None, methods: Sequence[str], wishes: Wishes
 ) -> Evaluation:
+    methods = list(dict.fromkeys(resolved(method, data, wishes) for method in methods))
     if test is not None:
         test = _in_terms_of(data, test)
         protocol, splits = "the test file", iter([(data, test)])
@@ -91,19 +98,33 @@ def evaluate_methods(
     result = Evaluation(protocol, classes, {method: Outcome() for method in methods})
     with progress("Evaluating", None, "fits") as advance:
         for train, unseen in splits:
-            encoder, points, k, weights = tune(train, wishes)
-            queries = encoder.encode(unseen.rows)
             result.truth.append(unseen.codes)
             result.n_train.append(len(train))
-            result.choices.append(Choice(encoder, k, weights))
-            for method, outcome in result.outcomes.items():
-                classifier = make_classifier(method, Vote(k, weights, wishes.metric))
+            result.has_twin.append(np.isin(fingerprints(unseen.rows), fingerprints(train.rows)))
+            result.majority.append(int(np.bincount(train.codes).argmax()))
+            fits = fit_methods(train, methods, wishes)
+            for outcome, fitted in zip(result.outcomes.values(), fits, strict=True):
                 start = time.perf_counter()
-                outcome.predicted.append(classifier.fit(points, train.codes).predict(queries))
-                outcome.seconds += time.perf_counter() - start
-                outcome.n_kept.append(classifier.n_samples_fit_)
+                _score(fitted, unseen, outcome)
+                outcome.seconds += fitted.seconds + time.perf_counter() - start
+                outcome.n_kept.append(fitted.classifier.n_samples_fit_)
+                outcome.choices.append(fitted.choice)
                 advance(1)
     return result
+
+
+def _score(fitted: Fitted, unseen: Dataset, outcome: Outcome) -> None:
+    classifier, encode = fitted.classifier, fitted.choice.encoder.encode
+    if len(unseen.classes) > _MOST_CLASSES_FOR_LOSS:
+        outcome.predicted.append(classifier.predict(encode(unseen.rows)))
+        return
+    known, predicted, true_shares = classifier.classes_, [], []
+    for block in spans(len(unseen), 4 * BLOCK_CELLS // len(known)):
+        shares = classifier.predict_proba(encode(unseen.rows.take(block)))
+        predicted.append(known[shares.argmax(axis=1)])
+        true_shares.append(np.sum(shares, axis=1, where=unseen.codes[block, None] == known))
+    outcome.predicted.append(np.concatenate(predicted))
+    outcome.true_shares.append(np.concatenate(true_shares))
 
 
 def _leave_one_out(data: Dataset, methods: Sequence[str], wishes: Wishes) -> Evaluation:
@@ -118,11 +139,14 @@ def _leave_one_out(data: Dataset, methods: Sequence[str], wishes: Wishes) -> Eva
         raise ValueError(f"k is {k}, but each row has only {k - 1} others.")
     ids, start = np.sort(order[n_judges : n_judges + LARGEST_FOLD]), time.perf_counter()
     polls = others_voting(
-        points, data, ids, k, wishes.metric,
+        points, data, ids, k, wishes,
         lambda rule, voters: replace(rule, weighting=Weighting(weights)).winners(voters),
     )  # fmt: skip
     ids, winners = map(np.concatenate, zip(*polls, strict=True))
-    outcome = Outcome([winners], [len(data)], time.perf_counter() - start)
-    choices = [Choice(encoder, k, weights)]
-    truth = [data.codes[ids]]
-    return Evaluation("leave-one-out", data.classes, {"knn": outcome}, truth, [len(data)], choices)
+    choice, seconds = Choice(encoder, k, weights, wishes.metric), time.perf_counter() - start
+    outcome = Outcome([winners], [], [choice], [len(data)], seconds)
+    _, kinds, counts = np.unique(fingerprints(data.rows), return_inverse=True, return_counts=True)
+    return Evaluation(
+        "leave-one-out", data.classes, {"knn": outcome}, [data.codes[ids]], [len(data)],
+        [counts[kinds[ids]] > 1], [int(np.bincount(data.codes).argmax())],
+    )  # fmt: skip

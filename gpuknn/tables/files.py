@@ -2,17 +2,28 @@
 
 import shutil
 import sys
+import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .delimited import DelimitedSource
+from .arff import ArffSource, is_arff
+from .delimited import DelimitedSource, open_text
+from .libsvm import LibsvmSource, is_libsvm
 from .source import Dialect, Source
 
-_KINDS = {b"PAR1": "parquet", b"\x93NUMPY": "npy", b"PK\x03\x04": "npz"}
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_KINDS = {
+    b"PAR1": "parquet",
+    b"\x93NUMPY": "npy",
+    b"PK\x03\x04": "zip",
+    b"\xd0\xcf\x11\xe0": "spreadsheet",
+}
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
+#: An Excel or OpenDocument archive has one of these.
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml"}
 
 
 @dataclass(frozen=True)
@@ -25,14 +36,21 @@ class DataFile:
 
     @property
     def kind(self) -> str:
-        """ "text", "parquet", "npy" or "npz"."""
-        if self.path.suffix.lower() in _SPREADSHEETS:
-            raise ValueError(f"{self.title} is a spreadsheet. Save the sheet as CSV in UTF-8.")
+        """ "text", "parquet", "spreadsheet", "npy" or "npz"."""
         with self.path.open("rb") as file:
             start = file.read(8)
         kind = next((kind for magic, kind in _KINDS.items() if start.startswith(magic)), "text")
+        if kind == "zip":
+            return "spreadsheet" if self._is_workbook() else "npz"
         # A CSV file may start with a column named PAR1, but no Parquet file goes on in text.
         return "text" if kind == "parquet" and start[4:5] >= b" " else kind
+
+    def _is_workbook(self) -> bool:
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                return not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
+        except zipfile.BadZipFile:
+            return self.path.suffix.lower() in _SPREADSHEETS
 
     @property
     def holds_arrays(self) -> bool:
@@ -44,7 +62,17 @@ class DataFile:
             from .parquet import ParquetSource
 
             return ParquetSource(self.path, self.title, self.dialect)
-        return DelimitedSource(self.path, self.title, self.dialect, expected)
+        arguments = self.path, self.title, self.dialect, expected
+        if self.kind == "spreadsheet":
+            from .spreadsheets import read_sheet
+
+            return read_sheet(*arguments)
+        with open_text(self.path, self.title, self.dialect.encoding) as file:
+            lines = list(islice((line for line in file if line.strip()[:1] not in "%#"), 20))
+        if is_arff(lines):
+            return ArffSource(*arguments)
+        is_sparse = self.dialect.separator is None and is_libsvm(lines)
+        return LibsvmSource(*arguments) if is_sparse else DelimitedSource(*arguments)
 
 
 @contextmanager

@@ -1,97 +1,283 @@
-"""The model that the command line fits and saves."""
+"""`TableClassifier`: the model that the command line fits and saves."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
-from ..backend import Array, to_numpy
-from ..estimators import accuracy
-from ..inputs import as_matrix, check_width, is_frame
-from .dataset import Dataset, codes_among
+from ..backend import HOST, Array, ops, to_numpy
+from ..estimators import accuracy, check_labels, encode_labels
+from ..inputs import SCALINGS, as_matrix, check_width, is_frame
+from .arrays import refuse_infinity
+from .dataset import Choices, Dataset, codes_among
 from .encoder import Encoder
+from .fitting import fit_methods
 from .schema import Rows, Schema
 from .source import Dialect, FrameSource
+from .training import read_features
+from .tuning import Wishes
 
 
-@dataclass(eq=False)
-class TableClassifier:
-    """A classifier with all that was learned about its training file. It answers in NumPy.
+class TableClassifier(ClassifierMixin, BaseEstimator):
+    """Classify the rows of a data frame, as `gpuknn fit` does those of a file. It answers in NumPy.
+
+    It tells numbers, dates, categories and vectors apart, sets identifiers aside, and chooses the
+    distance and the vote. Queries are matched by column name, and extra columns are ignored.
+
+    Parameters
+    ----------
+    method : str, default="auto"
+        "auto" takes the learned distance where that wins on held-out rows. The others are those of
+        `gpuknn fit --method`, such as "knn".
+    n_neighbors : int, default=None
+        None chooses it. This and the next two, if given, make "auto" mean "knn".
+    metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, default="euclidean"
+    scale : {"standard", "range", "none"}, default=None
+        How to scale numbers. None chooses it.
+    class_weight : "balanced", default=None
+        "balanced" makes each class count alike, however rare.
+    ignore, categorical, numeric : sequence of str, default=()
+        Columns to leave out, to use as categories, and to use as numbers.
+    match_case : bool, default=False
+        Whether "Good" and "good" are different categories.
 
     Attributes
     ----------
-    classifier : fitted classifier
-        It takes encoded rows, and answers with positions in `classes_`.
     classes_ : array of shape (classes,)
-        The labels as the file had them.
-    schema : Schema or None
-        The columns that it reads, if they have names.
-    encoder : Encoder
-    lines : array of shape (n_samples_fit_,) or None
-        Where each row that votes lies in the training file; None for computed prototypes.
-    unit : "line" or "row"
-        What `lines` counts.
+        The labels, in their own type.
+    classifier_ : fitted classifier
+        It takes encoded rows, and answers with positions in `classes_`.
+    schema_ : Schema or None
+        Its `numbers`, `dates` and `categories` name the columns in use. None for a matrix.
+    notes_ : list of str
+        What `fit` did with the columns. It is not saved.
+
+    See Also
+    --------
+    LearnedKNNClassifier : What "auto" fits, on every column that it is given.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"id": range(40), "town": ["Oslo", "Rome"] * 20})
+    >>> model = TableClassifier().fit(X, ["cold", "warm"] * 20)
+    >>> model.schema_.names, model.predict(pd.DataFrame({"Town": ["rome"]})).tolist()
+    (['town'], ['warm'])
     """
 
-    classifier: Any
+    classifier_: Any
     classes_: Array
-    schema: Schema | None
-    encoder: Encoder
-    lines: Array | None
-    unit: str
+    schema_: Schema | None
+    encoder_: Encoder
+    labels_: Array  # `classes_` as the training file spelled them
+    lines_: Array | None  # of each row that votes, in the training file; None for prototypes
+    unit_: str  # what `lines_` counts: "line" or "row"
+    ids_: Array | None  # of each row that votes, if a column named them
+
+    def __init__(
+        self,
+        method: str = "auto",
+        *,
+        n_neighbors: int | None = None,
+        metric: str = "euclidean",
+        scale: str | None = None,
+        class_weight: str | None = None,
+        ignore: Sequence[str] = (),
+        categorical: Sequence[str] = (),
+        numeric: Sequence[str] = (),
+        match_case: bool = False,
+    ) -> None:
+        self.method = method
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.scale = scale
+        self.class_weight = class_weight
+        self.ignore = ignore
+        self.categorical = categorical
+        self.numeric = numeric
+        self.match_case = match_case
 
     @classmethod
-    def around(cls, classifier: Any, encoder: Encoder, data: Dataset) -> Self:
-        """For a `classifier` that was fitted on the encoded rows of `data`."""
+    def asked_for(cls, method: str, wishes: Wishes, choices: Choices) -> Self:
+        """The unfitted model that a command's options describe."""
+        return cls(
+            method, n_neighbors=wishes.k, metric=wishes.metric, scale=wishes.scaling,
+            class_weight="balanced" if wishes.balanced else None, ignore=choices.ignore,
+            categorical=choices.categorical, numeric=choices.numeric, match_case=choices.match_case,
+        )  # fmt: skip
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Decide what each column is, and fit the classifier.
+
+        Parameters
+        ----------
+        X : pandas or polars data frame, or a matrix of numbers
+        y : array of shape (rows,)
+        groups : array of shape (rows,), default=None
+            A name or number for each row's source. Choices are then judged without the whole
+            group. None takes a column such as "patient_id", if there is one.
+
+        Returns
+        -------
+        self
+        """
+        if self.class_weight not in (None, "balanced"):
+            raise ValueError(f"class_weight must be None or 'balanced'; got {self.class_weight!r}.")
+        if self.scale not in (None, *SCALINGS):
+            raise ValueError(f"scale must be None or one of {SCALINGS}; got {self.scale!r}.")
+        data = self._read(X, y)
+        if groups is not None:
+            codes = encode_labels(to_numpy(check_labels(groups, len(data), "groups")), HOST).codes
+            data = replace(data, groups=ops.numbered_as_met(codes))
+        wishes = Wishes(self.metric, self.scale, self.n_neighbors, self.class_weight is not None)
+        (fitted,) = fit_methods(data, [self.method], wishes)
+        return self.around(fitted.classifier, fitted.choice.encoder, data)
+
+    def _read(self, X: Any, y: Any) -> Dataset:
+        ignore, categorical, numeric = (
+            (names,) if isinstance(names, str) else tuple(map(str, names))
+            for names in (self.ignore, self.categorical, self.numeric)
+        )
+        table = X if is_frame(X) else to_numpy(as_matrix(X, "X"))
+        if 0 in table.shape:
+            raise ValueError(f"X needs rows and columns, but has the shape {table.shape}.")
+        labels = encode_labels(to_numpy(check_labels(y, len(table))), HOST)
+        if is_frame(X):
+            choices = Choices(None, ignore, categorical, numeric, self.match_case)
+            return read_features(FrameSource(X, Dialect()), choices, labels.codes, labels.classes)
+        if ignore or categorical or numeric:
+            raise ValueError("X has no column names to pick columns by. Pass a data frame.")
+        refuse_infinity(table, "X")
+        return Dataset(Rows(table), labels.classes, labels.codes)
+
+    def around(self, classifier: Any, encoder: Encoder, data: Dataset) -> Self:
+        """Take on a `classifier` that was fitted on the encoded rows of `data`."""
         kept = origins(classifier)
-        lines = None if kept is None else data.lines_of(kept)
-        return cls(classifier, data.classes, data.schema, encoder, lines, data.unit)
+        self.classifier_, self.encoder_, self.schema_ = classifier, encoder, data.schema
+        self.labels_, self.unit_, self.notes_ = data.classes, data.unit, data.notes
+        self.classes_ = data.classes if data.values is None else data.values
+        self.lines_ = None if kept is None else data.lines_of(kept)
+        self.ids_ = None if kept is None or data.ids is None else data.ids[kept]
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
 
     @property
     def n_samples_fit_(self) -> int:
-        return self.classifier.n_samples_fit_
+        return self.classifier_.n_samples_fit_
 
     @property
     def device_(self) -> str:
-        return self.classifier.device_
+        return self.classifier_.device_
 
     @property
     def engine_(self) -> str:
-        return self.classifier.engine_
+        return self.classifier_.engine_
 
     def _encode(self, X: Any) -> Array:
-        if self.schema is None:
+        check_is_fitted(self)
+        if (schema := self.schema_) is None:
             matrix = to_numpy(as_matrix(X, "X"))
-            check_width(matrix.shape[1], len(self.encoder.means), "X")
-            return self.encoder.encode(Rows(matrix))
+            check_width(matrix.shape[1], len(self.encoder_.means), "X")
+            return self.encoder_.encode(Rows(matrix))
         if not is_frame(X):
-            raise TypeError(f"X must be a data frame with the columns {self.schema.names}.")
-        source = FrameSource(X, Dialect(gaps=self.schema.gaps))
-        parts = [self.encoder.encode(rows) for rows, _ in self.schema.read(source)]
-        return parts[0] if parts else np.empty((0, self.encoder.width))
+            raise TypeError(f"X must be a data frame with the columns {schema.names}.")
+        if not len(X):
+            words = [pd.Categorical([])] * len(schema.categories)
+            return self.encoder_.encode(Rows(np.empty((0, len(self.encoder_.means))), words))
+        source = FrameSource(X, schema.completing(Dialect()))
+        if schema.positions and source.names == [*map(str, range(len(source.names)))]:
+            # pandas counts from 0 where a file has no header.
+            source.rename([str(int(name) + 1) for name in source.names])
+            source.has_header = False
+            schema.align(source)
+        ((rows, _),) = schema.read(source)
+        return self.encoder_.encode(rows)
 
     def predict(self, X: Any) -> Array:
-        """The label of each row of a data frame; of a matrix, if that is what it was fitted on."""
-        return self.classes_[self.classifier.predict(self._encode(X))]
+        """Predict the label of each row.
+
+        Parameters
+        ----------
+        X : data frame, or a matrix if that is what the model was fitted on
+
+        Returns
+        -------
+        array of shape (rows,)
+        """
+        queries = self._encode(X)
+        return self.classes_[self.classifier_.predict(queries)]
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`: (rows, classes)."""
-        return self.classifier.predict_proba(self._encode(X))
+        """Give the probability of each of `classes_`.
 
-    def score(self, X: Any, y: Any) -> float:
-        """The share of rows predicted right. `y` may hold numbers where the file had numerals."""
+        Parameters
+        ----------
+        X : data frame, or a matrix if that is what the model was fitted on
+
+        Returns
+        -------
+        array of shape (rows, classes)
+        """
+        queries = self._encode(X)
+        return self.classifier_.predict_proba(queries)
+
+    def predict_set(self, X: Any, confidence: float = 0.9) -> Array:
+        """Mark the classes that cannot be ruled out. It needs a model of the method "auto".
+
+        Parameters
+        ----------
+        X : data frame, or a matrix if that is what the model was fitted on
+        confidence : float, default=0.9
+            How often the true class is marked, over rows like the training rows.
+
+        Returns
+        -------
+        bool array of shape (rows, classes)
+        """
+        queries = self._encode(X)
+        check_calibrated(self.classifier_)
+        return self.classifier_.predict_set(queries, confidence)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of rows that are predicted right.
+
+        Parameters
+        ----------
+        X : data frame, or a matrix if that is what the model was fitted on
+        y : array of shape (rows,)
+            It may hold numbers where the training file had numerals.
+        sample_weight : array of shape (rows,), default=None
+
+        Returns
+        -------
+        float
+        """
+        queries = self._encode(X)
         labels, codes = np.unique(np.asarray(y).astype(str), return_inverse=True)
-        truth = codes_among(self.classes_, labels)[codes]
-        return accuracy(self.classifier.predict(self._encode(X)), truth)
+        spelled, typed = (codes_among(each, labels) for each in (self.labels_, self.classes_))
+        truth = np.where(spelled < 0, typed, spelled)[codes]
+        return accuracy(self.classifier_.predict(queries), truth, sample_weight)
+
+
+def check_calibrated(classifier: Any) -> None:
+    if not hasattr(classifier, "predict_set"):
+        raise ValueError(
+            f"A {type(classifier).__name__} cannot say how confident it is. Fit with the method "
+            "auto, on a table or a .npz file, and leave k, the metric and the scale to it."
+        )
 
 
 def searcher_of(model: Any) -> Any:
     """The estimator inside `model` that holds the rows."""
-    inner = (
-        model.classifier
-        if isinstance(model, TableClassifier)
-        else getattr(model, "classifier_", None)
-    )
+    inner = getattr(model, "classifier_", None)
     return model if inner is None else searcher_of(inner)
 
 

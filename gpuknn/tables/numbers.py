@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ..backend import Array
 from .words import GAPS, categorize, fold, plain
@@ -85,6 +86,8 @@ class NumberReader:
 
     def read(self, cells: Array) -> Array:
         """float64 values, with NaN for a gap and infinity for a cell that is no number."""
+        if isinstance(cells, pd.Categorical):
+            return self.read(cells.categories.to_numpy())[cells.codes]
         is_plain = cells.dtype != object or (self.gaps is None and self.trusts_point)
         if is_plain and (values := plain_numbers(cells)) is not None:
             values[np.abs(values) > LARGEST] = np.inf

@@ -21,6 +21,12 @@ def inert(text: str) -> str:
     return "'" + text if is_formula else text
 
 
+def readable(values: Array, digits: int = 8) -> Array:
+    """Computed floats without the noise in their last digits."""
+    distinct, positions = np.unique(values, return_inverse=True)
+    return np.array([float(f"{value:.{digits}g}") for value in distinct.tolist()])[positions]
+
+
 def _cells(column: Array) -> list[object]:
     if column.dtype.kind in "biuf":
         return column.tolist()

@@ -27,18 +27,20 @@ class QueryReader:
     def __init__(self, model: Any, file: DataFile, copy: Sequence[str]) -> None:
         self._model, self._file = model, file
         self._is_table = isinstance(model, TableClassifier)
-        self._n_columns = len(model.encoder.means) if self._is_table else model.n_features_in_
-        self._schema = model.schema if self._is_table else self._frame_schema()
+        self._n_columns = len(model.encoder_.means) if self._is_table else model.n_features_in_
+        self._schema = model.schema_ if self._is_table else self._frame_schema()
         self._unseen: dict[str, tuple[int, str]] = {}
         self._source: Source | None = None
         if not file.holds_arrays:
             self._source = file.table(self._schema.names) if self._schema else self._bare_table()
+            if self._schema:
+                self._schema.align(self._source)
         elif self._schema or copy:
             raise ValueError(
                 f"{file.title} has no column names, which {'--copy' if copy else 'the model'} "
                 "needs. Give a CSV or Parquet file."
             )
-        self.copied = self._source.find(*copy) if self._source else []
+        self.copied = self._source.columns(*copy) if self._source else []
 
     def notes(self) -> list[str]:
         """What the user should know about the rows read so far."""
@@ -52,7 +54,7 @@ class QueryReader:
     def _count_unseen(self, rows: Rows) -> None:
         names = self._schema.categories if self._schema else ()
         for name, cells, known in zip(
-            names, rows.words, self._model.encoder.vocabularies, strict=True
+            names, rows.words, self._model.encoder_.vocabularies, strict=True
         ):
             unseen = np.flatnonzero((known.positions(cells) < 0) & (cells.codes >= 0))
             if len(unseen):
@@ -61,8 +63,9 @@ class QueryReader:
 
     def _categories(self) -> Sequence[Sequence[Any] | None]:
         """For each column of an estimator that was fitted in Python, its categories or None."""
-        metric = searcher_of(self._model)._state.index.metric
-        return getattr(metric, "categories", [None] * self._n_columns)
+        state = searcher_of(self._model)._state
+        unknown = [None] * self._n_columns
+        return state.learned.get("categories") or getattr(state.index.metric, "categories", unknown)
 
     def _frame_schema(self) -> Schema | None:
         if not hasattr(self._model, "feature_names_in_"):
@@ -75,7 +78,11 @@ class QueryReader:
 
     def _bare_table(self) -> Source:
         source = self._file.table()
-        if isinstance(source, DelimitedSource) and source.starts_with_numbers():
+        if (
+            isinstance(source, DelimitedSource)
+            and source.dialect.has_header is None
+            and source.starts_with_numbers()
+        ):
             if source.names == [str(number) for number in range(len(source.names))]:
                 raise ValueError(
                     f"The first row of {source.title} counts up from 0, so it could be a header "
@@ -103,7 +110,8 @@ class QueryReader:
             return
         schema = self._schema
         if schema is None:
-            schema = Schema([name for name in self._source.names if name not in self.copied])
+            unused = {*self.copied, *self._source.index, self._source.label}
+            schema = Schema([name for name in self._source.names if name not in unused])
             self._check_width(len(schema.numbers))
         parts: list[tuple[Rows, list[Array]]] = []
         # A row of totals says so in the first column, which must be a number if the model uses it.
@@ -126,7 +134,7 @@ class QueryReader:
     def _queries(self, rows: Rows) -> Any:
         if self._is_table:
             self._count_unseen(rows)
-            return self._model.encoder.encode(rows)
+            return self._model.encoder_.encode(rows)
         if self._schema is None:
             return rows.numbers
         numbers, words = iter(rows.numbers.T), iter(rows.words)

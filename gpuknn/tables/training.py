@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
 from ..backend import Array
-from .columns import ParsedColumn, as_categories, type_text, why_useless
-from .dataset import Choices, Dataset, check_classes, text_labels
+from .columns import ParsedColumn, as_categories, names_sources, type_text, why_useless
+from .dataset import Choices, Dataset, check_classes, text_labels, typed_labels
 from .numbers import AmbiguousCellError
-from .schema import Rows, Schema
+from .schema import Rows, Schema, without_gaps
 from .source import Source, listing, quoted
-from .words import TOTALS, categorize, fold
+from .words import TOTALS, as_texts, categorize, fold, recode
 
 
 def gather(
@@ -46,7 +47,7 @@ def gather(
 def _numbers(source: Source, cells: Array) -> Array | None:
     try:
         # The first few cells give most text away.
-        if cells.dtype == object and np.isinf(source.numbers.read(cells[:16])).any():
+        if cells.dtype.kind == "O" and np.isinf(source.numbers.read(as_texts(cells[:16]))).any():
             return None
         values = source.numbers.read(cells)
     except AmbiguousCellError:
@@ -61,7 +62,9 @@ def _labelled_rows(
     classes, codes = text_labels(cells, source.dialect.gaps, choices.match_case, notes)
     kept, unlabelled = np.flatnonzero(codes >= 0), np.flatnonzero(codes < 0)
     if not len(kept):
-        raise ValueError(f"No row of {source.title} has a label in {quoted(str(choices.label))}.")
+        raise ValueError(
+            f"No row of {source.title} has a label in {quoted(_label_column(source, choices))}."
+        )
     if len(unlabelled):
         notes.append(
             f"Left out {len(unlabelled):,} row(s) of {source.title} with no label (written "
@@ -77,23 +80,96 @@ def _refuse_totals(source: Source, name: str, cells: Array | pd.Categorical, lin
         raise source.fault(line, name, cells[-1], "starts a row of totals. Remove that row.")
 
 
+def _label_column(source: Source, choices: Choices) -> str:
+    if (name := choices.label or source.label) is None:
+        raise ValueError(
+            f"Name the column of labels with --label. {source.title} has "
+            f"{listing(source.names, 20)}."
+        )
+    return source.columns(name)[0]
+
+
 def read_training(source: Source, choices: Choices) -> Dataset:
     """Read `source`, deciding from its cells, and never its labels, what each column is."""
-    (label,) = source.find(str(choices.label))
-    ignored, categorical, numeric = (
-        set(source.find(*names)) for names in (choices.ignore, choices.categorical, choices.numeric)
-    )
-    names = source.find(*(name for name in source.names if name not in {label, *ignored}))
-    raw, lines = gather(source, [label, *names], {label, *categorical})
+    label = _label_column(source, choices)
+    keys = [name and source.columns(name)[0] for name in (choices.group, choices.id)]
+    if label in keys:
+        raise ValueError(f"{quoted(label)} is the label, so it cannot also be the group or the id.")
+    raw, lines = _gather_features(source, choices, [label, *filter(None, keys)])
     notes = list(source.notes.values())
     classes, codes, kept = _labelled_rows(source, raw[label], lines, choices, notes)
-    check_classes(classes, len(codes), f"The column {quoted(label)} of {source.title}")
+    if label not in source.columns(*choices.categorical):
+        check_classes(classes, codes, f"The column {quoted(label)} of {source.title}", label)
     if source.names[0] in raw:
         _refuse_totals(source, source.names[0], raw[source.names[0]][kept], lines[kept[-1]])
+    if len(kept) < len(lines):
+        raw, lines = {name: cells[kept] for name, cells in raw.items()}, lines[kept]
+    group, key = keys
+    groups = _group_codes(without_gaps(raw[group], source.dialect.gaps)) if group else None
+    ids = _checked_ids(source, key, raw[key], lines) if key else None
+    raw = {name: cells for name, cells in raw.items() if name not in (label, *keys)}
+    rows, schema, sources = _typed(source, raw, lines, choices, notes)
+    if not source.has_header:
+        schema = replace(schema, positions=(len(source.names), source.names.index(label)))
+    return Dataset(
+        rows, classes, codes, lines, source.unit, replace(schema, label=label, id=key or None),
+        notes, None if label in source.texts else typed_labels(classes),
+        sources if groups is None else groups, ids,
+    )  # fmt: skip
 
-    columns, lines = {}, lines[kept]
-    for name in names:
-        cells = raw.pop(name)[kept]
+
+def read_features(source: Source, choices: Choices, codes: Array, classes: Array) -> Dataset:
+    """Read a table whose labels are given apart from it."""
+    raw, lines = _gather_features(source, choices, [])
+    notes: list[str] = []
+    rows, schema, sources = _typed(source, raw, lines, choices, notes)
+    return Dataset(rows, classes, codes, lines, source.unit, schema, notes, groups=sources)
+
+
+def _gather_features(
+    source: Source, choices: Choices, others: list[str]
+) -> tuple[dict[str, Array | pd.Categorical], Array]:
+    """The columns `others` as text, and all the rest that are not ignored."""
+    unwanted = {*others, *source.columns(*choices.ignore)}
+    names = source.find(*(name for name in source.names if name not in unwanted))
+    as_text = {*others, *_categorical(source, choices)}
+    return gather(source, list(dict.fromkeys([*others, *names])), as_text)
+
+
+def _categorical(source: Source, choices: Choices) -> set[str]:
+    declared = source.nominal - set(source.columns(*choices.numeric))
+    return {*declared, *source.columns(*choices.categorical)}
+
+
+def _group_codes(values: Array | pd.Categorical) -> Array:
+    """A row with no value is a group of its own."""
+    is_text = isinstance(values, pd.Categorical)
+    codes = pd.factorize(recode(values, map(str.strip, values.categories)) if is_text else values)[
+        0
+    ]
+    return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+
+
+def _checked_ids(source: Source, name: str, cells: pd.Categorical, lines: Array) -> Array:
+    ids = np.array([text.strip() for text in cells.categories], object)[cells.codes]
+    for row in np.flatnonzero(pd.Index(ids, object).duplicated() | (ids == ""))[:1]:
+        problem = "cannot be an id, since each row needs one of its own."
+        raise source.fault(lines[row], name, ids[row], problem)
+    return ids
+
+
+def _typed(
+    source: Source,
+    raw: dict[str, Array | pd.Categorical],
+    lines: Array,
+    choices: Choices,
+    notes: list[str],
+) -> tuple[Rows, Schema, Array | None]:
+    """The useful columns, which are taken out of `raw`; and the groups that a key shows."""
+    categorical, numeric = _categorical(source, choices), set(source.columns(*choices.numeric))
+    columns = {}
+    for name in list(raw):
+        cells = raw.pop(name)
         if not isinstance(cells, pd.Categorical):
             columns[name] = ParsedColumn("numbers", cells)
             continue
@@ -103,27 +179,46 @@ def read_training(source: Source, choices: Choices) -> Dataset:
         else:
             is_numeric = name in numeric
             columns[name] = type_text(source, name, cells, lines, choices.match_case, is_numeric)
-    columns = _useful(source, columns, categorical | numeric, notes)
+    chosen = {*source.columns(*choices.categorical), *numeric, *source.measured}
+    keys = [name for name in columns if name not in chosen and names_sources(name, columns[name])]
+    # Of nested keys, such as a patient's and a visit's, the widest holds the others together.
+    groupings = {name: _group_codes(columns[name].values) for name in keys}
+    widest = min(keys, key=lambda name: groupings[name].max(), default=None)
+    if widest and choices.group is None:
+        notes.append(
+            f"Rows with the same {quoted(widest)} are held out together; --group names another "
+            "column for that."
+        )
+    columns = _useful(source, columns, chosen, keys, notes)
 
     # Sorted, so that the order of a file's columns cannot change a sum's last bit, and so a tie.
     by_kind = defaultdict(list)
     for name in sorted(columns, key=fold):
         by_kind[columns[name].kind].append(name)
-    schema = Schema(**by_kind, gaps=source.dialect.gaps)
-    numbers = np.empty((len(codes), len(schema.numbers) + len(schema.dates)), order="F")
+    schema = Schema(
+        by_kind["numbers"], by_kind["dates"], by_kind["categories"],
+        source.dialect.gaps, source.numbers.decimal, source.dates.day_first,
+    )  # fmt: skip
+    numbers = np.empty((len(lines), len(schema.numbers) + len(schema.dates)), order="F")
     for position, name in enumerate([*schema.numbers, *schema.dates]):
         numbers[:, position] = columns.pop(name).values
     rows = Rows(numbers, [columns[name].values for name in schema.categories])
-    return Dataset(rows, classes, codes, lines, source.unit, schema, notes)
+    return rows, schema, groupings[widest] if widest else None
 
 
 def _useful(
-    source: Source, columns: dict[str, ParsedColumn], chosen: set[str], notes: list[str]
+    source: Source,
+    columns: dict[str, ParsedColumn],
+    chosen: set[str],
+    keys: list[str],
+    notes: list[str],
 ) -> dict[str, ParsedColumn]:
     """The columns worth using, and those that the user has `chosen`."""
     aside = defaultdict(list)
     for name, column in columns.items():
-        if name not in chosen and (reason := why_useless(name, column)):
+        if name in keys or (name in source.index and name not in chosen):
+            aside["identifiers" if name in keys else "a stored index"].append(name)
+        elif name not in chosen and (reason := why_useless(name, column)):
             aside[reason].append(name)
         elif column.stray is not None:
             notes.append(f"Read {quoted(name)} as categories, since it has {quoted(column.stray)}.")
@@ -141,7 +236,8 @@ def _useful(
 
 def read_like(source: Source, schema: Schema, choices: Choices) -> Dataset:
     """Read a labelled table whose columns are those of a training table."""
-    (label,) = source.find(str(choices.label))
+    schema.align(source)
+    label = _label_column(source, choices)
     parts = [
         (rows, categorize(block.cells[label]), block.lines)
         for rows, block in schema.read(source, [label])

@@ -41,13 +41,15 @@ def word_key(text: str) -> str:
 
 def as_texts(cells: Array) -> Array:
     """Cells as an object array of text, in which NaN is empty."""
-    if cells.dtype == object:
-        return cells
+    if cells.dtype == object or isinstance(cells, pd.Categorical):
+        return np.asarray(cells, object)
     return np.where(cells == cells, cells.astype(str), "").astype(object)
 
 
 def categorize(cells: Array) -> pd.Categorical:
     """The distinct texts in order of appearance, and each cell's position among them."""
+    if isinstance(cells, pd.Categorical):
+        return cells
     codes, texts = pd.factorize(as_texts(cells) if cells.dtype.kind == "f" else cells)
     return pd.Categorical.from_codes(codes, pd.Index(as_texts(texts), object), validate=False)
 

@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,11 @@ def run(tmp_path, monkeypatch):
         return result
 
     return invoke
+
+
+@pytest.fixture
+def report(run):
+    return lambda *words: json.loads(run("evaluate", *words, "--json").stdout)
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +7,6 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from gpuknn.tables import evaluation
 from gpuknn.tables.methods import METHODS
-
-
-@pytest.fixture
-def report(run):
-    return lambda *words: json.loads(run("evaluate", *words, "--json").stdout)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +22,9 @@ def test_public_tables(name, label, target, report, shared_data):
 
 
 def test_says_what_it_did_and_does_it_again(run, people):
-    first, second = (run("evaluate", "train.csv", "--label", "grade") for _ in range(2))
+    first, second = (
+        run("evaluate", "train.csv", "--label", "grade", "--method", "knn") for _ in range(2)
+    )
     assert (first.stdout, first.stderr) == (second.stdout, second.stderr)
     assert float(first.stdout.split()[1]) > 0.95
     assert "150 rows, 5-fold" in first.stdout
@@ -64,7 +60,7 @@ def test_no_row_is_scored_by_a_model_that_saw_it(report, rng, monkeypatch):
         assert (found["rows_scored"], round(found["accuracy"], 1)) == (400, 0.5)
     assert report("X.npy", "--labels", "y.npy")["rows_scored"] == 200
     monkeypatch.setattr(evaluation, "LARGEST_FOLD", 50)
-    found = report("d.npz")
+    found = report("d.npz", "--method", "knn")
     assert (found["protocol"], found["rows_scored"], found["rows_kept"]) == (
         "held-out rows",
         50,
@@ -85,7 +81,7 @@ def test_scales_where_it_helps(report, rng):
         (["units.npz"], "standard"),
         (["pixels.npz", "--label", "y_train"], "none"),
     ]:
-        found = report(*words)
+        found = report(*words, "--method", "knn")
         assert found["accuracy"] > 0.95
         assert {choice["scale"] for choice in found["choices"]} == {scale}
 
@@ -95,12 +91,12 @@ def test_all_methods(run, report, people):
     words = "train.csv", "--label", "grade", "--test", "train.csv", "--method", "all"
     found = report(*words, "--plot", "all.svg")
     methods = {each["method"]: each for each in found["methods"]}
-    assert list(methods) == list(METHODS)
+    assert list(methods) == ["auto", *METHODS]
     assert min(each["accuracy"] for each in methods.values()) > 0.85
     assert found["accuracy"] == max(each["accuracy"] for each in methods.values())
     assert methods["condensed"]["rows_kept"] < 30 < methods["knn"]["rows_kept"] == 150
     assert "edited-condensed" in Path("all.svg").read_text()
-    assert "rows kept" in run("evaluate", *words).stdout
+    assert "majority baseline" in run("evaluate", *words).stdout
 
 
 def test_odd_labels_are_shown_and_drawn_as_text(run):

@@ -19,7 +19,7 @@ from tests.support import reference
 
 @pytest.fixture
 def model(run, people):
-    run("fit", "train.csv", "--label", "grade", "-o", "model.gpuknn")
+    run("fit", "train.csv", "--label", "grade", "--method", "knn", "-o", "model.gpuknn")
     return "model.gpuknn"
 
 
@@ -126,7 +126,11 @@ def test_models_saved_from_python(name, run, table_of):
     table = queries.iloc[:, ::-1] if is_frame else pd.DataFrame(catalog.QUERIES)
     table.to_csv("new.csv", index=False, header=is_frame)
     found = table_of("predict", catalog.VERSION_1 / f"{name}.gpuknn", "new.csv")
-    np.testing.assert_array_equal(found, model.predict(queries).astype(str).reshape(len(found), -1))
+    expected = model.predict(queries).reshape(len(found), -1)
+    if expected.dtype.kind == "f":
+        np.testing.assert_allclose(found.astype(float), expected, rtol=1e-13)
+    else:
+        np.testing.assert_array_equal(found, expected.astype(str))
 
 
 def test_explaining_models_saved_from_python(run, table_of, refusal):

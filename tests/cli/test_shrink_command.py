@@ -24,7 +24,7 @@ def test_max_loss_and_the_plot(run, rng):
     np.savez("d.npz", X=(X := rng.normal(6 * y[:, None], 1, (300, 2))), y=y)
     run("shrink", "d.npz", "--max-loss", "1%", "-o", "m", "--plot", "curve.png")
     small = gpuknn.load("m")
-    assert (small.classifier.max_loss, small.n_samples_fit_ < 10) == (0.01, True)
+    assert (small.classifier_.max_loss, small.n_samples_fit_ < 10) == (0.01, True)
     assert small.score(X, y) > 0.98
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
 

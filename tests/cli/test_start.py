@@ -15,7 +15,7 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"numpy", "pandas", "duckdb", "sklearn", "numba", "tqdm"}
+    assert not imported & {"numpy", "pandas", "pyarrow", "sklearn", "numba", "tqdm"}
     assert "Usage: gpuknn" in result.stdout
 
 

@@ -96,7 +96,7 @@ def test_scratch_space_stays_under_max_memory(engine, rng, shape, n_queries, k, 
 def test_a_small_job_loads_nothing_heavy():
     loaded = run_python("""
 import sys, gpuknn
-heavy = ["numba", "llvmlite", "cupy", "triton", "torch", "dask", "duckdb", "matplotlib"]
+heavy = ["numba", "llvmlite", "cupy", "triton", "torch", "dask", "python_calamine", "matplotlib"]
 print([name for name in [*heavy, "sklearn", "pandas"] if name in sys.modules])
 rows = [[row, row % 7, 1, 2] for row in range(120)]
 model = gpuknn.KNeighborsClassifier().fit(rows, [row // 40 for row in range(120)])

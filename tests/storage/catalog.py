@@ -62,7 +62,7 @@ def _table_classifier():
     encoder = Encoder.learn(data.rows, "standard")
     inner = gpuknn.KNeighborsClassifier(3, weights="distance")
     inner.fit(encoder.encode(data.rows), data.codes)
-    return Case(TableClassifier.around(inner, encoder, data), DATED[30:])
+    return Case(TableClassifier("knn").around(inner, encoder, data), DATED[30:])
 
 
 def _learned(name):

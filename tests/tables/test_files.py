@@ -1,20 +1,27 @@
 """One table, saved in many ways, is read as one table or refused with the cause."""
 
+import csv
 import gzip
+import io
 import re
+from datetime import datetime
+from decimal import Decimal
 
-import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from gpuknn.tables import delimited
 from gpuknn.tables.dataset import Choices
 from gpuknn.tables.encoder import Encoder
 from gpuknn.tables.files import DataFile
+from gpuknn.tables.numbers import NumberReader
 from gpuknn.tables.schema import Schema
 from gpuknn.tables.source import Dialect, FrameSource
-from gpuknn.tables.training import read_like, read_training
+from gpuknn.tables.splitting import as_numbers
+from gpuknn.tables.training import gather, read_like, read_training
 
 CLEAN = """\
 id,name,town,since,income,kids,grade
@@ -65,12 +72,13 @@ SAME = {
 REFUSED = {
     "empty": ("\n\n", "is empty"),
     "header only": (HEADER, "header but no rows"),
-    "no header": ("".join(BODY), "no column 'grade'. Its header names '1', 'Ng, A'"),
+    "no header": ("".join(BODY), "no header. Pass --no-header"),
     "misspelt": (CLEAN.replace("grade", "grades"), "Did you mean 'grades'"),
     "same name twice": (CLEAN.replace("kids", "income"), "several columns named 'income'"),
     "short row": (CLEAN.replace("9800,0,", "9800,"), "line 5 has 6 cell.*header on line 1 has 7"),
     "long row": (CLEAN.replace("9800", "9,800"), "line 5 has 8 cell"),
     "open quote": (CLEAN.replace('F"', "F"), "line 7: .*quote"),
+    "quote closed by the next row": ('x,grade\n1,a\n"2,b\n"3",a\n', "line 3: .*quote"),
     "word among numbers": (CLEAN.replace("9800", "about 9800"), "line 5, column 'income': 'about"),
     "infinity": (CLEAN.replace("9800", "inf"), "line 5, column 'income'"),
     "no such day": (CLEAN.replace("02-13", "02-31"), "line 4, column 'since'.* among dates"),
@@ -132,7 +140,7 @@ def test_encodings_and_containers(read):
     assert_is_the_table(read(gzip.compress(CLEAN.encode()), "t.CSV.GZ"))
     with pytest.raises(ValueError, match="not a whole gzip"):
         read(gzip.compress(CLEAN.encode())[:-20], "t.csv.gz")
-    with pytest.raises(ValueError, match="is a spreadsheet"):
+    with pytest.raises(ValueError, match="not a readable spreadsheet"):
         read(b"PK\x03\x04", "t.xlsx")
     for encoding in ("cp1252", "utf-16"):
         with pytest.raises(ValueError, match="--encoding"):
@@ -140,17 +148,12 @@ def test_encodings_and_containers(read):
         assert_is_the_table(read(CLEAN.encode(encoding), dialect=Dialect(encoding=encoding)))
 
 
-def write_parquet(path, query):
-    with duckdb.connect() as connection:
-        connection.sql(query).write_parquet(str(path))
-
-
 @pytest.mark.parametrize("name", ["t.parquet", "[t]*?.parquet", "grade=1/it's.data"])
 def test_parquet(name, read, tmp_path):
     (tmp_path / "t.csv").write_text(CLEAN, "utf-8")
     (tmp_path / "grade=1").mkdir()
-    write_parquet(tmp_path / "first", f"FROM read_csv('{tmp_path}/t.csv')")
-    write_parquet(tmp_path / "tt.parquet", "SELECT 1 AS matched_by_a_pattern")
+    pd.read_csv(tmp_path / "t.csv", parse_dates=["since"]).to_parquet(tmp_path / "first")
+    pd.DataFrame({"matched_by_a_pattern": [1]}).to_parquet(tmp_path / "tt.parquet")
     (tmp_path / "first").rename(tmp_path / name)
     assert_is_the_table(read(None, name))
     with pytest.raises(ValueError, match="not a readable Parquet"):
@@ -158,12 +161,15 @@ def test_parquet(name, read, tmp_path):
 
 
 def test_parquet_types(read, tmp_path):
-    write_parquet(
-        tmp_path / "t.parquet",
-        """FROM (VALUES (1.5::DECIMAL, true, 3, TIMESTAMPTZ '2024-01-31 07:00:00+01',
-        9007199254740993), (2, false, NULL, NULL, 2),
-        (0, true, 1, NULL, NULL)) t(a, b, c, d, grade)""",
-    )
+    columns = {
+        "a": [Decimal("1.5"), Decimal(2), Decimal(0)],
+        "b": [True, False, True],
+        "c": [3, None, 1],
+        "d": [datetime.fromisoformat("2024-01-31 07:00+01:00"), None, None],
+        "e": [{"nested": 1}] * 3,
+        "grade": [9007199254740993, 2, None],
+    }
+    parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
     data = read(None, "t.parquet")
     np.testing.assert_array_equal(
         data.rows.numbers, [[1.5, 1, 3, 45322.25], [2, 0, np.nan, np.nan]]
@@ -178,44 +184,50 @@ ODD_CELLS = [
     '"1;5"', "1d2", "\x1c", " a", "a ", "\t", "\ufeff1", "9007199254740993", "1" * 25, "1e", "- 1",
     "1e2", '""',
 ]  # fmt: skip
-DIALECTS = [
-    (",", Dialect()),
-    (";", Dialect()),
-    (";", Dialect(decimal=",")),
-    (",", Dialect(decimal=",")),
-    ("\t", Dialect(gaps=frozenset(["", "-999", "a"]))),
+READERS = [
+    NumberReader(),
+    NumberReader(None, False),
+    NumberReader(",", False),
+    NumberReader(gaps=frozenset(["", "-999", "a"])),
 ]
 
 
-@pytest.mark.parametrize(("separator", "dialect"), DIALECTS)
-def test_both_parsers_agree(separator, dialect, read, rng, monkeypatch):
-    def outcome(text):
-        try:
-            data = read(text, dialect=dialect, categorical=("c",))
-        except ValueError as error:
-            return str(error)
-        numbers, words = data.rows.numbers.tolist(), [each.tolist() for each in data.rows.words]
-        return repr([numbers, words, data.classes[data.codes], data.lines, data.notes])
-
-    texts = []
-    for odd in ODD_CELLS[rng.integers(2) :: 2 if delimited.BLOCK_CELLS < 99 else 1]:
-        cells, end = rng.integers(0, 4, (6, 4)).astype(str).astype(object), rng.choice(["", "\r"])
-        cells[rng.integers(6), rng.integers(2)] = cells[rng.integers(6), rng.integers(4)] = odd
-        rows = [["a", "b", "c", "grade"], *cells]
-        texts.append("".join(f"{separator.join(row)}{end}\n" for row in rows))
-    fast = [*map(outcome, texts)]
-    monkeypatch.setattr(delimited, "row_starts", lambda *_: None)
-    assert fast == [*map(outcome, texts)]
+@pytest.mark.parametrize("reader", READERS)
+def test_numbers_read_in_bulk_are_those_read_one_by_one(reader):
+    in_bulk = {cell: as_numbers(pa.chunked_array([[cell]]), reader) for cell in ODD_CELLS}
+    assert all(in_bulk[cell] is not None for cell in ("", " 1 ", "1e2"))
+    for cell, values in in_bulk.items():
+        if values is not None:
+            expected = reader.read(np.array([cell], object))
+            np.testing.assert_array_equal(reader.read(values), expected, cell)
 
 
 @pytest.mark.parametrize("decimal", ".,")
-def test_regular_text_is_read_in_bulk_and_to_the_last_bit(decimal, read, rng, monkeypatch):
-    monkeypatch.delattr(delimited.DelimitedSource, "_careful_blocks")
+def test_numbers_are_read_to_the_last_bit(decimal, read, rng):
     numbers = rng.normal(size=40) * 10.0 ** rng.integers(-30, 30, 40)
     cells = [repr(each).replace(".", decimal) for each in numbers.tolist()] + ["", "NA"]
     data = read("x;grade\n" + "".join(f'{cell};"a;""{i % 2}"\r\n' for i, cell in enumerate(cells)))
     np.testing.assert_array_equal(data.rows.numbers[:, 0], [*numbers, np.nan, np.nan])
     assert data.classes.tolist() == ['a;"0', 'a;"1']
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_cells_and_lines_are_those_of_the_standard_reader(end, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CELLS", 30)
+    cells = [each for each in ODD_CELLS if each.strip() == each and "," not in each]
+    rows, stream = rng.choice(np.array([*cells, 'a,"b', "a\n\nb"], object), (200, 3)), io.StringIO()
+    for row in [["a", "b", "c"], *rows]:
+        csv.writer(stream).writerow(row)
+        stream.seek(stream.tell() - 2)
+        stream.write(end)
+        stream.truncate()
+    (tmp_path / "t").write_bytes(stream.getvalue().encode())
+    reader = csv.reader(io.StringIO(stream.getvalue(), newline=""))
+    ends = [reader.line_num for _ in reader]
+    source = DataFile(tmp_path / "t", "t", Dialect()).table(["a", "b", "c"])
+    columns, lines = gather(source, source.names, set(source.names))
+    assert [[*each] for each in columns.values()] == rows.T.tolist()
+    assert (lines - 1).tolist() == ends[:-1]
 
 
 def test_missing_values_in_a_wide_table(read):
@@ -244,6 +256,8 @@ def test_labels(read):
     assert classes("EU", "NA", "?") == ["EU", "NA"]
     assert classes("yes", "NA", "Yes", "Yes") == ["Yes"]
     assert classes("yes", "Yes", match_case=True) == ["Yes", "yes"]
+    codes = ["250", "250.0", "250.00", "EMEA", "NA", "Na"]
+    assert (classes(*codes), classes(*codes, match_case=True)) == (["250", *codes[3:]], codes)
     assert classes("null", "x", dialect=Dialect(gaps=frozenset([""]))) == ["null", "x"]
 
 
