@@ -189,3 +189,11 @@ def test_a_loaded_model_grows_and_cross_validates_like_the_saved_one(tmp_path, r
     np.testing.assert_array_equal(answers[1:], answers[:1] * 2)
     rows = [each._state.learned["training_set"].rows for each in models]
     assert [*map(is_read_only_map, rows)] == [True, True, False]
+
+
+def test_a_column_of_many_categories_that_settles_the_class(rng):
+    towns = rng.integers(0, 300, 3000)
+    frame, y = pd.DataFrame({"town": towns.astype(str)}), rng.integers(0, 2, 300)[towns]
+    model = gpuknn.LearnedKNNClassifier(max_steps=20, random_state=0).fit(frame[:2700], y[:2700])
+    assert model.is_learned_
+    assert model.score(frame[2700:], y[2700:]) == 1
