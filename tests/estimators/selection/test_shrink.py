@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
+from sklearn import metrics
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
@@ -15,6 +16,7 @@ from gpuknn.reduction import quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.prototypes import Prototypes
 from gpuknn.search.index import Index
+from gpuknn.voting import credits
 from tests.support.conformance import expected_failures
 from tests.support.libraries import on_computing_libraries
 from tests.support.literal_reducers import make_data, make_table
@@ -68,7 +70,7 @@ def test_a_candidate_that_is_clearly_behind_meets_no_more_folds():
     validation = trials.Validation(*indexed(*rings(1000, 0)), 0, lambda _: None)
     full = validation.try_all_rows()
     poor, patient = (validation.try_out("centers", 2, full, max_loss) for max_loss in (0.01, 0.9))
-    assert [len(each.is_right) for each in (poor, patient)] == [200, 998]
+    assert [len(each.credits) for each in (poor, patient)] == [200, 998]
     assert poor.accuracy == pytest.approx(patient.accuracy, abs=0.06)
     assert not poor.is_within(0.01, full)
 
@@ -158,6 +160,47 @@ def test_the_searches_do_not_multiply_with_the_classes(rng, hasty, monkeypatch):
     assert len(calls) < 200
 
 
+@pytest.mark.parametrize("class_weights", [[1, 1, 1, 1], [1, 0.5, 4, 2]])
+def test_the_credits_of_rows_average_to_scikit_learns_scores(rng, class_weights):
+    truth, winners = rng.choice(4, 200, p=[0.6, 0.3, 0.1, 0]), rng.integers(0, 4, (200, 3))
+    winners[:100], weights = truth[:100, None], np.array(class_weights, float)
+    for scoring, score, options in [
+        ("accuracy", metrics.accuracy_score, {}),
+        ("balanced_accuracy", metrics.recall_score, {"average": "macro", "labels": [0, 1, 2]}),
+        ("f1_macro", metrics.f1_score, {"average": "macro"}),
+    ]:
+        expected = [score(truth, at, sample_weight=weights[truth], **options) for at in winners.T]
+        np.testing.assert_allclose(credits(scoring, winners, truth, weights).mean(1), expected)
+
+
+@pytest.mark.parametrize("goal", [{"scoring": "balanced_accuracy"}, {"class_weight": "balanced"}])
+def test_a_rare_class_gets_its_say_if_it_is_asked_for(rng, goal, hasty, tmp_path):
+    labels = np.where(rng.random(4000) < 0.06, "rare", "common")
+    rows = rng.normal(size=(4000, 2)) + (labels == "rare")[:, None]
+    train, test = (rows[:1500], labels[:1500]), (rows[1500:], labels[1500:])
+    plain, model = (gpuknn.shrink(*train, keep=60, random_state=0, **each) for each in ({}, goal))
+    before, after = (
+        metrics.balanced_accuracy_score(test[1], each.predict(test[0])) for each in (plain, model)
+    )
+    assert after > before + 0.1
+    assert model.accuracy_ == pytest.approx(after, abs=0.12)
+    gpuknn.save(model, tmp_path / "model")
+    assert np.array_equal(
+        gpuknn.load(tmp_path / "model").predict_proba(rows), model.predict_proba(rows)
+    )
+
+
+def test_class_weights_multiply_the_votes_of_the_prototypes(hasty):
+    weights = {7: 1, 4: 30, 1: 0.25}
+    model = gpuknn.shrink(X, y, keep=20, class_weight=weights, random_state=0)
+    plain = gpuknn.KNeighborsClassifier(
+        model.n_neighbors_, weights=model.weights_, temperature=model.temperature_
+    )
+    plain.set_params(class_weight=weights).fit(model.prototypes_, model.prototype_labels_)
+    assert model.n_neighbors_ > 1
+    np.testing.assert_allclose(model.predict_proba(X), plain.predict_proba(X))
+
+
 def test_class_names_and_units_change_nothing(hasty):
     expected = gpuknn.shrink(X, y, keep=9, random_state=0).predict(X)
     for scale in (2.0**-100, 2.0**100):
@@ -192,6 +235,9 @@ def test_degenerate_sets(goal, rows, labels, hasty):
         ({}, "either keep"),
         ({"keep": 5, "max_loss": 0.1}, "not both"),
         ({"keep": 2}, "3 classes needs a row"),
+        ({"keep": 5, "scoring": "neg_log_loss"}, "scoring must be one of"),
+        ({"keep": 5, "class_weight": {7: 0}}, "no class_weight can be zero"),
+        ({"keep": 5, "class_weight": {"a": 2}}, "class_weight names"),
         ({"keep": "2%"}, "3 classes needs a row"),
         *(({"keep": bad}, "keep must be") for bad in (0, -1, 1.5, True, np.nan, "150%", "half")),
         *(({"max_loss": bad}, r"max_loss must be in \[0, 1\)") for bad in (-0.1, 1, np.nan, "1%")),
