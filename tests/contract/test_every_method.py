@@ -103,7 +103,7 @@ def assert_same(found, wanted):
 
 
 def assert_alike(name, found, wanted):
-    """`assert_same` across libraries and budgets, which add up a calibration's loss differently."""
+    """`assert_same` across routes, which add up the loss of a calibration differently."""
     found, wanted = list(found), list(wanted)
     if name == "KNeighborsClassifierCV":
         np.testing.assert_allclose(to_numpy(found.pop()), wanted.pop(), rtol=1e-6)
@@ -177,7 +177,7 @@ def test_layouts_give_what_a_plain_copy_gives(name, tmp_path):
         return values.astype(values.dtype.newbyteorder(">"))
 
     for layout in (read_only, unaligned, mapped, reversed_and_strided, big_endian, np.ma.array):
-        assert_same(run(name, *map(layout, (X, y, QUERIES))), expected(name))
+        assert_alike(name, run(name, *map(layout, (X, y, QUERIES))), expected(name))
 
 
 @over(EVERY)

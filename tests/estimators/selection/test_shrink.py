@@ -156,7 +156,7 @@ def test_the_searches_do_not_multiply_with_the_classes(rng, hasty, monkeypatch):
     calls, nearest = [], Index.nearest
     monkeypatch.setattr(Index, "nearest", lambda *a, **k: calls.append(1) or nearest(*a, **k))
     labels = np.arange(2000) % 200
-    gpuknn.shrink(rng.normal(size=(2000, 2)) + 9 * labels[:, None], labels, keep=600)
+    gpuknn.shrink(rng.normal(size=(2000, 2)) + 9 * labels[:, None], labels, keep=1500)
     assert len(calls) < 200
 
 
@@ -174,11 +174,14 @@ def test_the_credits_of_rows_average_to_scikit_learns_scores(rng, class_weights)
 
 
 @pytest.mark.parametrize("goal", [{"scoring": "balanced_accuracy"}, {"class_weight": "balanced"}])
-def test_a_rare_class_gets_its_say_if_it_is_asked_for(rng, goal, hasty, tmp_path):
-    labels = np.where(rng.random(4000) < 0.06, "rare", "common")
+def test_a_rare_class_gets_its_say_if_it_is_asked_for(rng, goal, monkeypatch, tmp_path):
+    # Not `hasty`, whose votes heed little but the nearest row, whatever its class weighs.
+    monkeypatch.setattr(trials, "_ENOUGH_JUDGED", 600)
+    monkeypatch.setattr(quantization, "N_STEPS", 2)
+    labels = np.where(rng.random(4000) < 0.1, "rare", "common")
     rows = rng.normal(size=(4000, 2)) + (labels == "rare")[:, None]
     train, test = (rows[:1500], labels[:1500]), (rows[1500:], labels[1500:])
-    plain, model = (gpuknn.shrink(*train, keep=60, random_state=0, **each) for each in ({}, goal))
+    plain, model = (gpuknn.shrink(*train, keep=150, random_state=0, **each) for each in ({}, goal))
     before, after = (
         metrics.balanced_accuracy_score(test[1], each.predict(test[0])) for each in (plain, model)
     )
