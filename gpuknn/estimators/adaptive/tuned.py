@@ -32,7 +32,7 @@ def learned_from(tuning: Tuning) -> dict[str, Any]:
     return {
         "tuning": tuning,
         "n_neighbors_": tuning.k,
-        "weights_": weighting.rule,
+        "weights_": weighting.rule or "uniform",
         "temperature_": weighting.temperature if weighting.rule == "softmax" else None,
         "balance_": tuning.rule.balance,
         "cv_scores_": tuning.scores,
