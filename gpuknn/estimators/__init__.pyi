@@ -36,6 +36,7 @@ from .common.labels import (
     class_weights as class_weights,
     encode_labels as encode_labels,
 )
+from .common.names import RowNames as RowNames
 from .common.outliers import decoded as decoded, outlier_labels as outlier_labels
 from .common.searches import KNeighborsMixin as KNeighborsMixin
 from .common.state import (

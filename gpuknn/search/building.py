@@ -6,6 +6,7 @@ from ..backend import HOST, Array, check_device, is_foreign_array, setting, to_n
 from ..inputs import check_has_rows, is_sparse
 from ..metrics import Metric
 from .index import Index, Options
+from .indexes.edited import DenseIndex
 from .indexes.mixed import MixedIndex, read_table
 from .indexes.precomputed import PrecomputedIndex
 from .indexes.sparse import SparseIndex
@@ -35,7 +36,7 @@ def build_index(
     if is_sparse(data):
         index = _sparse_index(data, metric, Options(setting("engine"), n_jobs, prune), copy, name)
     else:
-        kind: type[Index] = PrecomputedIndex if metric.is_precomputed else Index
+        kind: type[Index] = PrecomputedIndex if metric.is_precomputed else DenseIndex
         if metric.reads_tables:
             kind, (data, metric) = MixedIndex, read_table(data, metric, categorical, name)
         index = kind.build(

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from ..backend import (
     HOST,
     Array,
     Place,
     appended,
     choose_place,
+    has_duplicates,
     has_room_for,
     is_foreign_array,
     memory_share,
@@ -49,6 +52,8 @@ from .merging import Part, query_blocks, search_parts
 from .planning.segments import PreparedIndex, Statistics, prepare_index
 
 MAX_RESULTS = 2**31
+#: A plan for so many queries is never replaced.
+STEADY_QUERIES = 2**20
 # Rows chosen from a file are copied if this many such copies would fit the scratch space.
 _COPIES_IN_SCRATCH = 4
 # A call reads all the prepared rows however few its queries, so it counts as this many more.
@@ -160,6 +165,23 @@ class Index:
     def take(self, ids: Array) -> Array:
         """The given training rows, in `place`."""
         return stored(take_rows(self.rows, place_of(self.rows).put(ids)), self.place)
+
+    def as_given(self, ids: Array) -> Any:
+        """On the host, a copy of the given training rows in a form that `extended` takes."""
+        rows = self.take(ids)
+        return rows if is_sparse(rows) else HOST.put(rows)
+
+    def has_duplicates(self, many: float) -> bool:
+        """Whether a typical dense row seems to have more than `many` duplicates."""
+        return not is_sparse(self.rows) and has_duplicates(self.rows, many)
+
+    def only(self, rows: Array, n_queries: int) -> "Index":
+        """`subset` of the ascending host `rows`, to serve about so many queries."""
+        return self.subset(self.place.put(rows))
+
+    def without(self, rows: Array) -> "Index":
+        """An index over all but these ascending host rows. It has yet to learn from the rest."""
+        return self.subset(self.place.put(np.delete(np.arange(self.n_rows), rows)))
 
     def over(self, rows: Array) -> "Index":
         """An index like this one over other rows, which are in `place` and need no check."""

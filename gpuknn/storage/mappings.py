@@ -130,7 +130,7 @@ def _dump_training_set(state: State) -> dict[str, Any]:
 def _restore_training_set(state: IndexedState, node: Node) -> State:
     values, groups, judged, seed = node.fields("rows", "groups", "judged", "seed")
     n_rows, rows = state.index.n_rows + state.given.n_left_out, None
-    values.require(values.is_null == (state.given.n_left_out > 0), "null if rows were left out")
+    values.require(values.is_null or not state.given.n_left_out, "null if rows were left out")
     if not values.is_null:
         rows = coded_training_rows(restore_dense(values), 1, copy=False)[0]
         values.require(rows.shape == (n_rows, state.features.count), "the training rows")

@@ -40,8 +40,14 @@ def _restore_classifier(node: Node) -> Any:
 
 _FITTED = (parts.FEATURE_NAMES, parts.COLUMN_NAMES)
 _SEARCHER = (parts.ROWS, *_FITTED)
-_CLASSIFIER, _REGRESSOR = (*_SEARCHER, parts.LABELS), (*_SEARCHER, parts.TARGETS)
-_TUNED = (parts.GIVEN._replace(since=3), parts.N_NEIGHBORS, tunings.CV_SCORES, tunings.TUNING)
+_CLASSIFIER, _REGRESSOR = (*_SEARCHER, parts.LABELS), (*_SEARCHER, parts.TARGETS, parts.ROW_NAMES)
+_TUNED = (
+    parts.GIVEN._replace(since=3),
+    parts.ROW_NAMES,
+    parts.N_NEIGHBORS,
+    tunings.CV_SCORES,
+    tunings.TUNING,
+)
 _LEARNED = (mappings.CATEGORIES, *_FITTED, mappings.MAPPING)
 _SUBSET = (*_CLASSIFIER, parts.SAMPLE_INDICES)
 _REDUCER = (parts.REDUCTION, *_FITTED, parts.KEPT_ROWS)
@@ -52,11 +58,11 @@ _STAGES = (
 )
 
 MODELS: dict[str, tuple[Part, ...]] = {
-    "NearestNeighbors": _SEARCHER,
-    "KNeighborsTransformer": _SEARCHER,
-    "KNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.GIVEN),
+    "NearestNeighbors": (*_SEARCHER, parts.ROW_NAMES),
+    "KNeighborsTransformer": (*_SEARCHER, parts.ROW_NAMES),
+    "KNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.GIVEN, parts.ROW_NAMES),
     "KNeighborsRegressor": _REGRESSOR,
-    "RadiusNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL),
+    "RadiusNeighborsClassifier": (*_SEARCHER, parts.OUTPUTS, parts.OUTLIER_LABEL, parts.ROW_NAMES),
     "RadiusNeighborsRegressor": _REGRESSOR,
     "AKNNClassifier": _CLASSIFIER,
     "KNeighborsClassifierCV": (*_SEARCHER, parts.OUTPUTS, *_TUNED),

@@ -13,6 +13,7 @@ from ..estimators import (
     IndexedState,
     Labels,
     ReducerState,
+    RowNames,
     SparseCodes,
     State,
     Targets,
@@ -130,6 +131,29 @@ def _restore_given(state: IndexedState, node: Node) -> State:
         n_left_out,
     )
     return replace(state, given=given)
+
+
+def _dump_row_names(state: IndexedState) -> dict[str, Any]:
+    names = state.names
+    groups = names.groups and {"names": names.groups.classes, "codes": names.groups.codes}
+    return {"ids": names.ids, "groups": groups, "n_removed": names.n_removed}
+
+
+def _restore_row_names(state: IndexedState, node: Node) -> State:
+    ids, groups, n_removed = node.fields("ids", "groups", "n_removed")
+    n_rows, labels = state.n_given, None
+    values = None if ids.is_null else ids.array("iO", (n_rows,))
+    ids.require(not ids.is_null or not n_removed.integer(), "given, since rows were removed")
+    try:
+        names = RowNames.of(n_rows, values, None)
+    except ValueError as error:
+        raise ids.wrong("distinct") from error
+    if not groups.is_null:
+        listed, codes = groups.fields("names", "codes")
+        known = listed.array(LABEL_KINDS, (None,))
+        listed.require((known[1:] > known[:-1]).all(), "ascending")
+        labels = Labels(known, codes.positions(n_rows, len(known)))
+    return replace(state, names=replace(names, groups=labels, n_removed=n_removed.integer()))
 
 
 def _dump_targets(state: IndexedState) -> dict[str, Any]:
@@ -251,6 +275,7 @@ LABELS = Part("labels", _dump_labels, _restore_labels)
 #: The labels of a classifier that may have several outputs.
 OUTPUTS = LABELS._replace(restore=lambda state, node: _restore_labels(state, node, None))
 GIVEN = Part("given", _dump_given, _restore_given)
+ROW_NAMES = Part("row_names", _dump_row_names, _restore_row_names, since=3)
 TARGETS = Part("targets", _dump_targets, _restore_targets)
 SCALING = Part("scaling", _dump_scaling, _restore_scaling)
 PROFILES = Part("profiles", _dump_profiles, _restore_profiles)

@@ -17,7 +17,6 @@ import numpy as np
 from ..backend import (
     Array,
     config_context,
-    has_duplicates,
     memory_share,
     namespace,
     ops,
@@ -27,7 +26,7 @@ from ..backend import (
     spans,
     to_numpy,
 )
-from ..inputs import RowsOf, is_sparse
+from ..inputs import RowsOf
 from ..search import Index, Matches, RowFilter, without_rows
 from .voters import Voters
 
@@ -90,6 +89,7 @@ class Electorate:
     groups: Array | None = None  # (rows,): a training row as a query leaves out its whole group
     shares_ties: bool = True  # if not, just the first k rows vote
     among: Array | None = None  # the ascending rows that vote, if not all
+    lists_duplicates: bool = False  # whether equal rows stay entries of their own
     _known: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def only(self, rows: Array) -> "Electorate":
@@ -106,10 +106,9 @@ class Electorate:
 
     def _find_entries(self) -> Entries | None:
         index, place, xp = self.index, self.index.place, self.index.place.xp
-        is_dense = not (is_sparse(index.rows) or index.metric.is_precomputed)
-        if not (self.shares_ties and is_dense and index.n_rows >= _FEW_ROWS):
+        if self.lists_duplicates or not self.shares_ties or index.n_rows < _FEW_ROWS:
             return None
-        if not has_duplicates(index.rows, _FEW_DUPLICATES):
+        if index.metric.is_precomputed or not index.has_duplicates(_FEW_DUPLICATES):
             return None
         order, is_first = map(place.put, runs_of_duplicates(index.rows, index.threads))
         sets = place.empty(index.n_rows, xp.int64)

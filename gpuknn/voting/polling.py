@@ -98,8 +98,8 @@ def _decide_each(
     is_distinct: bool = False,
 ) -> tuple[Array, ...]:
     index, place = electorate.index, electorate.index.place
-    given = next((each for each in (queries, own_rows) if each is not None), index.rows)
-    n_queries = given.shape[0]
+    given = own_rows if queries is None else queries
+    n_queries = index.n_rows if given is None else given.shape[0]
     outputs: list[Array] = []
     may_repeat = not (is_distinct or queries is None or any(map(is_sparse, (queries, index.rows))))
     needs = needs._replace(most_places=_LONG_TIE + 8 * k if may_repeat else math.inf)

@@ -127,6 +127,9 @@ NOT_LOWERED = {
         "backend MAX_THREADS", "backend MIN_MEMORY", "estimators MAX_RESULTS",
         "reduction MAX_RESULTS", "search MAX_RESULTS", "voting.adaptive LARGEST_K",
     ],
+    "Only a model that changes meets it, and test_service.py lowers or crosses it.": [
+        "search.indexes.edited _FEW_ROWS", "search.indexes.edited STEADY_QUERIES",
+    ],
     "Only a GPU meets it.": ["backend CHUNK_BYTES", "search _DEVICE_QUERIES"],
 }  # fmt: skip
 

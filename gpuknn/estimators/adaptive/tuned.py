@@ -10,13 +10,13 @@ from ..common.base import Call
 from ..common.deciding import probabilities_in, side_by_side
 from ..common.declaring import SearchParameters, estimator
 from ..common.indexed import IndexedState
-from ..common.labels import check_labels, encode_labels
 from ..common.outliers import decoded, outlier_labels
+from ..common.serving import named, with_more_names
 from ..common.state import FittedAttribute
 from ..common.weighted import WeightedVoter
 from .leave_one_out import check_tuning, tune
 
-# `partial_fit` tunes anew up to so many rows, and then whenever they have grown by this factor.
+# A change tunes anew up to so many rows, and beyond that once their number moves by this factor.
 _ALWAYS_TUNED_ROWS, _RETUNING_GROWTH = 4096, 9 / 8
 
 
@@ -119,7 +119,9 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
     def _default_k(self, state: IndexedState) -> int:
         return state.learned["n_neighbors_"]
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, ids: Any = None
+    ) -> Self:
         """Keep a copy of the training rows, and choose the vote.
 
         Parameters
@@ -128,36 +130,40 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         y : array of shape (rows,) or (rows, outputs)
             Several outputs share one vote, which has the best mean score.
         groups : array of shape (rows,), default=None
-            A name or number for each row. A row is then judged without its whole group.
+            A name or number for each row. A row is then judged without its whole group, and
+            `within` can name the group.
         sample_weight : array of shape (rows,), default=None
             Scales each row's vote, and how much it counts in the score.
+        ids : array of shape (rows,), default=None
+            Unique integers or texts, for `remove`, `among` and `explain`. None numbers the rows.
 
         Returns
         -------
         self
         """
         check_tuning(self)
-        state, codes = self._first_state(X, y, None, sample_weight), None
-        if groups is not None:
-            place, given = state.index.place, state.given
-            groups = check_labels(groups, state.index.n_rows + given.n_left_out, "groups")
-            with place.active():
-                codes = encode_labels(groups, place).codes
-                if given.numbers is not None:
-                    codes = ops.take(codes, place.put(given.numbers))
-                codes = ops.numbered_as_met(codes)
-        self._adopt(self._tuned(state, codes))
+        state = named(self._first_state(X, y, None, sample_weight), ids, groups)
+        self._adopt(self._tuned(state, _group_codes(state)))
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        ids: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Add rows, and any new classes. They vote at once.
 
         Up to 4,096 rows in all, the model is that of one `fit`. Beyond, the vote is chosen anew
-        whenever the rows have grown by an eighth. A vote chosen with `groups` is kept.
+        whenever the rows have grown by an eighth.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, ids, groups
             As for `fit`.
         classes : array, default=None
             Gives `predict_proba` columns for classes that are yet to come.
@@ -168,14 +174,29 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         """
         with self._write_lock():
             check_tuning(self)
-            grow = self._grown_state if self.__sklearn_is_fitted__() else self._first_state
-            state = grow(X, y, classes, sample_weight)
-            n_rows, n_tuned = state.index.n_rows, state.learned.get("n_rows_tuned", 0)
-            is_due = n_tuned is not None and (
-                n_rows <= _ALWAYS_TUNED_ROWS or n_rows >= n_tuned * _RETUNING_GROWTH
-            )
-            self._adopt(self._tuned(state) if is_due else state)
+            if self.__sklearn_is_fitted__():
+                state = self._grown_state(X, y, classes, sample_weight)
+                state = with_more_names(self._state, state, ids, groups)
+            else:
+                state = named(self._first_state(X, y, classes, sample_weight), ids, groups)
+            self._adopt(self._tuned_if_due(state))
         return self
+
+    def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
+        left = super()._without_rows(state, numbers)
+        pairs = zip(state.outputs, left.outputs, strict=True)
+        is_small = left.index.n_rows <= max(_ALWAYS_TUNED_ROWS, self.max_neighbors)
+        if is_small or any(old.n_classes != new.n_classes for old, new in pairs):
+            return self._tuned(left, _group_codes(left))
+        return self._tuned_if_due(left)
+
+    def _tuned_if_due(self, state: IndexedState) -> IndexedState:
+        n_rows, n_tuned = state.index.n_rows, state.learned.get("n_rows_tuned", 0)
+        is_due = n_tuned is not None and (
+            n_rows <= _ALWAYS_TUNED_ROWS
+            or max(n_rows, n_tuned) >= min(n_rows, n_tuned) * _RETUNING_GROWTH
+        )
+        return self._tuned(state, _group_codes(state)) if is_due else state
 
     def _tuned(
         self, state: IndexedState, groups: Array | None = None, judged_rows: Array | None = None
@@ -185,7 +206,7 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         tuning = tune(self, state, groups, judged_rows)
         learned = learned_from(tuning) | {
             "cv_scores_": state.home.put(tuning.scores),
-            "n_rows_tuned": state.index.n_rows if groups is None else None,
+            "n_rows_tuned": state.index.n_rows if groups is None or state.names.groups else None,
         }
         return replace(state, learned={**state.learned, **learned})
 
@@ -193,31 +214,37 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         check_share(self.outlier_rate, "outlier_rate")
         return outlier_labels(self.outlier_label, state.outputs)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
         """Predict the class of each query, or `outlier_label`.
 
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (queries, columns), or None
             None judges each training row by the others.
+        among, within
+            As for `kneighbors`. The vote stays as it was chosen for all the rows.
+            A query that may see no row gets `outlier_label`.
 
         Returns
         -------
         array of shape (queries,) or (queries, outputs)
         """
         if self.outlier_label is None:
-            return super().predict(X)
+            return super().predict(X, among=among, within=within)
         state, _, home = call = self._call(X)
         tuning, stand_ins = _calibrated_tuning(state), self._outlier_labels(state) or []
 
-        def decision(rule: VoteRule, voters: Voters) -> list[Array]:
-            winners = state.votes(rule, VoteRule.winners, rule.at(voters, tuning.k))
-            return [*winners, tuning.typicality(voters) < self.outlier_rate]
+        def answer(some: Call) -> tuple[Array, ...]:
+            def decision(rule: VoteRule, voters: Voters) -> list[Array]:
+                winners = some.state.votes(rule, VoteRule.winners, rule.at(voters, tuning.k))
+                return [*winners, tuning.typicality(voters) < self.outlier_rate]
 
-        k = max(tuning.k, tuning.remoteness_k)
-        *winners, is_outlier = self._decide(call, decision, len(state.outputs), k)
+            k = max(tuning.k, tuning.remoteness_k)
+            return self._decide(some, decision, len(state.outputs), k)
+
+        (*winners, is_outlier), is_alone = self._filter(among, within).answers(call, answer)
         columns = zip(state.outputs, winners, stand_ins, strict=True)
-        is_outlier = to_numpy(is_outlier)
+        is_outlier = to_numpy(is_outlier) | is_alone
         return side_by_side(
             [decoded(ls, codes, is_outlier, label, home) for ls, codes, label in columns]
         )
@@ -236,7 +263,7 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         width = sum(labels.n_classes for labels in outputs)
         return self._decide(call, decision, width, tuning.probabilities_k)
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
         """Give calibrated probabilities, whose argmax is the class that wins the vote.
 
         Under `class_weight` or `balance_`, they are those of classes that are weighted so.
@@ -245,6 +272,8 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         ----------
         X : array, sparse matrix or data frame of shape (queries, columns), or None
             None judges each training row by the others.
+        among, within
+            As for `kneighbors`. The vote stays as it was chosen for all the rows.
 
         Returns
         -------
@@ -252,9 +281,10 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
             In the order of `classes_`. With several outputs, a list of such arrays.
         """
         if not self._fitted().learned["tuning"].calibrations:
-            return super().predict_proba(X)
+            return super().predict_proba(X, among=among, within=within)
         call = self._call(X)
-        tables = [probabilities_in(call.home, each) for each in self._probabilities(call)]
+        shares = self._filter(among, within).required(call, self._probabilities)
+        tables = [probabilities_in(call.home, each) for each in shares]
         return tables if len(tables) > 1 else tables[0]
 
     def predict_set(self, X: Any, confidence: float = 0.9) -> Any:
@@ -299,6 +329,14 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
             return [tuning.typicality(voters)]
 
         return call.home.put(self._decide(call, decision, 1, tuning.remoteness_k)[0])
+
+
+def _group_codes(state: IndexedState) -> Array | None:
+    """The group of each indexed row, numbered as met so that names cannot matter."""
+    if (groups := state.names.groups) is None:
+        return None
+    codes = groups.codes if state.given.numbers is None else groups.codes[state.given.numbers]
+    return state.index.place.put(ops.numbered_as_met(codes))
 
 
 def _calibrated_tuning(state: IndexedState) -> Tuning:

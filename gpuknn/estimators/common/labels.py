@@ -90,6 +90,26 @@ class Labels:
         codes = self.codes_of(rows)
         return Labels(self.classes, SparseCodes.of(codes) if self.is_sparse else codes)
 
+    def without(self, rows: Array) -> "Labels":
+        """Without these distinct host rows, and without any class that only they had."""
+        place = place_of(self.codes.rows if self.is_sparse else self.codes)
+        codes, sizes = to_numpy(self.all_codes()), to_numpy(self.sizes)
+        sizes_left = sizes - np.bincount(codes[rows], minlength=self.n_classes)
+        classes, codes = self.classes, np.delete(codes, rows)
+        if not (is_kept := (sizes_left > 0) | (sizes == 0)).all():
+            classes, codes = to_numpy(classes)[is_kept], (is_kept.cumsum() - 1)[codes]
+            if classes.dtype.kind in "US":  # The width would tell of the longest name.
+                classes = np.array(classes.tolist())
+            classes = place_of(self.classes).put(classes)
+        codes = place.put(codes)
+        left = Labels(classes, SparseCodes.of(codes) if self.is_sparse else codes)
+        return left.of_sizes(place.put(sizes_left[is_kept]))
+
+    def of_sizes(self, sizes: Array) -> "Labels":
+        """These labels, spared the count of every row after a small change."""
+        vars(self)["sizes"] = sizes
+        return self
+
     def decode(self, codes: Array, home: Place) -> Array:
         """The labels for `codes`: in `home` if it can hold every class, and else in NumPy."""
         is_native = place_of(self.classes) == home and home.can_compute
@@ -210,19 +230,19 @@ def encode_labels(y: Array, place: Place) -> Labels:
     return Labels(classes, place.put(codes))
 
 
-def check_same_kind(labels: Array, classes: Array, name: str) -> None:
+def check_same_kind(labels: Array, classes: Array, name: str, known: str = "classes") -> None:
     """Refuse NumPy `labels` that are text where the `classes` are numbers, or the reverse."""
     if (labels.dtype.kind in "biuf") != (classes.dtype.kind in "biuf"):
         raise ValueError(
-            f"{name} has dtype {labels.dtype}, but the classes have dtype {classes.dtype}. Pass "
+            f"{name} has dtype {labels.dtype}, but the {known} have dtype {classes.dtype}. Pass "
             "labels of the kind given to 'fit'."
         )
 
 
-def joined_labels(earlier: Labels, later: Labels, place: Place) -> Labels:
+def joined_labels(earlier: Labels, later: Labels, place: Place, name: str = "y") -> Labels:
     """The labels of both sets of rows, as if they had been encoded together."""
     old, new = to_numpy(earlier.classes), to_numpy(later.classes)
-    check_same_kind(new, old, "y")
+    check_same_kind(new, old, name, "classes" if name == "y" else name)
     classes, positions = np.unique(np.concat([old, new]), return_inverse=True)
     with place.active():
         codes = earlier.all_codes()
@@ -231,7 +251,9 @@ def joined_labels(earlier: Labels, later: Labels, place: Place) -> Labels:
         codes = appended(codes, ops.take(place.put(positions[len(old) :]), later.all_codes()))
         codes = SparseCodes.of(codes) if earlier.is_sparse else codes
     origin = place_of(earlier.classes)
-    return Labels(origin.put(classes) if origin.holds(classes) else classes, codes)
+    joined = Labels(origin.put(classes) if origin.holds(classes) else classes, codes)
+    sizes = np.bincount(positions, np.concat([to_numpy(earlier.sizes), to_numpy(later.sizes)]))
+    return joined.of_sizes(place.put(sizes.astype(np.int64)))
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int, *, may_be_zero: bool = False) -> Array:

@@ -29,6 +29,8 @@ class KNeighborsMixin(IndexedEstimator):
             k = self._default_k(call.state)
             if self._caps_k:
                 k = max(1, min(check_count(k, "n_neighbors"), index.n_rows - leave_self_out))
+        if call.state.is_filtered:  # With fewer than k rows allowed, those vote.
+            k = min(check_count(k, "n_neighbors"), index.n_rows)
         return index.check_k(k, leave_self_out)
 
     def _neighbors(self, call: Call, k: int | None, home: Place) -> Neighbors:
@@ -58,8 +60,9 @@ class KNeighborsMixin(IndexedEstimator):
         """`kneighbors` as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
         call = self._call(X)
         check_mode(mode)
-        n_given = call.state.index.n_rows + call.state.given.n_left_out
-        return graph_of_neighbors(*self._neighbors(call, n_neighbors, HOST), n_given, mode)
+        return graph_of_neighbors(
+            *self._neighbors(call, n_neighbors, HOST), call.state.n_given, mode
+        )
 
 
 def check_radius(radius: object) -> float:

@@ -8,6 +8,7 @@ from ...backend import Array, is_foreign_array, to_numpy
 from ...voting import Voters, VoteRule, decide
 from .base import Call, IndexedClassifier, check_count
 from .deciding import probabilities_in, require_voters, side_by_side
+from .filtering import NO_FILTER, Filter
 from .indexed import IndexedState
 from .searches import KNeighborsMixin
 
@@ -63,9 +64,12 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
 
     def predict(self, X: Any) -> Array:
         """The class of each query; with `X=None`, of each training row, judged by the others."""
-        call = self._call(X)
+        return self._predict(self._call(X))
+
+    def _predict(self, call: Call, allowed: Filter = NO_FILTER) -> Array:
         outputs = call.state.outputs
-        pairs = zip(outputs, self._vote(call, VoteRule.winners, len(outputs)), strict=True)
+        vote = partial(self._vote, count=VoteRule.winners, width=len(outputs))
+        pairs = zip(outputs, allowed.required(call, vote), strict=True)
         return side_by_side([labels.decode(codes, call.home) for labels, codes in pairs])
 
     def predict_proba(self, X: Any) -> Any:
@@ -73,9 +77,13 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
 
         With several outputs, a list of such arrays.
         """
-        call = self._call(X)
+        return self._predict_proba(self._call(X))
+
+    def _predict_proba(self, call: Call, allowed: Filter = NO_FILTER) -> Any:
         width = sum(labels.n_classes for labels in call.state.outputs)
-        shares = self._vote(call, VoteRule.probabilities, width)
+        shares = allowed.required(
+            call, partial(self._vote, count=VoteRule.probabilities, width=width)
+        )
         tables = [probabilities_in(call.home, each) for each in shares]
         return tables if len(tables) > 1 else tables[0]
 

@@ -5,18 +5,68 @@ from typing import Any
 
 import numpy as np
 
+from ...backend import Array
+from .explaining import ServedNeighbors
 from .indexed import GivenRows, IndexedState
 from .labels import check_sample_weight, row_weights
 from .outputs import MultiOutputClassifier, read_outputs
 from .voter import MultiKVoter
 
 
-class WeightedVoter(MultiKVoter, MultiOutputClassifier):
+class WeightedVoter(MultiKVoter, ServedNeighbors, MultiOutputClassifier):
     """Builds the states of a classifier that has `class_weight`."""
 
     class_weight: Any
 
     _fixed_at_fit = (*MultiKVoter._fixed_at_fit, "class_weight")
+
+    def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
+        """Predict the class of each query.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+        among : array of ids, default=None
+            The only rows that this call may see. If they are fewer than k, they all vote.
+        within : group or array of shape (queries,), default=None
+            The one group whose rows each query may see.
+
+        Returns
+        -------
+        array of shape (queries,) or (queries, outputs)
+        """
+        return self._predict(self._call(X), self._filter(among, within))
+
+    def predict_proba(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
+        """Give each class's share of the vote.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+        among : array of ids, default=None
+            The only rows that this call may see. If they are fewer than k, they all vote.
+        within : group or array of shape (queries,), default=None
+            The one group whose rows each query may see.
+
+        Returns
+        -------
+        array of shape (queries, classes)
+            In the order of `classes_`. With several outputs, a list of such arrays.
+        """
+        return self._predict_proba(self._call(X), self._filter(among, within))
+
+    def _rebalanced(self, state: IndexedState) -> IndexedState:
+        """Only "balanced" weights depend on which rows there are."""
+        is_balanced = isinstance(self.class_weight, str)
+        return weighed(state, self.class_weight) if is_balanced else state
+
+    def _narrowed(self, state: IndexedState, rows: Array, n_queries: int) -> IndexedState:
+        return self._rebalanced(super()._narrowed(state, rows, n_queries))
+
+    def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
+        return self._rebalanced(super()._without_rows(state, numbers))
 
     def _first_state(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> IndexedState:
         index = self._build_index(X, y=y)

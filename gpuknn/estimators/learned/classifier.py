@@ -14,11 +14,13 @@ from ..adaptive.tuned import KNeighborsClassifierCV
 from ..common.base import Call
 from ..common.declaring import documented
 from ..common.features import Features
+from ..common.filtering import Filter
 from ..common.indexed import GivenRows, IndexedState
 from ..common.indexing import index_of
 from ..common.labels import Labels, check_labels, check_sample_weight, joined_labels, row_weights
 from ..common.outputs import read_outputs
 from ..common.parameters import make_rng
+from ..common.serving import named
 from ..common.weighted import weighed
 from .base import Learner, codes_of
 from .cross_validation import OwnRows, cross_validated
@@ -110,7 +112,9 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         tags.target_tags.multi_output = tags.classifier_tags.multi_label = False
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, ids: Any = None
+    ) -> Self:
         """Learn the map, keep the rows, and choose the vote.
 
         Parameters
@@ -123,23 +127,28 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         sample_weight : array of shape (rows,), default=None
             Scales each row's vote, and how much it counts in the score. The map learns alike from
             all rows whose weight is above zero.
+        ids : array of shape (rows,), default=None
+            Unique integers or texts, for `remove`, `among` and `explain`. None numbers the rows.
 
         Returns
         -------
         self
         """
         check_tuning(self)
-        self._adopt(self._tuned(self._first_state(X, y, None, sample_weight, groups)))
+        state = self._first_state(X, y, None, sample_weight, groups)
+        self._adopt(self._tuned(named(state, ids, None)))
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, ids: Any = None
+    ) -> Self:
         """Add rows, and any new classes. They vote at once, and the map stays as it was trained.
 
         The first call is a `fit`. Categories that it did not meet stay unseen.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, ids
             As for `fit`.
         classes : array, default=None
             Gives `predict_proba` columns for classes that are yet to come.
@@ -148,7 +157,7 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         -------
         self
         """
-        return super().partial_fit(X, y, classes, sample_weight)
+        return super().partial_fit(X, y, classes, sample_weight, ids=ids)
 
     def _first_state(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, groups: Any = None
@@ -238,6 +247,18 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         tuner._keeps_last_k = is_learned = state.learned["mapping"].network is not None
         tuner.temperature = 1.0 if is_learned and len(judged) < _ROWS_TO_CHOOSE_BY else None
         return KNeighborsClassifierCV._tuned(tuner, state, groups, judged)
+
+    def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
+        learned = {**state.learned, "training_set": state.learned["training_set"].without(numbers)}
+        return super()._without_rows(replace(state, learned=learned), numbers)
+
+    def _rows_as_given(self, state: IndexedState, rows: Array) -> Any:
+        raise ValueError(f"A {type(self).__name__} holds its rows encoded, and cannot give them.")
+
+    def _filter(self, among: Any, within: Any) -> Filter:
+        if within is not None:
+            raise ValueError(f"A {type(self).__name__} keeps no groups for within. Use among.")
+        return super()._filter(among, within)
 
     def _points(self, state: IndexedState, rows: Array) -> Array:
         return state.learned["mapping"](rows, state.index.place, state.index.threads)

@@ -30,6 +30,8 @@ def cross_validated(method: Method) -> Method:
             return method(model, X, *arguments, **options)
         state = model._fitted()
         state.given.check_none_left_out()
+        if state.learned["training_set"].rows is None:
+            raise ValueError("X=None needs a model that never had rows of weight zero. Pass X.")
         folds, blind, answers = state.learned["training_set"].folds(N_FOLDS), copy(model), []
         for fold in np.unique(folds):
             blind._state = model._without(state, folds == fold)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...backend import HOST, Array, appended, place_of
-from ...inputs import MappedRows, stored
+from ...backend import HOST, Array, appended, ops, place_of
+from ...inputs import MappedRows, stored, take_rows
 from ...learning import folds_of
 
 #: Beyond so many rows, tuning gains nothing more.
@@ -30,6 +30,22 @@ class TrainingSet:
 
     def folds(self, n_folds: int) -> Array:
         return folds_of(np.arange(self.n_rows) if self.groups is None else self.groups, n_folds)
+
+    def without(self, numbers: Array) -> "TrainingSet":
+        """Without the rows that have these ascending numbers."""
+        kept, rows = np.delete(np.arange(self.n_rows), numbers), self.rows
+        if not len(judged := np.flatnonzero(np.isin(kept, self.judged))):
+            raise ValueError(
+                "That would remove every row that the map has not seen, and the vote is tuned on "
+                "those. Call 'fit' on the other rows."
+            )
+        if isinstance(rows, MappedRows):
+            rows = rows.subset(kept)
+        elif rows is not None:
+            with place_of(rows).active():
+                rows = take_rows(rows, place_of(rows).put(kept))
+        groups = None if self.groups is None else ops.numbered_as_met(self.groups[kept])
+        return TrainingSet(len(kept), rows, groups, judged, self.seed)
 
     def extended(self, more: Array) -> "TrainingSet":
         """Each new row is a group of its own, and is as likely to be judged as an old one."""

@@ -5,6 +5,7 @@ from typing import Any, Self
 from ...voting import VoteRule, Weighting, vote
 from ..common.base import check_count
 from ..common.indexed import IndexedState
+from ..common.serving import named, with_more_names
 from ..common.weighted import WeightedVoter
 
 
@@ -36,6 +37,7 @@ class KNeighborsClassifier(WeightedVoter):
         With several outputs, a list of such arrays.
     n_samples_fit_ : int
         The rows that vote, which excludes those of weight zero.
+    ids_ : array of shape (rows,)
     device_, engine_ : str
     """
 
@@ -72,28 +74,42 @@ class KNeighborsClassifier(WeightedVoter):
         weighting = Weighting(self.weights, self.temperature)
         return VoteRule(state.index.metric, weighting, self.tie_break)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, ids: Any = None, groups: Any = None
+    ) -> Self:
         """Keep a copy of the rows `X` and their labels `y`, which may have a column per output.
 
         A row's `sample_weight` scales its vote. Rows of weight zero are left out; the others keep
-        their numbers.
+        their numbers. `ids` and `groups` name the rows, for `remove`, `among` and `within`.
         """
-        return self._start(X, y, None, sample_weight)
+        return self._start(X, y, None, sample_weight, ids, groups)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        ids: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Add rows, and any new classes. Answers are those of one `fit` on all the rows so far.
 
         `classes` is optional. It gives `predict_proba` columns for classes that are yet to come.
         """
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
-                return self._start(X, y, classes, sample_weight)
-            self._adopt(self._grown_state(X, y, classes, sample_weight))
+                return self._start(X, y, classes, sample_weight, ids, groups)
+            state = self._grown_state(X, y, classes, sample_weight)
+            self._adopt(with_more_names(self._state, state, ids, groups))
         return self
 
-    def _start(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> Self:
+    def _start(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, ids: Any, groups: Any
+    ) -> Self:
         check_count(self.n_neighbors, "n_neighbors")
         vote.check_tie_break(self.tie_break)
         Weighting(self.weights, self.temperature)
-        self._adopt(self._first_state(X, y, classes, sample_weight))
+        self._adopt(named(self._first_state(X, y, classes, sample_weight), ids, groups))
         return self

@@ -3,11 +3,13 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from ..common.base import IndexedEstimator, check_count
-from ..common.searches import KNeighborsMixin, RadiusNeighborsMixin, check_radius
+from ..common.base import check_count
+from ..common.explaining import ServedNeighbors
+from ..common.searches import RadiusNeighborsMixin, check_radius
+from ..common.serving import named, with_more_names
 
 
-class UnsupervisedSearch(IndexedEstimator):
+class UnsupervisedSearch(ServedNeighbors):
     """An estimator that keeps rows and no targets."""
 
     _takes_sparse = _takes_precomputed = True
@@ -15,23 +17,27 @@ class UnsupervisedSearch(IndexedEstimator):
     def _check_parameters(self) -> None:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Keep a copy of the rows `X`. Only `metric="hvdm"` reads `y`."""
+    def fit(self, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None) -> Self:
+        """Keep a copy of the rows `X`. Only `metric="hvdm"` reads `y`.
+
+        `ids` and `groups` name the rows, for `remove`, `among` and `within`.
+        """
         self._check_parameters()
-        self._adopt(self._new_state(X, self._build_index(X, y=y)))
+        self._adopt(named(self._new_state(X, self._build_index(X, y=y)), ids, groups))
         return self
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None) -> Self:
         """Add rows. Answers are those of one `fit` on all the rows so far."""
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
-                return self.fit(X, y)
+                return self.fit(X, y, ids=ids, groups=groups)
             state = self._fitted()
-            self._adopt(replace(state, index=self._extended_index(state, X).learnt()))
+            grown = replace(state, index=self._extended_index(state, X).learnt())
+            self._adopt(with_more_names(state, grown, ids, groups))
         return self
 
 
-class NearestNeighbors(KNeighborsMixin, RadiusNeighborsMixin, UnsupervisedSearch):
+class NearestNeighbors(RadiusNeighborsMixin, UnsupervisedSearch):
     """Exact nearest-neighbour search, with scikit-learn's interface.
 
     Parameters

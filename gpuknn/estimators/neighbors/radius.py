@@ -18,6 +18,7 @@ from ..common.labels import Labels
 from ..common.outliers import decoded, outlier_labels
 from ..common.outputs import MultiOutputClassifier, read_outputs
 from ..common.searches import RadiusNeighborsMixin, check_radius
+from ..common.serving import ServedEstimator, named, with_more_names
 from ..common.state import FittedAttribute
 from .regressor import IndexedRegressor
 
@@ -103,7 +104,7 @@ class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
         return targets.shaped(means, call.home)
 
 
-class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
+class RadiusNeighborsClassifier(_RadiusVoter, ServedEstimator, MultiOutputClassifier):
     """Classify by the vote of the training rows within `radius`, its edge included.
 
     Parameters
@@ -156,28 +157,33 @@ class RadiusNeighborsClassifier(_RadiusVoter, MultiOutputClassifier):
         self.n_jobs = n_jobs
         self.device = device
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, ids: Any = None) -> Self:
         """Keep a copy of the rows `X` and their labels `y`, which may have a column per output."""
-        return self._start(X, y, None)
+        return self._start(X, y, None, ids)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, ids: Any = None) -> Self:
         """Add rows, and any new classes, as `KNeighborsClassifier.partial_fit` does."""
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
-                return self._start(X, y, classes)
+                return self._start(X, y, classes, ids)
             state = self._fitted()
             index, outputs = self._with_more_rows(state, X, y, classes)
             index, learned = index.learnt(outputs[0].codes), self._outlier_labels(outputs)
-            self._adopt(replace(state, index=index, outputs=outputs, learned=learned))
+            grown = replace(state, index=index, outputs=outputs, learned=learned)
+            self._adopt(with_more_names(state, grown, ids, None))
         return self
 
-    def _start(self, X: Any, y: Any, classes: Any) -> Self:
+    def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
+        state = super()._without_rows(state, numbers)
+        return replace(state, learned=self._outlier_labels(state.outputs))
+
+    def _start(self, X: Any, y: Any, classes: Any, ids: Any) -> Self:
         self._check_parameters()
         vote.check_tie_break(self.tie_break)
         index = self._build_index(X, y=y)
         outputs = read_outputs(y, index.n_rows, index.place, classes)
         learned = self._outlier_labels(outputs)
-        self._adopt(self._new_state(X, index, outputs=outputs, learned=learned))
+        self._adopt(named(self._new_state(X, index, outputs=outputs, learned=learned), ids, None))
         return self
 
     def _outlier_labels(self, outputs: Sequence[Labels]) -> dict[str, Any]:

@@ -10,12 +10,13 @@ from sklearn.base import RegressorMixin
 from ...backend import Array, Place, appended, to_numpy
 from ...inputs import as_csr, is_sparse
 from ...voting import VoteRule, Weighting, check_tie_break, decide
-from ..common.base import IndexedEstimator, check_count
+from ..common.base import Call, check_count
 from ..common.deciding import warn_of_missing_means
-from ..common.indexed import Targets
+from ..common.explaining import ServedNeighbors
+from ..common.indexed import IndexedState, Targets
 from ..common.labels import as_array, as_vector, check_sample_weight
 from ..common.outputs import check_output_count
-from ..common.searches import KNeighborsMixin
+from ..common.serving import ServedEstimator, named, with_more_names
 
 
 def read_targets(y: Any, n_rows: int) -> Array:
@@ -42,7 +43,7 @@ def read_targets(y: Any, n_rows: int) -> Array:
     return values
 
 
-class IndexedRegressor(RegressorMixin, IndexedEstimator):
+class IndexedRegressor(RegressorMixin, ServedEstimator):
     """An indexed estimator with one or more numbers for each row."""
 
     _takes_sparse = _takes_precomputed = True
@@ -55,26 +56,31 @@ class IndexedRegressor(RegressorMixin, IndexedEstimator):
     def _check_parameters(self) -> None:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows `X` and their targets `y`: (rows,) or (rows, outputs)."""
+    def fit(self, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> Self:
+        """Keep a copy of the rows `X` and their targets `y`: (rows,) or (rows, outputs).
+
+        `ids` and `groups` name the rows, for `remove`, `among` and `within`.
+        """
         self._check_parameters()
         index = self._build_index(X)
         values = read_targets(y, index.n_rows)
         held = values if is_sparse(values) else index.place.put(_as_columns(values))
-        self._adopt(self._new_state(X, index, targets=Targets(held, values.ndim == 1)))
+        state = self._new_state(X, index, targets=Targets(held, values.ndim == 1))
+        self._adopt(named(state, ids, groups))
         return self
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> Self:
         """Add rows. Answers are those of one `fit` on all the rows so far."""
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
-                return self.fit(X, y)
+                return self.fit(X, y, ids=ids, groups=groups)
             state = self._fitted()
             index, known = self._extended_index(state, X).learnt(), state.targets
             more = _as_columns(read_targets(y, index.n_rows - state.index.n_rows))
             check_output_count(more.shape[1], known.values.shape[1])
             targets = replace(known, values=_joined(known.values, more, index.place))
-            self._adopt(replace(state, index=index, targets=targets))
+            grown = replace(state, index=index, targets=targets)
+            self._adopt(with_more_names(state, grown, ids, groups))
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -100,7 +106,7 @@ def _as_columns(values: Array) -> Array:
     return values[:, None] if values.ndim == 1 else values
 
 
-class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
+class KNeighborsRegressor(ServedNeighbors, IndexedRegressor):
     """Predict the weighted mean target of the exact k nearest training rows.
 
     Parameters
@@ -144,19 +150,39 @@ class KNeighborsRegressor(KNeighborsMixin, IndexedRegressor):
         check_tie_break(self.tie_break)
         Weighting(self.weights, self.temperature)
 
-    def predict(self, X: Any) -> Array:
-        """Each query's float64 targets; with `X=None`, each training row's, from the others."""
-        state, queries, home = call = self._call(X)
+    def _vote_rule(self, state: IndexedState) -> VoteRule:
         weighting = Weighting(self.weights, self.temperature)
-        rule = VoteRule(state.index.metric, weighting, self.tie_break)
+        return VoteRule(state.index.metric, weighting, self.tie_break)
+
+    def _means(self, call: Call) -> tuple[Array, ...]:
+        state, rule = call.state, self._vote_rule(call.state)
         with state.index.place.active():
             averager = state.averager(rule.shares_ties)
-        (means,) = decide(
-            state.electorate(rule.shares_ties), queries, self._checked_k(call),
+        return decide(
+            state.electorate(rule.shares_ties), call.queries, self._checked_k(call),
             lambda voters: (averager.means(voters, rule.weights(voters)),),
             width=state.targets.values.shape[1], is_thread_safe=rule.is_thread_safe,
         )  # fmt: skip
-        if rule.may_lack_voters:
+
+    def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
+        """Predict the targets of each query.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (queries, columns), or None
+            None judges each training row by the others.
+        among : array of ids, default=None
+            The only rows that this call may see. If they are fewer than k, they all vote.
+        within : group or array of shape (queries,), default=None
+            The one group whose rows each query may see.
+
+        Returns
+        -------
+        float64 array of shape (queries,) or (queries, outputs)
+        """
+        state, _, home = call = self._call(X)
+        (means,) = self._filter(among, within).required(call, self._means)
+        if self._vote_rule(state).may_lack_voters:
             has_voters = ~np.isnan(to_numpy(means[:, 0]))
             warn_of_missing_means(has_voters, "no value in any column that a training row has")
         return state.targets.shaped(means, home)

@@ -8,13 +8,10 @@ from ...backend import HOST
 from ..common.base import check_count
 from ..common.graphs import check_mode, graph_of_neighbors
 from ..common.indexing import find_neighbors
-from ..common.searches import KNeighborsMixin
 from .nearest import UnsupervisedSearch
 
 
-class KNeighborsTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, KNeighborsMixin, UnsupervisedSearch
-):
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedSearch):
     """Make the sparse graph that `TSNE`, `DBSCAN` and others take with `metric="precomputed"`.
 
     Parameters

@@ -1,1 +1,1 @@
-"""The kinds of `Index` for rows that are no dense matrix of numbers."""
+"""The kinds of `Index` that `build_index` chooses among."""

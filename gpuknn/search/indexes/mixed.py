@@ -51,6 +51,30 @@ class MixedIndex(Index):
         more, metric = self._encoded(data, "X", extend=True)
         return self._with_more(more)._changed(metric=metric)
 
+    def without(self, rows: Array) -> Index:
+        """The categories that only those rows had go too."""
+        index = super().without(rows)
+        if not self.metric.categorical:
+            return index
+        matrix, categories = np.array(to_numpy(index.rows[:, :]), float), [*self.metric.categories]
+        for column in self.metric.categorical:
+            is_present = ~np.isnan(matrix[:, column])
+            codes = matrix[is_present, column].astype(np.int64)
+            distinct, firsts = np.unique(codes, return_index=True)
+            as_met, known = distinct[firsts.argsort()], categories[column] or ()
+            categories[column] = tuple(known[code] for code in as_met)
+            matrix[is_present, column] = as_met.argsort()[distinct.searchsorted(codes)]
+        metric = replace(self.metric, categories=tuple(categories))
+        return index.over(self.place.put(matrix))._changed(metric=metric)
+
+    def as_given(self, ids: Array) -> Any:
+        matrix = super().as_given(ids)
+        table = matrix.astype(object) if self.metric.categorical else matrix
+        for column in self.metric.categorical:
+            values = np.array([*(self.metric.categories[column] or ()), None], object)
+            table[:, column] = values[np.nan_to_num(matrix[:, column], nan=-1).astype(np.int64)]
+        return table
+
     def learnt(self, classes: Array | None = None) -> Index:
         with self.place.active():
             return self._under(self.metric.learn(self.rows, classes), classes, slice(None))

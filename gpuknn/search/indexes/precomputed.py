@@ -41,6 +41,9 @@ class PrecomputedIndex(SparseIndex):
     def extended(self, data: Any) -> Index:
         raise ValueError("partial_fit cannot add rows under metric='precomputed'. Use 'fit'.")
 
+    def without(self, rows: Array) -> Index:
+        raise ValueError("Rows cannot be removed under metric='precomputed'. Use 'fit'.")
+
     def _job(self, n_queries: int, k: int) -> Job:
         return replace(super()._job(n_queries, k), rows=self._columns()[:, None], streamed=False)
 

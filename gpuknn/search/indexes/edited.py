@@ -1,0 +1,241 @@
+"""Adding and removing dense rows without preparing the others again.
+
+As in a log-structured merge tree, new rows form a small *run* with an index of its own, and removed
+rows are masked. A run is merged into the one before it once that is no longer much larger, so there
+are only a few, and each row is prepared only a few times.
+"""
+
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...backend import HOST, Array, namespace, ops, to_numpy
+from ..engines.base import Engine
+from ..filters import NO_FILTER, RowFilter
+from ..index import STEADY_QUERIES, Index
+from ..matches import NO_ROW, Matches, merge
+from ..planning.segments import Statistics
+
+# Fewer rows are prepared again sooner than one more run is searched.
+_FEW_ROWS = 512
+# Each run is over this many times the size of the next.
+_RUN_RATIO = 8
+# A run with more than this share of masked rows is copied without them.
+_MOST_MASKED = 0.25
+
+
+class DenseIndex(Index):
+    """A matrix of numbers, whose prepared rows outlive small changes."""
+
+    def _as_edited(self) -> "EditedIndex | None":
+        if self.streamed or self.n_rows <= _FEW_ROWS:
+            return None
+        return EditedIndex([_Run(self, np.arange(0))])
+
+    def extended(self, data: Any) -> Index:
+        edited = None if self._prepared is None or self.metric.learns else self._as_edited()
+        return super().extended(data) if edited is None else edited.extended(data)
+
+    def without(self, rows: Array) -> Index:
+        edited = None if self.metric.learns else self._as_edited()
+        return super().without(rows) if edited is None else edited.without(rows)
+
+    def only(self, rows: Array, n_queries: int) -> Index:
+        edited = self._as_edited()
+        return super().only(rows, n_queries) if edited is None else edited.only(rows, n_queries)
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """Consecutive rows. Those that are not masked are *live*, and are numbered without gaps."""
+
+    index: Index
+    masked: Array  # ascending, on the host
+
+    @property
+    def n_live(self) -> int:
+        return self.index.n_rows - len(self.masked)
+
+    def held(self, live: Array) -> Array:
+        """The rows of `index` that have these live numbers."""
+        if not len(self.masked):
+            return live
+        return live + (self.masked - np.arange(len(self.masked))).searchsorted(live, "right")
+
+    def compacted(self) -> Index:
+        return Index.without(self.index, self.masked) if len(self.masked) else self.index
+
+    @cached_property
+    def _mask(self) -> tuple[Array, Array]:
+        """In the place that computes: the group 1 for a masked row, and `masked` itself."""
+        place, groups = self.index.place, np.zeros(self.index.n_rows, np.int64)
+        groups[self.masked] = 1
+        moved = place.put(groups), place.put(self.masked)
+        place.wait()  # The next search may come on another stream.
+        return moved
+
+    def nearest(self, queries: Array, k: int, upper_bounds: Array | None, first: int) -> Matches:
+        """The nearest live rows, numbered from `first`."""
+        place, row_filter = self.index.place, NO_FILTER
+        if len(self.masked):
+            ones = place.full(queries.shape[0], 1, place.xp.int64)
+            row_filter = RowFilter(groups=self._mask[0], query_groups=ones)
+        rdist, rows = self.index.nearest(queries, k, row_filter, upper_bounds)
+        xp, live = place.xp, rows + first
+        if len(self.masked):
+            live -= xp.reshape(xp.searchsorted(self._mask[1], xp.reshape(rows, (-1,))), rows.shape)
+        return Matches(rdist, xp.where(rows == NO_ROW, rows, live))
+
+
+class EditedIndex(Index):
+    """The live rows of some runs. What needs them as one matrix gets a copy, which is made once."""
+
+    def __init__(self, runs: list[_Run]) -> None:
+        self._runs, self._first = runs, runs[0].index
+        self._starts = np.cumsum([0, *(run.n_live for run in runs)]).tolist()
+        first = self._first
+        self.metric, self.place, self.options = first.metric, first.place, first.options
+
+    @cached_property
+    def _whole(self) -> Index:
+        with self.place.active():
+            whole = self._runs[0].compacted()
+            for run in self._runs[1:]:
+                whole = whole._with_more(run.compacted().rows)
+        self.place.wait()
+        return whole
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copy, (self._whole,)  # No masked row goes into a pickle.
+
+    @property
+    def rows(self) -> Array:
+        return self._whole.rows
+
+    @property
+    def n_rows(self) -> int:
+        return self._starts[-1]
+
+    @property
+    def n_columns(self) -> int:
+        return self._first.n_columns
+
+    @property
+    def latest_engine(self) -> Engine | None:
+        return self._first.latest_engine
+
+    @property
+    def engine_name(self) -> str:
+        return self._first.engine_name
+
+    @property
+    def statistics(self) -> Statistics | None:
+        return self._first.statistics
+
+    def has_duplicates(self, many: float) -> bool:
+        return self._first.has_duplicates(many)
+
+    def _changed(self, **changes: Any) -> Index:
+        return (self._first if "rows" in changes else self._whole)._changed(**changes)
+
+    def _by_run(self, rows: Array) -> list[tuple[_Run, Array]]:
+        """Each run, and which of its held rows are among these ascending live ones."""
+        parts = np.split(rows, rows.searchsorted(self._starts[1:-1]))
+        return [
+            (run, run.held(part - start))
+            for run, part, start in zip(self._runs, parts, self._starts, strict=False)
+        ]
+
+    def take(self, ids: Array) -> Array:
+        ids = to_numpy(ids)
+        order, place = ids.argsort(), self.place
+        parts = [run.index.take(place.put(held)) for run, held in self._by_run(ids[order])]
+        xp, dtype = namespace(parts[0]), self._widest_dtype(parts)
+        joined = xp.concat([xp.astype(ops.unflushed(part), dtype, copy=False) for part in parts])
+        return ops.take(joined, place.put(order.argsort()))
+
+    def _widest_dtype(self, parts: list[Array]) -> Any:
+        xp, dtypes = self.place.xp, [part.dtype for part in parts]
+        return next(dtype for dtype in (xp.float64, xp.float32, xp.uint8) if dtype in dtypes)
+
+    def extended(self, data: Any) -> Index:
+        more = self._first.check_queries(data)
+        with self.place.active():
+            # Rows that are only `stored` might still be the user's own.
+            run = self._first.subset(self.place.arange(0))._with_more(more)
+        return self._settled([*self._runs, _Run(run, np.arange(0))])
+
+    def without(self, rows: Array) -> Index:
+        runs = [
+            _Run(run.index, np.insert(run.masked, run.masked.searchsorted(held), held))
+            if len(held)
+            else run
+            for run, held in self._by_run(rows)
+        ]
+        return self._settled(runs)
+
+    def _settled(self, runs: list[_Run]) -> Index:
+        """An index over `runs`, once they have been merged and compacted wherever that pays."""
+        settled: list[_Run] = []
+        with self.place.active():
+            for run in (run for run in runs if run.n_live):
+                is_thin = len(run.masked) > _MOST_MASKED * run.index.n_rows
+                settled.append(_Run(run.compacted(), np.arange(0)) if is_thin else run)
+                while len(settled) > 1 and _merges(*settled[-2:]):
+                    settled[-2:] = [_Run(EditedIndex(settled[-2:])._whole, np.arange(0))]
+        first, prepared = settled[0].index, self._first._prepared
+        if first is not self._first and prepared and prepared.job.n_queries >= STEADY_QUERIES:
+            first.prepare(STEADY_QUERIES, prepared.job.k)  # The writer pays, and not a reader.
+        return _over(settled)
+
+    def only(self, rows: Array, n_queries: int) -> Index:
+        runs = []
+        for run, held in self._by_run(rows):
+            index, n_kept = run.index, len(held)
+            is_most = 2 * n_kept > index.n_rows
+            if is_most or index._is_faster_masked(RowFilter(among=held), n_queries):
+                runs.append(_Run(index, np.delete(HOST.arange(index.n_rows), held)))
+            elif n_kept:
+                runs.append(_Run(index.subset(self.place.put(held)), np.arange(0)))
+        return _over(runs)
+
+    def check_queries(self, data: Any, name: str = "X") -> Array:
+        return self._first.check_queries(data, name)
+
+    def nearest(
+        self,
+        queries: Array | slice | None,
+        k: int,
+        row_filter: RowFilter = NO_FILTER,
+        upper_bounds: Array | None = None,
+    ) -> Matches:
+        is_filtered = row_filter.is_selective or row_filter.own_rows is not None
+        if is_filtered or isinstance(queries, slice | None):
+            return self._whole.nearest(queries, k, row_filter, upper_bounds)
+        with self.place.active():
+            best = self._runs[0].nearest(queries, k, upper_bounds, 0)
+            for run, first in zip(self._runs[1:], self._starts[1:], strict=False):
+                bounds = best.rdist[:, -1]
+                if upper_bounds is not None:
+                    bounds = self.place.xp.minimum(bounds, upper_bounds)
+                best = merge(best, run.nearest(queries, k, bounds, first), k)
+        return best
+
+    def expect(self, n_queries: int, k: int) -> None:
+        for run in self._runs:
+            run.index.expect(n_queries, k)
+
+    def prepare(self, n_queries: int, k: int) -> None:
+        for run in self._runs:
+            run.index.prepare(n_queries, k)
+
+
+def _merges(earlier: _Run, later: _Run) -> bool:
+    return earlier.n_live <= max(_FEW_ROWS, _RUN_RATIO * later.n_live)
+
+
+def _over(runs: list[_Run]) -> Index:
+    return EditedIndex(runs) if len(runs) > 1 or len(runs[0].masked) else runs[0].index
