@@ -130,6 +130,12 @@ NOT_LOWERED = {
     "Only a model that changes meets it, and test_service.py lowers or crosses it.": [
         "search.indexes.edited _FEW_ROWS", "search.indexes.edited STEADY_QUERIES",
     ],
+    "Only table models and the learned distance meet it, and the cases fit neither.": [
+        "estimators.learned _ROWS_TO_CHOOSE_BY", "estimators.learned MOST_JUDGED",
+        "inputs.coded MOST_CATEGORIES", "inputs.encoder _BLOCK_CELLS", "learning MOST_CATEGORIES",
+        "learning _BINS_IN_ALL", "learning _MANY_COLUMNS", "learning _MOST_VALIDATION_ROWS",
+        "learning _THREADED_COLUMNS", "learning _INPUT_DROPOUT_COLUMNS",
+    ],
     "Only a GPU meets it.": ["backend CHUNK_BYTES", "search _DEVICE_QUERIES"],
 }  # fmt: skip
 
