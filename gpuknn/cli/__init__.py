@@ -15,13 +15,14 @@ from .fit import fit
 from .info import info
 from .predict import predict
 from .shrink import shrink
+from .update import update
 
 __all__ = ["main"]
 
 
 @click.group(
     cls=Commands,
-    commands=[evaluate, fit, predict, shrink, audit, demo, info, compile_kernels],
+    commands=[evaluate, fit, predict, update, shrink, audit, demo, info, compile_kernels],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="gpuknn")

@@ -23,4 +23,9 @@ from .schema import Schema as Schema
 from .source import Dialect as Dialect, listing as listing
 from .training import read_like as read_like, read_training as read_training
 from .tuning import Wishes as Wishes, learn_encoder as learn_encoder
+from .updating import (
+    add_rows as add_rows,
+    remove_rows as remove_rows,
+    updatable_schema as updatable_schema,
+)
 from .words import fold as fold

@@ -106,7 +106,7 @@ def read_training(source: Source, choices: Choices) -> Dataset:
         raw, lines = {name: cells[kept] for name, cells in raw.items()}, lines[kept]
     group, key = keys
     groups = _group_codes(without_gaps(raw[group], source.dialect.gaps)) if group else None
-    ids = _checked_ids(source, key, raw[key], lines) if key else None
+    ids = checked_ids(source, key, raw[key], lines) if key else None
     raw = {name: cells for name, cells in raw.items() if name not in (label, *keys)}
     rows, schema, sources = _typed(source, raw, lines, choices, notes)
     if not source.has_header:
@@ -150,7 +150,7 @@ def _group_codes(values: Array | pd.Categorical) -> Array:
     return pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
 
 
-def _checked_ids(source: Source, name: str, cells: pd.Categorical, lines: Array) -> Array:
+def checked_ids(source: Source, name: str, cells: pd.Categorical, lines: Array) -> Array:
     ids = np.array([text.strip() for text in cells.categories], object)[cells.codes]
     for row in np.flatnonzero(pd.Index(ids, object).duplicated() | (ids == ""))[:1]:
         problem = "cannot be an id, since each row needs one of its own."

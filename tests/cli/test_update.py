@@ -1,0 +1,31 @@
+"""`gpuknn update`."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("method", ["auto", "knn"])
+def test_rows_come_and_go_whole_or_not_at_all(method, run, refusal, table_of):
+    def nearest():
+        found = table_of("predict", "m", "new.csv", "--explain")
+        return found.neighbor_1_id.tolist(), found.neighbor_1_label.tolist()
+
+    rows = "".join(f"p{x},{x / 2},{'ab'[x > 9]}\n" for x in range(20))
+    Path("t.csv").write_text("key,x,y\n" + rows)
+    Path("new.csv").write_text("x\n0\n9.5\n30\n")
+    Path("add.csv").write_text("y,key,x\nc,q,30\n,unlabelled,0\nb,p19,9.6\n")
+    Path("gone.csv").write_text("key\np19\np0\n")
+    run("fit", "t.csv", "--label", "y", "--id", "key", "--method", method, "-o", "m")
+    before = Path("m").read_bytes()
+    assert "has the id 'p19'" in refusal("update", "m", "--add", "add.csv")
+    assert "has the id 'p1'" in refusal("update", "m", "--remove", "gone.csv", "--add", "t.csv")
+    assert "no row with the id 'q'" in refusal("update", "m", "--remove", "add.csv")
+    assert Path("m").read_bytes() == before
+    run("update", "m", "--remove", "gone.csv", "--add", "add.csv")
+    assert nearest() == (["p1", "p19", "q"], ["a", "b", "c"])
+    Path("gone.csv").write_text("key\np1\np19\n")
+    run("update", "m", "--remove", "gone.csv")
+    assert nearest() == (["p2", "p18", "q"], ["a", "b", "c"])
+    run("fit", "t.csv", "--label", "y", "-k", 1, "-o", "m")
+    assert "--id COL" in refusal("update", "m", "--add", "add.csv")
