@@ -51,33 +51,31 @@ def fit_methods(data: Dataset, methods: Sequence[str], wishes: Wishes) -> Iterat
     """Each of `methods` in turn. All but "auto" share one choice of scale, k and weights."""
     tuned = cache(lambda: tune(data, wishes))
     for method in (resolved(each, data, wishes) for each in methods):
-        if method == AUTO:
-            yield _fit_auto(data, wishes)
+        if method == AUTO and _may_learn(data, wishes):
+            yield _fit_learned(data, wishes)
             continue
         encoder, points, k, weights = tuned()
         start, metric = time.perf_counter(), wishes.metric_for(encoder)
-        classifier = make_classifier(method, Vote(k, weights, metric))
+        classifier = make_classifier("knn" if method == AUTO else method, Vote(k, weights, metric))
         if wishes.balanced:
             classifier.set_params(class_weight="balanced")
         classifier.fit(points, data.codes)
         yield Fitted(classifier, Choice(encoder, k, weights, metric), time.perf_counter() - start)
 
 
-def _fit_auto(data: Dataset, wishes: Wishes) -> Fitted:
+def _may_learn(data: Dataset, wishes: Wishes) -> bool:
+    """Where learning does not pay, one-hot rows are kept. If those are large, a sample decides."""
+    if not is_too_wide(data):
+        return True
+    sample = data.take(np.sort(shuffled(len(data))[: 2 * JUDGES]))
+    return _fit_learned(sample, wishes).classifier.is_learned_
+
+
+def _fit_learned(data: Dataset, wishes: Wishes) -> Fitted:
     start, encoder = time.perf_counter(), Encoder.keeping_columns(data.rows)
     class_weight = "balanced" if wishes.balanced else None
-    classifier: Any = gpuknn.LearnedKNNClassifier(class_weight=class_weight, random_state=0)
-
-    def fit(some: Dataset) -> Any:
-        return classifier.fit(encoder.encode(some.rows), some.codes, groups=some.groups)
-
-    # Where learning does not pay, this classifier keeps one-hot rows. So a sample goes first.
-    if (
-        is_too_wide(data)
-        and not fit(data.take(np.sort(shuffled(len(data))[: 2 * JUDGES]))).is_learned_
-    ):
-        classifier = gpuknn.KNeighborsClassifierCV(metric="heom", class_weight=class_weight)
-    fit(data)
-    distance = "learned" if getattr(classifier, "is_learned_", False) else "plain"
+    classifier = gpuknn.LearnedKNNClassifier(class_weight=class_weight, random_state=0)
+    classifier.fit(encoder.encode(data.rows), data.codes, groups=data.groups)
+    distance = "learned" if classifier.is_learned_ else "plain"
     choice = Choice(encoder, classifier.n_neighbors_, classifier.weights_, distance)
     return Fitted(classifier, choice, time.perf_counter() - start)
