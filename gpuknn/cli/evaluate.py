@@ -4,7 +4,7 @@ import json
 
 import click
 
-from ..tables import METHODS
+from ..tables import COMPARED
 from .common import computing, note
 from .inputs import DATA, Training, fitting, note_choices, training
 from .outputs import OUTPUT, check_plot, plot_output
@@ -36,7 +36,7 @@ def evaluate(
 
     data = train.read()
     unseen = None if test is None else train.read_test(test, test_labels, data)
-    methods = ["auto", *METHODS] if method == "all" else [method]
+    methods = ["auto", *COMPARED] if method == "all" else [method]
     result = evaluate_methods(data, unseen, methods, train.wishes)
     for outcome in list(result.outcomes.values())[: 2 if "auto" in result.outcomes else 1]:
         note_choices(outcome.choices, data, train.wishes)

@@ -1,6 +1,7 @@
 """The front door. Each name loads on first use."""
 
 from .adaptive.aknn import AKNNClassifier as AKNNClassifier
+from .adaptive.distance import AdaptiveDistanceClassifier as AdaptiveDistanceClassifier
 from .adaptive.leave_one_out import check_tuning as check_tuning, tuner_of as tuner_of
 from .adaptive.neighborhood import (
     FK3NClassifier as FK3NClassifier,
@@ -65,14 +66,18 @@ from .selection.chains import nearest_neighbor_chains as nearest_neighbor_chains
 from .selection.choosing import classes_of as classes_of, take_rows as take_rows
 from .selection.prototypes import MinimumDistanceClassifier as MinimumDistanceClassifier
 from .selection.reduced import ReducedClassifier as ReducedClassifier
+from .selection.reducers.all_knn import AllKNN as AllKNN
 from .selection.reducers.base import ReducerState as ReducerState
+from .selection.reducers.drop import DROP as DROP
 from .selection.reducers.fcnn import FastCondensedNearestNeighbor as FastCondensedNearestNeighbor
 from .selection.reducers.hart import CondensedNearestNeighbor as CondensedNearestNeighbor
 from .selection.reducers.holdout import HoldoutEditing as HoldoutEditing
+from .selection.reducers.icf import IterativeCaseFiltering as IterativeCaseFiltering
 from .selection.reducers.multiedit import Multiedit as Multiedit
 from .selection.reducers.sampling import RandomSampling as RandomSampling
 from .selection.reducers.templates import TemplateReduction as TemplateReduction
 from .selection.reducers.tomek import TomekLinks as TomekLinks
+from .selection.reducers.voronoi import VoronoiCondensing as VoronoiCondensing
 from .selection.reducers.wilson import EditedNearestNeighbors as EditedNearestNeighbors
 from .selection.sampled import SampledKNNClassifier as SampledKNNClassifier
 from .selection.shrinking import (

@@ -15,12 +15,12 @@ from ..search import (
     Index,
     Matches,
     Requests,
-    RowFilter,
     RowsByClass,
     nearest_of_each,
     no_matches,
 )
 from .classes import Classes
+from .enemies import nearest_enemies
 
 
 class Links(NamedTuple):
@@ -53,16 +53,10 @@ class Linker:
 
     def against_rest(self) -> Links:
         """The links of every row against all other classes together."""
-        index, rows, codes, present = self.index, self.rows, self.classes.codes, self.present
-        if present.shape[0] == 1:
-            return Links(*(no_matches(index.place, rows.shape[0], 1) for _ in Links._fields))
-        if present.shape[0] == 2:  # This compares no row with its own class.
-            return self.against(rows, present[0] + present[1] - ops.take(codes, rows))
-        if rows.shape[0] == index.n_rows:
-            return self._there_and_back(rows, index.nearest(None, 1, RowFilter(groups=codes)))
-        other_classes = RowFilter(groups=codes, query_groups=ops.take(codes, rows), among=rows)
-        out = index.nearest(index.own(rows), 1, other_classes)
-        return self._there_and_back(rows, out)
+        out = nearest_enemies(self.index, self.classes, self.rows)
+        return (
+            Links(out, out) if self.present.shape[0] == 1 else self._there_and_back(self.rows, out)
+        )
 
     def against_one(self, rival: int) -> Links:
         """The links of every row against one class, whose own rows get none."""

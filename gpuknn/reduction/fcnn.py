@@ -3,17 +3,18 @@
 from ..backend import Array, map_blocks, ops, progress
 from ..metrics import widened
 from ..search import Index
-from .classes import Classes
+from .classes import Classes, mask_of
 from .groups import central_rows, ranks_in_groups
 from .store import Store
 
 
-def fast_condense(index: Index, classes: Classes) -> Array:
-    """The store of FCNN1, in order of arrival."""
+def fast_condense(index: Index, classes: Classes, is_spared: Array) -> Array:
+    """The store of FCNN1, in order of arrival. It starts with the central and the spared rows."""
     xp, waiting = index.place.xp, index.place.arange(index.n_rows)
     with progress("Condensing", None, "rows kept") as advance:
         store = Store(index, classes, advance)
-        nominees = central_rows(index, waiting, classes.codes, classes.n_classes)
+        central = central_rows(index, waiting, classes.codes, classes.n_classes)
+        nominees = ops.flatnonzero(mask_of(index, central) | is_spared)
         while nominees.shape[0]:
             store.add(nominees)
             waiting = ops.flatnonzero(~store.is_stored)

@@ -13,14 +13,16 @@ _BLOCK_ROWS = 4096
 _PLACES = 16
 
 
-def hart_condense(index: Index, classes: Classes, order: Array, enough: float = np.inf) -> Array:
-    """Hart's store, in order of arrival, for rows visited in `order`.
+def hart_condense(
+    index: Index, classes: Classes, order: Array, enough: float = np.inf, n_first: int = 1
+) -> Array:
+    """Hart's store, in order of arrival, for rows visited in `order`. It starts with `n_first`.
 
     Given `enough`, it may stop once it holds so many rows, and ties go to the first stored row.
     """
     with progress("Condensing", None, "rows kept") as advance:
         store, rows = Store(index, classes, advance), order
-        added = store.add(order[:1])
+        added = store.add(order[:n_first])
         while added.shape[0] and store.size < enough:
             order = order[~ops.take(store.is_stored, order)]
             store.update(order, added)

@@ -15,7 +15,12 @@ _NO_BLOCK = -1
 
 
 def multiedit_rows(
-    index: Index, classes: Classes, n_splits: int, patience: int, rng: np.random.Generator
+    index: Index,
+    classes: Classes,
+    n_splits: int,
+    patience: int,
+    rng: np.random.Generator,
+    is_spared: Array,
 ) -> Array:
     """Keep the rows that last until `patience` passes in a row drop none, or blocks run empty."""
     place, xp = index.place, index.place.xp
@@ -29,6 +34,7 @@ def multiedit_rows(
             blocks = place.full(index.n_rows, _NO_BLOCK, xp.int64)
             ops.put(blocks, live, drawn)
             is_wrong = ~_upheld(judge, lists, live, blocks, (drawn + 1) % n_splits)
+            is_wrong &= ~ops.take(is_spared, live)
             wrong, live = live[is_wrong], live[~is_wrong]
             lists.drop(wrong)
             idle_passes = 0 if wrong.shape[0] else idle_passes + 1

@@ -18,7 +18,7 @@ def wilson_among(index: Index, classes: Classes, rows: Array, k: int) -> Array:
     return Judge.of(index, classes).only(rows).upholds(rows, k, are_voters=True)
 
 
-def repeated_wilson(index: Index, classes: Classes, k: int) -> Array:
+def repeated_wilson(index: Index, classes: Classes, k: int, is_spared: Array) -> Array:
     """Wilson editing of the rows left, with k capped at their number, until none is dropped."""
     lists, judge = Shortlists(index, width=2 * k + 6, least=k), Judge.of(index, classes)
     live = index.place.arange(index.n_rows)
@@ -26,7 +26,8 @@ def repeated_wilson(index: Index, classes: Classes, k: int) -> Array:
         while live.shape[0] > 1:
             k = min(k, live.shape[0] - 1)
             lists.refill(live, min(k + 1, lists.width))
-            outvoted = live[~judge.only(live).upholds_listed(lists, live, k, are_voters=True)]
+            is_upheld = judge.only(live).upholds_listed(lists, live, k, are_voters=True)
+            outvoted = live[~(is_upheld | ops.take(is_spared, live))]
             if not outvoted.shape[0]:
                 break
             lists.drop(outvoted)

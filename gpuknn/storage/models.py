@@ -70,6 +70,7 @@ MODELS: dict[str, tuple[Part, ...]] = {
     "LearnedKNNClassifier": (parts.ROWS, *_LEARNED, parts.LABELS, *_TUNED, mappings.TRAINING_SET),
     "NeighborhoodClassifier": (*_CLASSIFIER, parts.SCALING),
     "FK3NClassifier": (*_CLASSIFIER, parts.SCALING, parts.PROFILES),
+    "AdaptiveDistanceClassifier": (*_CLASSIFIER, parts.RADII),
     "TWKNNClassifier": (*_SUBSET, parts.ALPHA),
     "SampledKNNClassifier": _SUBSET,
     "MinimumDistanceClassifier": _SUBSET,

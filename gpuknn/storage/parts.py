@@ -189,6 +189,10 @@ def _restore_scaling(state: IndexedState, node: Node) -> State:
     return with_learned(state, scaling=RangeScaling(*arrays))
 
 
+def _restore_radii(state: IndexedState, node: Node) -> State:
+    return with_learned(state, radii=state.index.place.put(node.floats((state.index.n_rows,), 0)))
+
+
 def _dump_profiles(state: IndexedState) -> dict[str, Any]:
     profiles = state.learned["profiles"]
     order, sizes = to_numpy(profiles.holders.order), to_numpy(profiles.holders.sizes)
@@ -278,6 +282,7 @@ GIVEN = Part("given", _dump_given, _restore_given)
 ROW_NAMES = Part("row_names", _dump_row_names, _restore_row_names, since=3)
 TARGETS = Part("targets", _dump_targets, _restore_targets)
 SCALING = Part("scaling", _dump_scaling, _restore_scaling)
+RADII = Part("radii", lambda state: state.learned["radii"], _restore_radii)
 PROFILES = Part("profiles", _dump_profiles, _restore_profiles)
 REDUCTION = Part("reduction", _dump_reduction, _restore_reduction)
 SHRINKING = Part("shrinking", _dump_shrinking, _restore_shrinking)

@@ -11,7 +11,7 @@ from .evaluation import (
 )
 from .files import data_file as data_file
 from .fitting import Choice as Choice, fit_methods as fit_methods
-from .methods import METHODS as METHODS
+from .methods import COMPARED as COMPARED, METHODS as METHODS
 from .model import TableClassifier as TableClassifier
 from .output import (
     readable as readable,

@@ -2,6 +2,7 @@
 
 from . import vote
 from .adaptive import AKNN_RULES, AdaptiveRule
+from .adaptive_distance import AdaptiveElectorate
 from .calibration import Calibration, Coefficients
 from .conformal import least_probability
 from .electorate import Asked, Electorate
@@ -22,6 +23,7 @@ __all__ = [
     "LOG_LOSS",
     "NO_CLASS",
     "WEIGHTINGS",
+    "AdaptiveElectorate",
     "AdaptiveRule",
     "Asked",
     "Averager",

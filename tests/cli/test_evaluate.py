@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from gpuknn.tables import evaluation
-from gpuknn.tables.methods import METHODS
+from gpuknn.tables.methods import COMPARED
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_all_methods(run, report, people):
     words = "train.csv", "--label", "grade", "--test", "train.csv", "--method", "all"
     found = report(*words, "--plot", "all.svg")
     methods = {each["method"]: each for each in found["methods"]}
-    assert list(methods) == ["auto", *METHODS]
+    assert list(methods) == ["auto", *COMPARED]
     assert min(each["accuracy"] for each in methods.values()) > 0.85
     assert found["accuracy"] == max(each["accuracy"] for each in methods.values())
     assert methods["condensed"]["rows_kept"] < 30 < methods["knn"]["rows_kept"] == 150

@@ -23,6 +23,7 @@ CLASSIFIERS = [
     gpuknn.TWKNNClassifier(alpha=1.5),
     gpuknn.NeighborhoodClassifier(),
     gpuknn.FK3NClassifier(4),
+    gpuknn.AdaptiveDistanceClassifier(),
 ]
 X, y = make_data("ties", 4)
 QUERIES = X[:30] + 0.5
@@ -40,6 +41,7 @@ def model(request):
         gpuknn.TWKNNClassifier(),
         gpuknn.NeighborhoodClassifier(),
         gpuknn.FK3NClassifier(),
+        gpuknn.AdaptiveDistanceClassifier(),
     ],
     expected_failed_checks=expected_failures,
 )

@@ -20,6 +20,7 @@ from tests.support.conformance import expected_failures
 from tests.support.literal_reducers import central_row, make_data, make_table
 from tests.support.reducers import REDUCERS
 
+NO_SEARCH = (gpuknn.RandomSampling, gpuknn.VoronoiCondensing)
 X, y = make_data("random", 3, n_rows=40)
 
 
@@ -90,6 +91,10 @@ def test_sparse_rows_are_reduced_as_dense_ones_and_keep_their_format(reducer):
 @pytest.mark.parametrize("metric", ["heom", "hvdm", "gower"])
 def test_tables_with_text_and_missing_values(reducer, metric):
     table, labels = make_table()
+    if isinstance(reducer, gpuknn.VoronoiCondensing):
+        with pytest.raises(ValueError, match="needs the plain Euclidean metric"):
+            reducer.set_params(metric=metric).fit(table, labels)
+        return
     X_kept, y_kept = reducer.set_params(metric=metric).fit_resample(table, labels)
     pd.testing.assert_frame_equal(X_kept, table.iloc[reducer.sample_indices_])
     assert set(y_kept) == set(labels)
@@ -159,7 +164,7 @@ def test_progress_shows_only_when_asked_for(reducer, monkeypatch, capsys):
     assert capsys.readouterr() == ("", "")
     with gpuknn.config_context(progress=True):
         reducer.fit(X, y)
-    assert bool(capsys.readouterr().err) != isinstance(reducer, gpuknn.RandomSampling)
+    assert bool(capsys.readouterr().err) != isinstance(reducer, NO_SEARCH)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +180,8 @@ def test_progress_shows_only_when_asked_for(reducer, monkeypatch, capsys):
         (gpuknn.Multiedit(2), "n_splits .* at least 3"),
         (gpuknn.Multiedit(patience=0), "patience .* at least 1"),
         (gpuknn.EditedNearestNeighbors(0), "n_neighbors .* at least 1"),
+        (gpuknn.DROP(6), r"variant must be one of \(1, 2, 3, 4, 5\)"),
+        (gpuknn.DROP(3, 0), "n_neighbors .* at least 1"),
         (gpuknn.MinimumDistanceClassifier(0), "n_prototypes .* at least 1"),
     ],
 )

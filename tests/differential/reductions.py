@@ -11,7 +11,7 @@ from gpuknn.reduction import auto_alpha, quantization
 from gpuknn.reduction.classes import Classes
 from gpuknn.reduction.sampling import sample
 from tests.differential.votes import WEIGHTS, assert_votes, softmax_at, weigher
-from tests.support import literal_reducers as literal, literal_votes
+from tests.support import literal_reducers as literal, literal_selection as selection, literal_votes
 from tests.support.literal_methods import chain, dudani, template_reduction, templates
 
 
@@ -21,12 +21,16 @@ def _reducers(case, n_rows):
     share, splits, patience = case.pick(0.3, 0.5, 0.7), case.pick(3, 3, 4, 9), case.count(3)
     alpha, multiclass = case.pick(1.05, 1.2, 2), case.pick("pairwise", "rest")
     order = np.random.default_rng(seed).permutation(n_rows) if repeat else range(n_rows)
+    variant = case.pick(1, 2, 3, 4, 5)
     return [
         (
             gpuknn.EditedNearestNeighbors(k, repeat=bool(repeat)),
             lambda X, y, measure: literal.wilson(X, y, k, repeat, measure),
         ),
         (gpuknn.TomekLinks(), literal.tomek),
+        (gpuknn.AllKNN(k), lambda X, y, measure: selection.all_knn(X, y, k, measure)),
+        (gpuknn.DROP(variant, k), lambda X, y, measure: selection.drop(X, y, variant, k, measure)),
+        (gpuknn.IterativeCaseFiltering(k), lambda X, y, measure: selection.icf(X, y, k, measure)),
         (
             gpuknn.HoldoutEditing(share, random_state=seed),
             lambda X, y, measure: literal.holdout(X, y, share, seed, measure),
@@ -52,6 +56,14 @@ def _reducers(case, n_rows):
 def reducer(case):
     model, reduce = case.pick(*_reducers(case, case.n_rows))
     case.assert_equal(case.fit(model).sample_indices_, reduce(case.X, case.y, case.measure))
+
+
+def voronoi(case):
+    """Of ranks, which have many ties, and are small enough for the literal version's tolerance."""
+    columns = np.nan_to_num(case.X[:, :4]).T
+    X = np.stack([np.unique(each, return_inverse=True)[1] % 7 for each in columns], axis=1)
+    model = gpuknn.VoronoiCondensing().fit(case.give(X), case.lib(case.y))
+    case.assert_equal(model.sample_indices_, selection.voronoi(X, case.y))
 
 
 def _assert_knn_on(case, model, prototypes, labels, k, rule="uniform", measure=None):
@@ -86,6 +98,12 @@ def chains(case):
         rivals = np.flatnonzero(y != y[row] if against is None else y == against)
         rows, steps = chain(table, y, row, rivals, case.measure)
         assert (indices[:length].tolist(), distances[: length - 1].tolist()) == (rows, steps[:-1])
+
+
+def adaptive_distance(case):
+    k = case.count(case.n_rows)
+    ballots = selection.adaptive_ballots(case.X, case.y, case.queries, k, case.measure)
+    assert_votes(case, case.fit(gpuknn.AdaptiveDistanceClassifier(k)), case.queries, list(ballots))
 
 
 def twknn(case):

@@ -33,6 +33,8 @@ CHECKS = [
     (votes.audit, 2, 40, _ANY),
     (reductions.reducer, 14, 50, ("sparse",)),
     (reductions.reduced_classifier, 1, 30, ("sparse",)),
+    (reductions.voronoi, 1, 16, ()),
+    (reductions.adaptive_distance, 3, 200, ("sparse",)),
     (reductions.chains, 2, 50, ("sparse",)),
     (reductions.twknn, 1, 40, ("sparse",)),
     (reductions.choice_of_alpha, 1, 40, ("sparse",)),

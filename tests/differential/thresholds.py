@@ -30,6 +30,8 @@ LOWERED = {
     "reduction _BLOCK_ROWS": 12,
     "reduction _MANY_CLASSES": 3,
     "reduction _MAX_ENTRIES": 20,
+    "reduction _RANK_SAMPLE": 4,
+    "reduction _SPARE_ENTRIES": 1,
     "reduction _PLACES": 3,
     "reduction _LEAST_BATCH": 8,
     "search.planning.pca _THREAD_PRODUCTS": 2000,

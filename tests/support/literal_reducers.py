@@ -56,10 +56,13 @@ def with_every_class(X, y, kept, measure=EUCLIDEAN):
     return sorted([*kept, *(central_row(X, y, label, measure) for label in lost)])
 
 
-def wilson(X, y, k, repeat=False, measure=EUCLIDEAN):
+def wilson(X, y, k, repeat=False, measure=EUCLIDEAN, spared=()):
     table, live = measure.rdist(X, X), list(range(len(X)))
     while len(live) > 1:
-        votes = [elected(table, y, row, set(live) - {row}, k) for row in live]
+        votes = [
+            y[row] if row in spared else elected(table, y, row, set(live) - {row}, k)
+            for row in live
+        ]
         before, live = live, [row for row, vote in zip(live, votes, strict=True) if vote == y[row]]
         if not repeat or live == before:
             break
@@ -82,13 +85,14 @@ def holdout(X, y, test_size, seed, measure=EUCLIDEAN):
     return with_every_class(X, y, right, measure)
 
 
-def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN):
+def multiedit(X, y, n_splits, patience, seed, measure=EUCLIDEAN, spared=()):
     table, rng = measure.rdist(X, X), np.random.default_rng(seed)
     live, calm = np.arange(len(X)), 0
     while calm < patience and len(live) >= n_splits:
         blocks = rng.permutation(len(live)) % n_splits
         is_right = [
-            elected(table, y, row, live[blocks == (block + 1) % n_splits]) == y[row]
+            row in spared
+            or elected(table, y, row, live[blocks == (block + 1) % n_splits]) == y[row]
             for row, block in zip(live, blocks, strict=True)
         ]
         live, calm = live[is_right], calm + 1 if all(is_right) else 0
@@ -118,8 +122,8 @@ def made_consistent(table, y, store):
         quota *= 2
 
 
-def hart(X, y, order, measure=EUCLIDEAN):
-    table, store, size = measure.rdist(X, X), {order[0]}, 0
+def hart(X, y, order, measure=EUCLIDEAN, spared=()):
+    table, store, size = measure.rdist(X, X), set(spared) or {order[0]}, 0
     while len(store) > size:
         size = len(store)
         for row in order:
@@ -128,8 +132,8 @@ def hart(X, y, order, measure=EUCLIDEAN):
     return made_consistent(table, y, store)
 
 
-def fcnn(X, y, measure=EUCLIDEAN):
-    table, store = measure.rdist(X, X), set()
+def fcnn(X, y, measure=EUCLIDEAN, spared=()):
+    table, store = measure.rdist(X, X), set(spared)
     nominees = {central_row(X, y, label, measure) for label in set(y)}
     while nominees:
         store |= nominees

@@ -3,7 +3,7 @@
 import numpy as np
 
 import gpuknn
-from tests.support import literal_reducers as literal
+from tests.support import literal_reducers as literal, literal_selection as selection
 from tests.support.literal_methods import template_reduction
 
 DEFINED = {
@@ -31,5 +31,13 @@ DEFINED = {
     ),
     "fcnn": (gpuknn.FastCondensedNearestNeighbor(), literal.fcnn),
     "templates": (gpuknn.TemplateReduction(), lambda X, y: template_reduction(X, y, 1.2)),
+    "all knn": (gpuknn.AllKNN(), lambda X, y: selection.all_knn(X, y, 3)),
+    "icf": (gpuknn.IterativeCaseFiltering(), lambda X, y: selection.icf(X, y, 3)),
+    "drop3": (gpuknn.DROP(), lambda X, y: selection.drop(X, y, 3, 3)),
 }
-REDUCERS = [gpuknn.RandomSampling(random_state=0), *(model for model, _ in DEFINED.values())]
+# These two have tests of their own.
+REDUCERS = [
+    gpuknn.VoronoiCondensing(),
+    gpuknn.RandomSampling(random_state=0),
+    *(model for model, _ in DEFINED.values()),
+]

@@ -12,6 +12,10 @@ _ENTRIES = {
     "random_state": """
         random_state : int, numpy.random.Generator or RandomState, default=None
             Seeds the random draws. None follows NumPy's global seed.""",
+    "sampling_strategy": """
+        sampling_strategy : str or list of classes, default="all"
+            The classes that may lose rows: "all"; "not minority" or "auto", all but the smallest;
+            "majority", the largest; "not majority"; or those listed. The others keep every row.""",
     "search_parameters": """
         metric : str or callable, default="minkowski"
             The distance: any that `NearestNeighbors` takes, except "precomputed".

@@ -1,12 +1,12 @@
 """What reducers share with the classifiers that reduce their own training rows."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ...backend import Array, is_foreign_array, ops, place_of, to_numpy
 from ...inputs import is_sparse
-from ...reduction import Classes, kept_rows
+from ...reduction import Classes
 from ...search import Index
 from ..common.base import SearchingEstimator, check_count
 from ..common.declaring import SearchParameters
@@ -41,7 +41,7 @@ def classes_of(labels: Labels) -> Classes:
 
 
 class RowChooser(SearchParameters, SearchingEstimator):
-    """An estimator that keeps some of its training rows. Subclasses write `_keep`."""
+    """An estimator that keeps some of its training rows."""
 
     _takes_sparse = True
 
@@ -50,21 +50,9 @@ class RowChooser(SearchParameters, SearchingEstimator):
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any work."""
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
-        """The algorithm alone: a (rows,) mask, in `index.place`, of the rows to keep."""
-        raise NotImplementedError
-
-    def _choose_rows(self, X: Any, y: Any) -> tuple[Index, Labels, Array]:
-        """All the rows (not copied), their labels, and the ascending rows to keep."""
-        self._check_parameters()
-        index, labels = self._index_and_labels(X, y, copy=False)
-        classes = classes_of(labels)
-        with index.place.active():
-            return index, labels, kept_rows(index, classes, self._keep(index, classes))
-
 
 class ReducingClassifier(RowChooser, NeighborVoter):
-    """Votes among the rows that `_keep` chooses, with k capped at their number.
+    """Votes among some of the training rows, with k capped at their number.
 
     `kneighbors` and `X=None` speak of those rows, which `sample_indices_` finds in the user's X.
     """
@@ -73,11 +61,6 @@ class ReducingClassifier(RowChooser, NeighborVoter):
 
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the chosen rows of `X`, and their labels."""
-        self._adopt(self._state_of_kept(X, *self._choose_rows(X, y)))
-        return self
 
     def _state_of_kept(
         self, X: Any, index: Index, labels: Labels, kept: Array, **learned: Any

@@ -24,7 +24,9 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
     Parameters
     ----------
     reducers : reducer or list of reducers
-        Estimators with `fit_resample`.
+        Estimators with `fit_resample`. A grid search reaches a lone one's parameters as
+        `reducers__n_neighbors`. In a list, `reducers__0` is the first, and `reducers__0__repeat`
+        one of its parameters.
     classifier : classifier
         Its `n_neighbors`, if it has one, is capped at the rows left.
 
@@ -56,6 +58,34 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
 
     def _listed_reducers(self) -> list[Any]:
         return list(self.reducers) if isinstance(self.reducers, list | tuple) else [self.reducers]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters and, if `deep`, those of the classifier and of each reducer."""
+        params = super().get_params(deep)
+        if deep and isinstance(self.reducers, list | tuple):
+            for at, reducer in enumerate(self.reducers):
+                own = reducer.get_params() if hasattr(reducer, "get_params") else {}
+                params[f"reducers__{at}"] = reducer
+                params |= {f"reducers__{at}__{name}": value for name, value in own.items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set any that `get_params` lists. A reducer is replaced before its parameters are set."""
+        self.reducers = params.pop("reducers", self.reducers)
+        if isinstance(self.reducers, list | tuple):
+            for name in sorted((name for name in params if name.startswith("reducers__")), key=len):
+                at, _, own = name.removeprefix("reducers__").partition("__")
+                if not (at.isdecimal() and int(at) < len(self.reducers)):
+                    raise ValueError(
+                        f"Invalid parameter {name!r}: reducers is a list of {len(self.reducers)}, "
+                        "so name one by its position, as in 'reducers__0__metric'."
+                    )
+                if own:
+                    self.reducers[int(at)].set_params(**{own: params.pop(name)})
+                else:
+                    self.reducers = list(self.reducers)  # The caller's list stays as it is.
+                    self.reducers[int(at)] = params.pop(name)
+        return super().set_params(**params)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit copies of the reducers and of the classifier."""

@@ -8,7 +8,7 @@ and a query whose list fills up short of it asks again for a longer one.
 import sys
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,9 +40,6 @@ class ScaledIndex:
     index: Index
     scales: Array  # (rows,) finite float64
     keeps_copies: bool = False  # whether bands stay prepared between searches, outside the budget
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bands"}
 
     @cached_property
     def _bands(self) -> list[_Band]:

@@ -16,6 +16,7 @@ class FastCondensedNearestNeighbor(Reducer):
 
     Parameters
     ----------
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -23,5 +24,5 @@ class FastCondensedNearestNeighbor(Reducer):
     $reducer_attributes
     """
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
-        return mask_of(index, fast_condense(index, classes))
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
+        return mask_of(index, fast_condense(index, classes, is_spared))

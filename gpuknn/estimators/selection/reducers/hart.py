@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-from ....backend import Array
+from ....backend import Array, ops
 from ....reduction import Classes, hart_condense, mask_of
 from ....search import Index
 from ...common.declaring import estimator
@@ -15,14 +15,16 @@ from .base import Reducer
 class CondensedNearestNeighbor(Reducer):
     """Hart condensing: a row joins the store when 1-NN on the store gets it wrong.
 
-    The store starts with the first row visited, and passes repeat until one adds nothing. The
-    work is batched, and the result is that of the row-by-row original.
+    The store starts with the first row visited, or with all the rows of spared classes, and passes
+    repeat until one adds nothing. The work is batched, and the result is that of the row-by-row
+    original.
 
     Parameters
     ----------
     shuffle : bool
         Visit the rows in a random order, rather than as given.
     $random_state
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -34,8 +36,10 @@ class CondensedNearestNeighbor(Reducer):
     shuffle: bool = True
     random_state: Any = None
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
         order = index.place.arange(index.n_rows)
         if self.shuffle:
             order = index.place.put(make_rng(self.random_state).permutation(index.n_rows))
-        return mask_of(index, hart_condense(index, classes, order))
+        spared = ops.flatnonzero(is_spared)
+        order = index.place.xp.concat([spared, order[~ops.take(is_spared, order)]])
+        return mask_of(index, hart_condense(index, classes, order, n_first=max(1, spared.shape[0])))

@@ -20,6 +20,7 @@ class HoldoutEditing(Reducer):
     test_size : float in (0, 1)
         The share of the rows that is tested; the rest only judge, and are dropped.
     $random_state
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -34,5 +35,5 @@ class HoldoutEditing(Reducer):
     def _check_parameters(self) -> None:
         check_share(self.test_size, "test_size", allow_all=False)
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
         return holdout_edit(index, classes, self.test_size, make_rng(self.random_state))

@@ -22,6 +22,7 @@ class Multiedit(Reducer):
     patience : int
         Stop after this many passes in a row that drop nothing.
     $random_state
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -38,6 +39,6 @@ class Multiedit(Reducer):
         check_count(self.n_splits, "n_splits", minimum=3)
         check_count(self.patience, "patience")
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
         rng = make_rng(self.random_state)
-        return multiedit_rows(index, classes, int(self.n_splits), self.patience, rng)
+        return multiedit_rows(index, classes, int(self.n_splits), self.patience, rng, is_spared)

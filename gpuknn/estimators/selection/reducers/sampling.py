@@ -3,32 +3,17 @@
 from dataclasses import KW_ONLY
 from typing import Any
 
-from ....backend import Array
-from ....reduction import Classes, sample
+from ....backend import Array, to_numpy
+from ....reduction import Classes, draw_from_classes, sample
 from ....search import Index
 from ...common.declaring import estimator
 from ...common.parameters import check_share, make_rng
-from ..choosing import RowChooser
 from .base import Reducer
-
-
-class Sampler(RowChooser):
-    """What `RandomSampling` shares with the classifier that samples."""
-
-    fraction: float
-    stratify: bool
-    random_state: Any
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_share(self.fraction, "fraction", allow_all=True)
-
-    def _keep(self, index: Index, classes: Classes) -> Array:
-        return sample(classes, self.fraction, self.stratify, make_rng(self.random_state))
+from .strategy import class_counts, sets_counts
 
 
 @estimator
-class RandomSampling(Sampler, Reducer):
+class RandomSampling(Reducer):
     """Keep a random sample of the rows, drawn without replacement.
 
     Parameters
@@ -39,6 +24,9 @@ class RandomSampling(Sampler, Reducer):
     stratify : bool
         Give each class its own share of the sample.
     $random_state
+    $sampling_strategy
+        In place of `fraction`, it may also give the rows to keep: as a dict from class to count, as
+        a function of y that returns one or, for two classes, as the ratio of smaller to larger.
     $search_parameters
 
     Attributes
@@ -50,3 +38,15 @@ class RandomSampling(Sampler, Reducer):
     _: KW_ONLY
     stratify: bool = True
     random_state: Any = None
+
+    def _check_parameters(self) -> None:
+        check_share(self.fraction, "fraction", allow_all=True)
+
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
+        return sample(classes, self.fraction, self.stratify, make_rng(self.random_state))
+
+    def _keep_by_strategy(self, index: Index, classes: Classes, names: list[Any], y: Any) -> Array:
+        if not sets_counts(self.sampling_strategy):
+            return super()._keep_by_strategy(index, classes, names, y)
+        counts = class_counts(self.sampling_strategy, names, to_numpy(classes.sizes()), y)
+        return draw_from_classes(classes, counts, make_rng(self.random_state))

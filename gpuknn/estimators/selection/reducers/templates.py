@@ -31,6 +31,7 @@ class TemplateReduction(Reducer):
     multiclass : "pairwise" or "rest"
         Keep a row that any one other class spares, or treat all other classes as one, which drops
         far more.
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -45,5 +46,5 @@ class TemplateReduction(Reducer):
     def _check_parameters(self) -> None:
         check_rule(self.alpha, self.multiclass)
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
         return templates_of(index, classes, float(self.alpha), self.multiclass)

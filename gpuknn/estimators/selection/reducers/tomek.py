@@ -13,6 +13,7 @@ class TomekLinks(Reducer):
 
     Parameters
     ----------
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -20,5 +21,5 @@ class TomekLinks(Reducer):
     $reducer_attributes
     """
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
         return without_tomek_links(index, classes)

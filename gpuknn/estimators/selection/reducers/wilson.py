@@ -19,6 +19,7 @@ class EditedNearestNeighbors(Reducer):
     n_neighbors : int
     repeat : bool
         Edit the rows left again, until none is dropped.
+    $sampling_strategy
     $search_parameters
 
     Attributes
@@ -33,8 +34,8 @@ class EditedNearestNeighbors(Reducer):
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
 
-    def _keep(self, index: Index, classes: Classes) -> Array:
-        if index.n_rows == 1:
-            return classes.codes == 0
-        edit = repeated_wilson if self.repeat else wilson_edit
-        return edit(index, classes, index.check_k(self.n_neighbors, leave_self_out=True))
+    def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:
+        k = index.check_k(self.n_neighbors, leave_self_out=True)
+        if self.repeat:
+            return repeated_wilson(index, classes, k, is_spared)
+        return wilson_edit(index, classes, k)
