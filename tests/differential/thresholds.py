@@ -28,7 +28,6 @@ LOWERED = {
     "estimators _ALWAYS_TUNED_ROWS": 4,
     "estimators _FAIR_SAMPLE": 2,
     "reduction _BLOCK_ROWS": 12,
-    "reduction _MANY_CLASSES": 3,
     "reduction _MAX_ENTRIES": 20,
     "reduction _RANK_SAMPLE": 4,
     "reduction _SPARE_ENTRIES": 1,
@@ -137,6 +136,9 @@ NOT_LOWERED = {
         "inputs.coded MOST_CATEGORIES", "inputs.encoder _BLOCK_CELLS", "learning MOST_CATEGORIES",
         "learning _BINS_IN_ALL", "learning _MANY_COLUMNS", "learning _MOST_VALIDATION_ROWS",
         "learning _THREADED_COLUMNS", "learning _INPUT_DROPOUT_COLUMNS",
+    ],
+    "The cases have too few classes to meet it, so test_chains.py lowers it.": [
+        "reduction _MANY_CLASSES",
     ],
     "Only a GPU meets it.": ["backend CHUNK_BYTES", "search _DEVICE_QUERIES"],
 }  # fmt: skip

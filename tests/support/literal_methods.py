@@ -18,9 +18,10 @@ def dudani(near):
     return np.ones(len(near)) if near[0] == near[-1] else (near[-1] - near) / (near[-1] - near[0])
 
 
-def aknn_vote(rdist, y, last, rule, first):
+def aknn_vote(rdist, y, last, rule, first, classes=None):
     """One query's winner, and each class's share of the merged vote."""
-    order, scores, last = rdist.argsort(), dict.fromkeys(np.unique(y), 0), min(last, len(y))
+    scores = dict.fromkeys(np.unique(y) if classes is None else classes, 0)
+    order, last = rdist.argsort(), min(last, len(y))
     near = order[rdist[order] <= rdist[order[last - 1]]]
     for k in range(min(first, last), last + 1):
         weights = np.bincount(near, row_weights(rdist[near], k), len(y))
@@ -31,7 +32,8 @@ def aknn_vote(rdist, y, last, rule, first):
 
 
 def aknn(X, y, queries, last, rule, first, measure=EUCLIDEAN):
-    votes = [aknn_vote(d, y[rows], last, rule, first) for rows, d in views(X, queries, measure)]
+    how = last, rule, first, np.unique(y)
+    votes = [aknn_vote(d, y[rows], *how) for rows, d in views(X, queries, measure)]
     return [np.array(each) for each in zip(*votes, strict=True)]
 
 

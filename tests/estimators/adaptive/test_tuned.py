@@ -227,11 +227,13 @@ def test_a_large_model_chooses_anew_once_it_has_grown_by_an_eighth(monkeypatch):
     assert_same_model(model.partial_fit(X[80:81], y[80:81]), whole)
 
 
-def test_a_vote_that_was_chosen_with_groups_is_kept():
-    model = KNeighborsClassifierCV(9).fit(X[:40], y[:40], groups=np.arange(40) // 4)
-    scores = model.cv_scores_
-    assert_array_equal(model.partial_fit(X[40:], y[40:]).cv_scores_, scores)
-    assert model.n_samples_fit_ == 90
+def test_a_vote_that_was_chosen_with_groups_is_chosen_anew_with_them():
+    groups = np.arange(len(X)) // 4
+    model = KNeighborsClassifierCV(9).fit(X[:40], y[:40], groups=groups[:40])
+    with pytest.raises(ValueError, match="groups"):
+        model.partial_fit(X[40:], y[40:])
+    model.partial_fit(X[40:], y[40:], groups=groups[40:])
+    assert_array_equal(model.cv_scores_, KNeighborsClassifierCV(9).fit(X, y, groups).cv_scores_)
 
 
 @pytest.mark.parametrize("scoring", SCORINGS)
