@@ -59,6 +59,7 @@ def _draw_thresholds(seed, lib, metric=None):
         keys -= {"metrics _BLOCK_VALUES"}
     if lib.name.startswith("strict"):  # Its arrays take no subclass of int, as these would be.
         keys -= {"search.engines.portable _HOST_TILE", "search.engines.portable _LEAF_ROWS"}
+        keys -= {"reduction _SPARE_ENTRIES"}
     return sorted(keys)
 
 

@@ -29,7 +29,6 @@ LOWERED = {
     "estimators _FAIR_SAMPLE": 2,
     "reduction _BLOCK_ROWS": 12,
     "reduction _MAX_ENTRIES": 20,
-    "reduction _RANK_SAMPLE": 4,
     "reduction _SPARE_ENTRIES": 1,
     "reduction _PLACES": 3,
     "reduction _LEAST_BATCH": 8,
@@ -125,6 +124,7 @@ NOT_LOWERED = {
         "search.planning.planner _LONG_SEARCH_NS", "search.planning.planner _PAIRS_IN_A_VECTOR",
     ],
     "Beyond it, a request is refused or capped.": [
+        "reduction _RANK_SAMPLE",
         "backend MAX_THREADS", "backend MIN_MEMORY", "estimators MAX_RESULTS",
         "reduction MAX_RESULTS", "search MAX_RESULTS", "voting.adaptive LARGEST_K",
     ],
