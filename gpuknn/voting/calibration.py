@@ -85,7 +85,8 @@ class Calibration:
 
         evidence = _Evidence.of(self, sample)
         # The level is sought relative to a typical mass, so that the unit of weights cannot matter.
-        shift = np.array([np.log(evidence.masses.sum() / len(evidence.truth) or 1.0), 0, 0, 0])
+        mass = np.bincount(evidence.rows, evidence.masses, len(evidence.truth)).mean()
+        shift = np.array([np.log(mass or 1.0), 0, 0, 0])
 
         def objective(relative: Array) -> tuple[float, Array]:
             loss, gradient = evidence.loss(relative + shift)
@@ -127,9 +128,13 @@ class _Evidence(NamedTuple):
             true_masses = (masses * (classes == truth[:, None])).sum(axis=1)
             farness = to_numpy(calibration.farness(voters))
             listed = rows + n_rows, classes[rows, entries], masses[rows, entries]
-            parts.append((truth, weights, farness, true_masses, *listed))
+            parts.append((to_numpy(voters.own_rows), truth, weights, farness, true_masses, *listed))
             n_rows += len(truth)
-        truth, weights, *others = map(np.concatenate, zip(*parts, strict=True))
+        own_rows, *by_row, rows, classes, masses = map(np.concatenate, zip(*parts, strict=True))
+        # In one order, however the rows were polled, so that sums round alike.
+        order = np.argsort(own_rows)
+        truth, weights, *others = (each[order] for each in by_row)
+        others += [np.argsort(order)[rows], classes, masses]
         log_shares = _log_shares(to_numpy(sample[0].class_sizes))
         return cls._make([truth, weights / weights.sum(), *others, log_shares])
 

@@ -3,6 +3,7 @@
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -93,9 +94,11 @@ def test_the_callers_array_is_neither_written_nor_kept(model, scale):
 def test_layouts_and_sparse_queries(model, tmp_path):
     expected = clone(model).fit(X, y).predict_proba(QUERIES)
     np.save(tmp_path / "X.npy", X)
+    # A calibration adds up tied rows' weights in the groups in which the search found them.
+    assert_same = partial(np.testing.assert_allclose, rtol=1e-10 * hasattr(model, "predict_set"))
     for rows in (np.load(tmp_path / "X.npy", mmap_mode="r"), np.asfortranarray(X, ">f4")):
-        assert np.array_equal(model.fit(rows, y).predict_proba(QUERIES.astype(">f8")), expected)
-    assert np.array_equal(model.predict_proba(sparse.csr_array(QUERIES)), expected)
+        assert_same(model.fit(rows, y).predict_proba(QUERIES.astype(">f8")), expected)
+    assert_same(model.predict_proba(sparse.csr_array(QUERIES)), expected)
 
 
 def test_a_metric_function_gives_what_its_name_gives(model):

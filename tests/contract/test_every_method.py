@@ -273,18 +273,22 @@ CHANGES = {
     "n_components": 3, "hidden_units": 0, "max_steps": 7, "scoring": "f1_macro",
     "outlier_rate": 0.5,
 }  # fmt: skip
+REDUCER_CHANGES = {"repeat": True, "shuffle": False, "sampling_strategy": "majority"}
 
 
 @over(KEEP_ROWS)
 def test_a_parameter_set_after_fit_acts_or_asks_for_a_new_fit(name):
     given = MODELS[name].get_params()
-    for key in given.keys() - {"reducers", "classifier", "classifier__metric_params"}:
-        value = CHANGES[key.removeprefix("classifier__")]
+    for key in given.keys() - {"reducers", "classifier"}:
+        own = key.rpartition("__")[2]
+        if own.isdecimal() or key.endswith("__metric_params"):
+            continue
+        value = (CHANGES | REDUCER_CHANGES)[own]
         model = fitted(name).set_params(**{key: "absolute" if given[key] == "relative" else value})
         try:
             found = ask(model, QUERIES)
         except NotFittedError as error:
-            assert key.removeprefix("classifier__") + "=" in str(error)  # noqa: PT017
+            assert own + "=" in str(error)  # noqa: PT017
             assert_same(ask(model.set_params(**{key: given[key]}), QUERIES), expected(name))
         else:
             assert_same(found, ask(clone(model).fit(X, y), QUERIES))
