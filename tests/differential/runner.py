@@ -59,7 +59,8 @@ def _draw_thresholds(seed, lib, metric=None):
         keys -= {"metrics _BLOCK_VALUES"}
     if lib.name.startswith("strict"):  # Its arrays take no subclass of int, as these would be.
         keys -= {"search.engines.portable _HOST_TILE", "search.engines.portable _LEAF_ROWS"}
-        keys -= {"reduction _SPARE_ENTRIES"}
+        keys -= {"reduction _SPARE_ENTRIES", "reduction _PLACES", "reduction _MAX_ENTRIES"}
+        keys -= {key for key in keys if key.startswith("search.engines.brute")}
     return sorted(keys)
 
 
