@@ -1,6 +1,7 @@
 """The reducers beside imbalanced-learn's, and beside one search of all rows against all rows.
 
-imbalanced-learn takes many minutes on "Hart on magic"; `--only "Wilson|Tomek|mnist"` skips it.
+imbalanced-learn takes many minutes on "Hart on magic";
+`--only "Wilson|Tomek|All|mnist"` skips it.
 """
 
 from functools import partial
@@ -29,6 +30,11 @@ def _wilson_keeps(X: np.ndarray, y: np.ndarray, row: int) -> bool:
     return max(labels, key=labels.count) == y[row]
 
 
+def _all_knn_keeps(X: np.ndarray, y: np.ndarray, row: int) -> bool:
+    labels = y[_nearest_others(X, row, 3)].tolist()
+    return all(max(labels[:k], key=labels[:k].count) == y[row] for k in (1, 2, 3))
+
+
 def _tomek_keeps(X: np.ndarray, y: np.ndarray, row: int) -> bool:
     [other] = _nearest_others(X, row, 1)
     return y[other] == y[row] or _nearest_others(X, other, 1)[0] != row
@@ -41,7 +47,12 @@ def _is_right(reducer: object, X: np.ndarray, y: np.ndarray) -> bool:
         return gpuknn.KNeighborsClassifier(1).fit(X[kept], y[kept]).score(X, y) == 1
     if getattr(reducer, "repeat", False):
         return len(gpuknn.EditedNearestNeighbors().fit_resample(X[kept], y[kept])[1]) == len(kept)
-    if keeps := {"EditedNearestNeighbors": _wilson_keeps, "TomekLinks": _tomek_keeps}.get(name):
+    rules = {
+        "EditedNearestNeighbors": _wilson_keeps,
+        "TomekLinks": _tomek_keeps,
+        "AllKNN": _all_knn_keeps,
+    }
+    if keeps := rules.get(name):
         dropped, count = np.setdiff1d(np.arange(len(y)), kept), _ROWS_CHECKED
         rng = np.random.default_rng(0)
         return all(keeps(X, y, row) for row in rng.choice(kept, count)) and not any(
@@ -61,6 +72,7 @@ def _beside_imbalanced_learn(bench: Bench) -> None:
             peer.EditedNearestNeighbours(kind_sel="mode", **everyone),
         ),
         "Tomek": (gpuknn.TomekLinks(), peer.TomekLinks(**everyone)),
+        "All-kNN": (gpuknn.AllKNN(), peer.AllKNN(kind_sel="mode", allow_minority=True, **everyone)),
         "Hart": (
             gpuknn.CondensedNearestNeighbor(random_state=0),
             peer.CondensedNearestNeighbour(random_state=0),
@@ -71,7 +83,7 @@ def _beside_imbalanced_learn(bench: Bench) -> None:
         "case", "rows", "gpuknn s", "imbalanced-learn s", "times faster", "kept", "kept by peer",
     )  # fmt: skip
     cases = [(method, name) for name in ("magic", "mnist") for method in ("Wilson", "Tomek")]
-    for method, name in [*cases, ("Hart", "magic")]:
+    for method, name in [*cases, ("All-kNN", "magic"), ("Hart", "magic")]:
         case = f"{method} on {name}"
         if not bench.wants(case) or (split := bench.load(name)) is None:
             continue
