@@ -23,3 +23,8 @@ def assert_same(lazy, expected):
     assert isinstance(lazy, da.Array)
     assert lazy.dtype == expected.dtype
     np.testing.assert_array_equal(lazy.compute(), expected, strict=True)
+
+
+def assert_same_shares(lazy, expected):
+    """Shards add up their tied rows apart, so the last bit may differ."""
+    np.testing.assert_allclose(lazy.compute(), expected, rtol=1e-14, strict=True)

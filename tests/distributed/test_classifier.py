@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 import gpuknn
 from gpuknn.distributed import KNeighborsClassifier
 from gpuknn.search.planning.segments import PreparedIndex
-from tests.distributed.sets import CHUNKS, assert_same, hard_set, sharded
+from tests.distributed.sets import CHUNKS, assert_same, assert_same_shares, hard_set, sharded
 from tests.support import reference
 
 X, y, QUERIES = hard_set()
@@ -51,7 +51,7 @@ def test_dask_queries_get_lazy_answers_in_their_own_chunks():
     queries = da.from_array(QUERIES, chunks=((20, 0, 17), 2))
     assert model.predict(queries).chunks == ((20, 0, 17),)
     assert_same(model.predict(queries), single.predict(QUERIES))
-    assert_same(model.predict_proba(queries), single.predict_proba(QUERIES))
+    assert_same_shares(model.predict_proba(queries), single.predict_proba(QUERIES))
     assert_same(model.predict_multi_k(queries, [1, 9]), single.predict_multi_k(QUERIES, [1, 9]))
     assert_same(model.kneighbors(queries, 3, False), single.kneighbors(QUERIES, 3, False))
     truth = y[::5][: len(QUERIES)]
@@ -136,7 +136,7 @@ def test_data_frames_of_unknown_lengths():
     assert list(model.feature_names_in_) == columns
     labelled = frame.assign(guess=model.predict(frame[columns])).compute()
     assert list(labelled.guess) == list(single.predict(table[columns]))
-    assert_same(model.predict_proba(frame[columns]), single.predict_proba(table[columns]))
+    assert_same_shares(model.predict_proba(frame[columns]), single.predict_proba(table[columns]))
     assert model.score(frame[columns], frame.kind) == single.score(table[columns], table.kind)
     with pytest.raises(ValueError, match="same order"):
         model.predict(frame[["b", "a", "c"]])

@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 import gpuknn
 from gpuknn.backend.gpus import cuda_status
 from gpuknn.distributed import KNeighborsClassifier
-from tests.distributed.sets import hard_set, sharded
+from tests.distributed.sets import assert_same_shares, hard_set, sharded
 
 pytestmark = pytest.mark.slow
 
@@ -124,7 +124,7 @@ def test_a_worker_killed_in_mid_query_costs_only_time(client, tmp_path):
     model = KNeighborsClassifier(weights=deadly_once).fit(sharded(X), sharded(y, 55))
     before, later = holders(client, model), model.kneighbors()
     single = gpuknn.KNeighborsClassifier(weights=deadly_once).fit(X, y)
-    assert_array_equal(model.predict_proba(sharded(X, 20)), single.predict_proba(X))
+    assert_same_shares(model.predict_proba(sharded(X, 20)), single.predict_proba(X))
     assert marker.exists()
     assert holders(client, model) != before
     assert_array_equal(dask.compute(*later), single.kneighbors())

@@ -358,5 +358,5 @@ def test_a_saved_model_answers_and_grows_alike(tmp_path, parameters, arguments):
     gpuknn.save(model, tmp_path / "model")
     loaded = gpuknn.load(tmp_path / "model")
     assert_same_model(loaded, model, queries)
-    more = queries[:9], arguments["y"][:9]
-    assert_same_model(loaded.partial_fit(*more), model.partial_fit(*more), queries)
+    more = {"X": queries[:9]} | {name: values[:9] for name, values in arguments.items()}
+    assert_same_model(loaded.partial_fit(**more), model.partial_fit(**more), queries)
