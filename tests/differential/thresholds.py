@@ -143,8 +143,10 @@ NOT_LOWERED = {
     "Only a GPU meets it.": ["backend CHUNK_BYTES", "search _DEVICE_QUERIES"],
 }  # fmt: skip
 
-#: A kernel cuts its work by these, where no comparison can be watched.
-_UNWATCHED = {"search.engines.cpu _BLOCK_STEPS", "search.engines.cpu _TILE_BYTES"}
+#: Work is cut by these in a kernel, or lists are, where no comparison can be watched.
+_UNWATCHED = {
+    "search.engines.cpu _BLOCK_STEPS", "search.engines.cpu _TILE_BYTES", "reduction _SPARE_ENTRIES",
+}  # fmt: skip
 
 _ROOT = Path(gpuknn.__file__).parent
 # These read files, draw, or need a GPU, and so are beyond the cases.

@@ -25,6 +25,8 @@ def assert_same(lazy, expected):
     np.testing.assert_array_equal(lazy.compute(), expected, strict=True)
 
 
-def assert_same_shares(lazy, expected):
-    """Shards add up their tied rows apart, so the last bit may differ."""
-    np.testing.assert_allclose(lazy.compute(), expected, rtol=1e-14, strict=True)
+def assert_same_shares(found, expected):
+    """Shards add up the weights of tied rows in another order."""
+    found = np.asarray(found)
+    np.testing.assert_allclose(found, expected, rtol=1e-13, strict=True)
+    np.testing.assert_array_equal(found.argmax(axis=1), expected.argmax(axis=1))

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -18,12 +18,6 @@ from tests.distributed.sets import CHUNKS, assert_same, assert_same_shares, hard
 from tests.support import reference
 
 X, y, QUERIES = hard_set()
-
-
-def assert_same_shares(found, expected):
-    """Shards add up the weights of tied rows in another order."""
-    assert_allclose(found, expected, rtol=1e-13, strict=True)
-    assert_array_equal(found.argmax(axis=1), expected.argmax(axis=1))
 
 
 def both(sample_weight=None, **params):

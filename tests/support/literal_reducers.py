@@ -35,7 +35,7 @@ def nearest(table, row, among, k=1):
 def elected(table, y, row, among, k=1):
     """The class that a classifier which knows only the rows `among` gives `row`."""
     among = np.fromiter(among, int)
-    return ballot(table[row, among], y[among], k).winner()
+    return ballot(table[row, among], y[among], k).winner() if len(among) else y[row]
 
 
 def mean(rows):

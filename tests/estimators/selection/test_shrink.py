@@ -39,7 +39,9 @@ def indexed(rows, labels):
 @parametrize_with_checks(
     [ShrunkClassifier(keep=12, random_state=0)], expected_failed_checks=expected_failures
 )
-def test_conformance(estimator, check, hasty):
+def test_conformance(estimator, check, request):
+    if "class_weight" not in request.node.name:  # Weights need the votes that haste leaves out.
+        request.getfixturevalue("hasty")
     check(estimator)
 
 
