@@ -9,7 +9,7 @@ _COLOURS = {"Gaussian": "#1f77b4", "clustered": "#e08a1e"}
 
 
 def main() -> None:
-    section = (DOCS / "benchmarks.md").read_text("utf-8").split("## Sweep")[1].split("\n## ")[0]
+    section = (DOCS / "reference/benchmarks.md").read_text("utf-8").split("## Sweep")[1].split("\n## ")[0]
     rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
     figure = Figure(figsize=(7.5, 5.5), layout="constrained")
     axes = figure.subplots()

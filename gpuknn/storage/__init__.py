@@ -1,4 +1,4 @@
-"""Saving and loading models, in the format of docs/model-format.md.
+"""Saving and loading models, in the format of docs/reference/model-format.md.
 
 `archive` is the container, and `nodes` checks what comes out of it. `models` lists the parts of
 each kind of model; `parts`, `rows`, `metrics` and `tables` map each part to and from the

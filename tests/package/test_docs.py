@@ -9,7 +9,11 @@ import pytest
 from gpuknn.backend import config
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page
+    for pattern in ("README.md", "CHANGELOG.md", "docs/*/*.md", "benchmarks/results/*.md")
+    for page in sorted(ROOT.glob(pattern))
+}
 SNIPPETS = {
     name: code
     for name, page in PAGES.items()
@@ -51,7 +55,7 @@ def anchors(page):
 def test_links_lead_to_files_and_headings(name):
     page, broken = PAGES[name], []
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / (file or name)
+        target = page.parent / (file or page.name)
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append((file, anchor))
     assert broken == []
@@ -59,4 +63,4 @@ def test_links_lead_to_files_and_headings(name):
 
 def test_the_readme_lists_every_page():
     readme = PAGES["README.md"].read_text("utf-8")
-    assert [name for name in PAGES if f"docs/{name}" not in readme] == ["README.md"]
+    assert [name for name in PAGES if name.startswith("docs/") and name not in readme] == []

@@ -56,7 +56,7 @@ class NearestNeighbors(RadiusNeighborsMixin, UnsupervisedSearch):
     p : float
         The power of the Minkowski metric.
     metric_params : dict, optional
-        Such as "w", "V", "VI" or "categorical"; see docs/metrics.md.
+        Such as "w", "V", "VI" or "categorical"; see docs/guides/metrics.md.
     n_jobs : int, optional
         CPU threads. None and -1 use every core.
     device : "auto", "cpu", "cuda" or "cuda:N", optional
