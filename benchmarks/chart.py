@@ -1,16 +1,16 @@
-"""Draw the sweep's table in the manual: `python -m benchmarks.chart`."""
+"""Draw the sweep's table of results: `python -m benchmarks.chart`."""
 
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-DOCS = Path(__file__).parents[1] / "docs"
+RESULTS = Path(__file__).parent / "results"
 _COLOURS = {"Gaussian": "#1f77b4", "clustered": "#e08a1e"}
 
 
 def main() -> None:
-    section = (DOCS / "reference/benchmarks.md").read_text("utf-8").split("## Sweep")[1].split("\n## ")[0]
-    rows = [line.strip("| ").split(" | ") for line in section.splitlines() if line.startswith("| ")]
+    lines = (RESULTS / "sweep.md").read_text("utf-8").splitlines()
+    rows = [line.strip("| ").split(" | ") for line in lines if line.startswith("| ")]
     figure = Figure(figsize=(7.5, 5.5), layout="constrained")
     axes = figure.subplots()
     for kind, colour in _COLOURS.items():
@@ -27,7 +27,7 @@ def main() -> None:
     axes.grid(alpha=0.3)
     axes.set(xlabel="speed relative to the fastest peer", ylabel="rows x columns; queries")
     axes.legend()
-    figure.savefig(DOCS / "images" / "sweep.png", dpi=100)
+    figure.savefig(RESULTS / "sweep.png", dpi=100)
 
 
 if __name__ == "__main__":
