@@ -1,4 +1,9 @@
-"""Weka's ARFF and KEEL's dialect of it: declarations, and then rows of CSV."""
+"""Weka's ARFF and KEEL's dialect of it: declarations, and then rows of CSV.
+
+Arrow reads the rows. The declarations are read here, as no library takes them all: `scipy.io.arff`
+refuses string attributes and values beyond ASCII, liac-arff refuses dates, and both refuse KEEL's
+ranges and `@outputs`.
+"""
 
 import re
 

@@ -1,7 +1,9 @@
 """The formats that are not CSV with a header, saved as people save them."""
 
 import gzip
+import io
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -134,20 +136,31 @@ def test_libsvm(first, read, tmp_path):
     assert read_like(source, data.schema, Choices()).rows.numbers.tolist() == [[0, 5], [0, 0]]
 
 
-def test_a_workbook(read, tmp_path):
-    book = openpyxl.Workbook()
+def workbook(suffix):
+    """A sheet of notes, then the table under a title. xlwt and odfpy wrote the stored ones."""
+    if suffix != "xlsx":
+        return (Path(__file__).parent / "workbooks" / f"table.{suffix}").read_bytes()
+    book, stream = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["Read me"])
     sheet = book.create_sheet("Data")
     for row in [["Title"], [], [None, "u", "v", "Y", "when"]]:
         sheet.append(row)
     for day, row in enumerate(ROWS, 1):
         sheet.append([None, *row, date(2024, 2, day)])
-    book.save(tmp_path / "T.XLSX")
+    book.save(stream)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "xls", "ods"])
+def test_a_workbook(suffix, read):
+    book, name = workbook(suffix), f"t.{suffix}".upper()
     for decimal in (None, ","):
-        assert_is_the_table(read(None, name="T.XLSX", ignore=("when",), decimal=decimal))
-    data = read(None, name="T.XLSX")
+        assert_is_the_table(read(book, name=name, ignore=("when",), decimal=decimal))
+    data = read(book)
     assert data.rows.numbers[:, 2].tolist() == [45323, 45324, 45325, 45326]
     assert data.lines.tolist() == [4, 5, 6, 7]
+    with pytest.raises(ValueError, match="not a readable spreadsheet"):
+        read(book[:900], name=name)
 
 
 @pytest.mark.parametrize("name", [None, "customer"])
