@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from pyarrow import csv
 
 from gpuknn.tables.dataset import Choices, Dataset
 from gpuknn.tables.files import DataFile
@@ -92,9 +93,19 @@ def _read(path: Path) -> Dataset:
     return read_training(DataFile(path, path.name, Dialect()).table(["label"]), Choices("label"))
 
 
+def _read_with_arrow(path: Path, sep: str = ",", decimal: str = ".") -> object:
+    """The library that gpuknn reads with, on one thread as there, and with no checks."""
+    return csv.read_csv(
+        path,
+        csv.ReadOptions(use_threads=False),
+        csv.ParseOptions(delimiter=sep),
+        csv.ConvertOptions(decimal_point=decimal, auto_dict_encode=True),
+    )
+
+
 def _reading(bench: Bench, path: Path) -> None:
     title = "Reading 200,000 rows of CSV. gpuknn also checks the rows and types the columns"
-    bench.table(title, "file", "seconds", "`pandas.read_csv`", "ratio")
+    bench.table(title, "file", "seconds", "`pandas.read_csv`", "ratio", "Arrow alone")
     _write_table(path, 200_000, 0)
     table = pd.read_csv(path)
     numbers = list(table.filter(like="number"))
@@ -108,8 +119,11 @@ def _reading(bench: Bench, path: Path) -> None:
         rows.to_csv(path, index=False, **dialect)
         seconds, data = timed(partial(_read, path), most=3)
         peer_seconds, _ = timed(partial(pd.read_csv, path, **dialect), most=3)
+        arrow_seconds, _ = timed(partial(_read_with_arrow, path, **dialect), most=3)
         is_same = np.array_equal(data.rows.numbers, rows[numbers], equal_nan=True)
-        bench.row(name, seconds, peer_seconds, seconds / peer_seconds, correct=is_same)
+        bench.row(
+            name, seconds, peer_seconds, seconds / peer_seconds, arrow_seconds, correct=is_same
+        )
 
 
 def run(bench: Bench) -> None:

@@ -48,7 +48,7 @@ def type_text(
     """A column in which some cell is no plain number. `numeric` rules categories out."""
     first_texts = cells.categories[:20]
     is_dated = sum(map(looks_like_date, first_texts)) > len(first_texts) / 3
-    block = Block({name: np.asarray(cells, object)}, lines)
+    block = Block({name: cells}, lines)
     if is_dated:
         kind, values = "dates", source.read(source.dates.read, block, name)
     else:

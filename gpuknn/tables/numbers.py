@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -45,17 +45,18 @@ def _readings(text: str) -> dict[str, float]:
     }
 
 
-def decimal_marks(texts: Iterable[str]) -> set[str]:
+def decimal_marks(texts: Collection[str]) -> set[str]:
     """The decimal marks that some text shows beyond doubt."""
-    found: set[str] = set()
-    for text in filter(_HAS_MARK.search, texts):
-        if text.count(".") + text.count(",") == 1 and not found.isdisjoint(text):
-            continue  # A lone mark is no evidence of the other.
-        readings = _readings(text)
-        # 192.168.100.200 is no evidence of a decimal comma.
-        if len(readings) == 1 and ("." in readings or "," in text):
-            found.update(readings)
-    return found
+    # 1,234,567 shows a decimal point, but 192.168.100.200 is no evidence of a decimal comma.
+    witnesses = {
+        ".": (text for text in texts if "." in text or text.count(",") > 1),
+        ",": (text for text in texts if "," in text),
+    }
+    return {
+        mark
+        for mark, some in witnesses.items()
+        if any(_readings(text).keys() == {mark} for text in filter(_HAS_MARK.search, some))
+    }
 
 
 def plain_numbers(cells: Array) -> Array | None:

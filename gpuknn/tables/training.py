@@ -74,6 +74,11 @@ def _labelled_rows(
     return classes, codes[kept], kept
 
 
+def _only(cells: Array | pd.Categorical, rows: Array) -> Array | pd.Categorical:
+    is_text = isinstance(cells, pd.Categorical)
+    return cells[rows].remove_unused_categories() if is_text else cells[rows]
+
+
 def _refuse_totals(source: Source, name: str, cells: Array | pd.Categorical, line: int) -> None:
     is_text = isinstance(cells, pd.Categorical)
     if is_text and fold(cells[-1]) in TOTALS and (cells == cells[-1]).sum() == 1:
@@ -103,7 +108,7 @@ def read_training(source: Source, choices: Choices) -> Dataset:
     if source.names[0] in raw:
         _refuse_totals(source, source.names[0], raw[source.names[0]][kept], lines[kept[-1]])
     if len(kept) < len(lines):
-        raw, lines = {name: cells[kept] for name, cells in raw.items()}, lines[kept]
+        raw, lines = {name: _only(cells, kept) for name, cells in raw.items()}, lines[kept]
     group, key = keys
     groups = _group_codes(without_gaps(raw[group], source.dialect.gaps)) if group else None
     ids = checked_ids(source, key, raw[key], lines) if key else None
@@ -173,7 +178,6 @@ def _typed(
         if not isinstance(cells, pd.Categorical):
             columns[name] = ParsedColumn("numbers", cells)
             continue
-        cells = cells.remove_unused_categories()
         if name in categorical:
             columns[name] = as_categories(cells, source.dialect.gaps, choices.match_case)
         else:
