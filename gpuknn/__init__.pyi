@@ -21,6 +21,7 @@ from .estimators import (
     KNeighborsClassifierCV as KNeighborsClassifierCV,
     KNeighborsRegressor as KNeighborsRegressor,
     KNeighborsTransformer as KNeighborsTransformer,
+    LabelAudit as LabelAudit,
     LearnedDistance as LearnedDistance,
     LearnedKNNClassifier as LearnedKNNClassifier,
     MinimumDistanceClassifier as MinimumDistanceClassifier,
@@ -34,6 +35,7 @@ from .estimators import (
     ReducedClassifier as ReducedClassifier,
     SampledKNNClassifier as SampledKNNClassifier,
     ShrunkClassifier as ShrunkClassifier,
+    SizeCurve as SizeCurve,
     TemplateReduction as TemplateReduction,
     TomekLinks as TomekLinks,
     TWKNNClassifier as TWKNNClassifier,
@@ -44,6 +46,7 @@ from .estimators import (
     pairwise_distances as pairwise_distances,
     shrink as shrink,
 )
+from .reduction import Chains as Chains
 from .search import SlowEngineWarning as SlowEngineWarning
 from .storage import load as load, save as save
 from .tables import TableClassifier as TableClassifier

@@ -21,6 +21,7 @@ from .common.base import (
     is_correct as is_correct,
 )
 from .common.deciding import probabilities_in as probabilities_in, require_voters as require_voters
+from .common.docstrings import documented as documented
 from .common.features import Features as Features
 from .common.indexed import GivenRows as GivenRows, IndexedState as IndexedState, Targets as Targets
 from .common.indexing import (

@@ -117,7 +117,7 @@ def over(names):
 
 def test_the_tables_list_every_public_method():
     others = {"Neighbors", "config_context", "get_config", "set_config", "load", "save", "shrink"}
-    others |= {"SlowEngineWarning", "TableClassifier"}
+    others |= {"Chains", "LabelAudit", "SizeCurve", "SlowEngineWarning", "TableClassifier"}
     assert {*EVERY, *others} == set(gpuknn.__all__)
 
 

@@ -175,7 +175,18 @@ class IndexedClassifier(ClassifierMixin, IndexedEstimator):
     classes_ = FittedAttribute("classes")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows predicted right; with `X=None`, the leave-one-out accuracy."""
+        """Give the accuracy of `predict`.
+
+        Parameters
+        ----------
+        $queries
+        $truth
+        $score_weights
+
+        Returns
+        -------
+        $accuracy
+        """
         return accuracy(self.predict(X), y, sample_weight)
 
 

@@ -47,26 +47,29 @@ class ServedNeighbors(KNeighborsMixin, ServedEstimator):
         among: Any = None,
         within: Any = None,
     ) -> Any:
-        """Find the nearest training rows of each query, ascending by distance and then by row.
+        """Find the nearest training rows of each query. Their ids are `ids_[indices]`.
+
+        A filter that allows a query fewer than `n_neighbors` rows is an error.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), default=None
-            None gives each training row its neighbours among the other rows.
-        n_neighbors : int, default=None
-            None is the model's. A query that may see fewer rows is an error.
-        return_distance : bool, default=True
-        among : array of ids, default=None
-            The only rows that this call may see.
-        within : group or array of shape (queries,), default=None
-            The one group whose rows each query may see.
+        $optional_queries
+        $n_neighbors
+        $return_distance
+        $filters
 
         Returns
         -------
-        distances : array of shape (queries, n_neighbors)
-            Only if `return_distance`.
-        indices : array of shape (queries, n_neighbors)
-            Row numbers, whose ids are `ids_[indices]`.
+        $neighbors
+
+        Examples
+        --------
+        >>> from gpuknn import NearestNeighbors
+        >>> model = NearestNeighbors(2).fit([[0], [3], [10]], groups=["x", "y", "x"])
+        >>> model.kneighbors([[4]])
+        Neighbors(distances=array([[1., 4.]]), indices=array([[1, 0]]))
+        >>> model.kneighbors([[4]], within="x").indices
+        array([[0, 2]])
         """
         if (allowed := self._filter(among, within)).allows_all:
             return super().kneighbors(X, n_neighbors, return_distance)
@@ -90,24 +93,38 @@ class ServedNeighbors(KNeighborsMixin, ServedEstimator):
         return found if return_distance else found.indices
 
     def explain(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
-        """List the rows that vote on each query.
+        """List the training rows that vote on each query.
 
-        Rows that tie for the last place are all listed, so a query may have more than k. One that
-        may see no row has none.
+        Rows that share the last place are all listed, so a query may have more than k. One that a
+        filter allows no row has none.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None explains each training row by the others.
-        among, within
-            As for `kneighbors`.
+        $queries
+        $filters
 
         Returns
         -------
-        pandas.DataFrame
-            A line for each voter: `query`, its row in X; `rank`, from 1; `id`; `label`, which is a
-            regressor's target; `distance`; and `weight`, its share of the query's vote. Several
-            outputs give `label_0`, `label_1` and so on. A model with no y has no label or weight.
+        voters : pandas.DataFrame
+            A line for each voter, with these columns:
+
+            - `query`: the query's row in X.
+            - `rank`: 1 for the nearest voter, and so on.
+            - `id`: the voter's id.
+            - `label`: its class or target. Several outputs give `label_0`, `label_1` and so on.
+            - `distance`: its distance from the query.
+            - `weight`: its share of the query's vote.
+
+            A model with no y gives no `label` or `weight`.
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(2, weights="distance")
+        >>> model.fit([[0], [3], [10]], ["low", "high", "high"]).explain([[4]])
+           query  rank  id label  distance  weight
+        0      0     1   1  high       1.0     0.8
+        1      0     2   0   low       4.0     0.2
         """
         import pandas as pd
 

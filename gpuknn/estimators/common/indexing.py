@@ -9,7 +9,26 @@ from .labels import check_labels, encode_labels
 
 
 class Neighbors(NamedTuple):
-    """Each query's neighbours, ascending by distance and then by training row."""
+    """The named tuple that `knn` and `kneighbors` return.
+
+    Attributes
+    ----------
+    distances : float64 array of shape (queries, k)
+        Each query's distances to its neighbours, ascending.
+    indices : int64 array of shape (queries, k)
+        The neighbours' row numbers. Of rows at one distance, the lowest comes first.
+
+    See Also
+    --------
+    knn : Finds them.
+
+    Examples
+    --------
+    >>> from gpuknn import knn
+    >>> distances, indices = found = knn([[0], [3], [10]], [[4]], k=2)
+    >>> found
+    Neighbors(distances=array([[1., 4.]]), indices=array([[1, 0]]))
+    """
 
     distances: Array
     indices: Array

@@ -95,7 +95,19 @@ class MultiOutputClassifier(IndexedClassifier):
         return index, tuple(joined_labels(*pair, index.place) for pair in pairs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows with every output right; with `X=None`, by leave-one-out."""
+        """Give the accuracy of `predict`.
+
+        Parameters
+        ----------
+        $queries
+        y : array of shape (queries,) or (queries, outputs)
+            The true class of each query. With several outputs, all must be right.
+        $score_weights
+
+        Returns
+        -------
+        $accuracy
+        """
         (n_predicted, predicted), (n_given, truth) = (
             _columns(to_numpy(self.predict(X))),
             _columns(y),

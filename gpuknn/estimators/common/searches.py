@@ -45,10 +45,24 @@ class KNeighborsMixin(IndexedEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The nearest training rows of each query, ascending by distance and then by row.
+        """Find the nearest training rows of each query.
 
-        With `X=None`, each training row gets its neighbours among the other rows. Returns
-        `(distances, indices)`, each (queries, n_neighbors), or the indices alone.
+        Parameters
+        ----------
+        $optional_queries
+        $n_neighbors
+        $return_distance
+
+        Returns
+        -------
+        $neighbors
+
+        Examples
+        --------
+        >>> from gpuknn import AKNNClassifier
+        >>> model = AKNNClassifier().fit([[0], [3], [10]], ["a", "a", "b"])
+        >>> model.kneighbors([[4]], 2)
+        Neighbors(distances=array([[1., 4.]]), indices=array([[1, 0]]))
         """
         call = self._call(X)
         found = self._neighbors(call, n_neighbors, call.home)
@@ -57,7 +71,25 @@ class KNeighborsMixin(IndexedEstimator):
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """`kneighbors` as a (queries, rows) CSR matrix of ones or, by `mode`, of distances."""
+        """Give the nearest training rows of each query as a sparse graph.
+
+        Parameters
+        ----------
+        $optional_queries
+        $n_neighbors
+        $mode
+
+        Returns
+        -------
+        $graph
+
+        Examples
+        --------
+        >>> from gpuknn import NearestNeighbors
+        >>> model = NearestNeighbors(2).fit([[0], [3], [10]])
+        >>> model.kneighbors_graph([[4]], mode="distance").toarray()
+        array([[4., 1., 0.]])
+        """
         call = self._call(X)
         check_mode(mode)
         return graph_of_neighbors(
@@ -97,11 +129,31 @@ class RadiusNeighborsMixin(IndexedEstimator):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """The training rows within `radius` (one number, or one for each query), its edge included.
+        """Find the training rows within a radius of each query, its edge included.
 
-        With `X=None`, each training row gets its neighbours among the other rows. Returns
-        `(distances, indices)` or the indices alone, as object arrays with an array for each query.
-        They ascend by row or, with `sort_results`, by distance and then by row.
+        Parameters
+        ----------
+        $optional_queries
+        $radius
+        $return_distance
+        sort_results : bool, default=False
+            Whether to order each query's neighbours by distance, rather than by row number. It
+            needs `return_distance`.
+
+        Returns
+        -------
+        distances : object array of shape (queries,)
+            An array of distances for each query. It is returned only if `return_distance` is True.
+        indices : object array of shape (queries,)
+            An array of row numbers for each query.
+
+        Examples
+        --------
+        >>> from gpuknn import NearestNeighbors
+        >>> model = NearestNeighbors(radius=4).fit([[0], [3], [10]])
+        >>> distances, indices = model.radius_neighbors([[4], [20]])
+        >>> indices[0], distances[0], len(indices[1])
+        (array([0, 1]), array([4., 1.]), 0)
         """
         state, queries, home = self._call(X)
         if sort_results and not return_distance:
@@ -116,7 +168,27 @@ class RadiusNeighborsMixin(IndexedEstimator):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """`radius_neighbors` as a (queries, rows) CSR matrix of ones or of distances."""
+        """Give the training rows within a radius of each query as a sparse graph.
+
+        Parameters
+        ----------
+        $optional_queries
+        $radius
+        $mode
+        sort_results : bool, default=False
+            Whether a graph of distances stores each query's in ascending order.
+
+        Returns
+        -------
+        $graph
+
+        Examples
+        --------
+        >>> from gpuknn import NearestNeighbors
+        >>> model = NearestNeighbors(radius=4).fit([[0], [3], [10]])
+        >>> model.radius_neighbors_graph([[4]]).toarray()
+        array([[1., 1., 0.]])
+        """
         state, queries, _ = self._call(X)
         check_mode(mode)
         radii = self._checked_radii(radius, state.index, queries)

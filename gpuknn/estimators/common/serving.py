@@ -37,16 +37,25 @@ class ServedEstimator(IndexedEstimator):
         return ids
 
     def remove(self, ids: Any) -> Self:
-        """Forget rows. Answers are those of one `fit` on the rest, whose row numbers close up.
+        """Forget some training rows. The row numbers of the others close up, and their ids stay.
+
+        The model then searches as if it had been fitted on the rest.
 
         Parameters
         ----------
         ids : int, str or array of them
-            An unknown or repeated id is an error, and nothing is removed.
+            The rows to forget. An unknown or repeated id is an error, and nothing is removed.
 
         Returns
         -------
-        self
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(1).fit([[0], [5], [9]], [0, 1, 2], ids=["a", "b", "c"])
+        >>> model.remove("b").predict([[4]]).tolist(), model.ids_.tolist()
+        ([0], ['a', 'c'])
         """
         check_distinct(ids := read_ids(ids, "ids"))
         with self._write_lock():
@@ -67,12 +76,21 @@ class ServedEstimator(IndexedEstimator):
         Parameters
         ----------
         ids : int, str or array of them
+            The rows to give, in the order wanted.
 
         Returns
         -------
         X : array or sparse matrix of shape (len(ids), columns)
-            In the dtype that the model holds; an array of objects if it has categories.
+            The rows, in the dtype that the model holds; an array of objects if it has categories.
         y : array of shape (len(ids),) or (len(ids), outputs), or None
+            Their labels or targets. None if the model has none.
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(1).fit([[0.5], [5.5]], [0, 1], ids=["a", "b"])
+        >>> model.get_rows("b")
+        (array([[5.5]]), array([1]))
         """
         state, ids = self._fitted(), read_ids(ids, "ids")
         rows = state.given.positions(state.names.rows_of(ids, state.n_given))
@@ -95,9 +113,18 @@ class ServedEstimator(IndexedEstimator):
     def prepare(self) -> Self:
         """Do now the planning, packing and compiling that would slow some of the first calls.
 
+        It changes no answer. Call it before serving queries, and again after `load`.
+
         Returns
         -------
-        self
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(1).fit([[0], [5]], [0, 1]).prepare()
+        >>> model.predict([[4]])
+        array([1])
         """
         self._prepare(self._fitted())
         return self

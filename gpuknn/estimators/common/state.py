@@ -16,6 +16,8 @@ import joblib
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from .docstrings import documented
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class State:
@@ -64,6 +66,10 @@ class StatefulEstimator(BaseEstimator):
     _state: Any
     #: The parameters that `fit` builds on. Any other takes effect as soon as it is set.
     _fixed_at_fit: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        documented(cls)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__

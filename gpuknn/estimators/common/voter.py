@@ -63,7 +63,16 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         return answers[:-1] if rule.may_lack_voters else answers
 
     def predict(self, X: Any) -> Array:
-        """The class of each query; with `X=None`, of each training row, judged by the others."""
+        """Predict the class of each query.
+
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        $predictions
+        """
         return self._predict(self._call(X))
 
     def _predict(self, call: Call, allowed: Filter = NO_FILTER) -> Array:
@@ -73,9 +82,15 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
         return side_by_side([labels.decode(codes, call.home) for labels, codes in pairs])
 
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote, in the order of `classes_`: (queries, classes).
+        """Give each class's share of the vote.
 
-        With several outputs, a list of such arrays.
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        $probabilities
         """
         return self._predict_proba(self._call(X))
 
@@ -109,31 +124,44 @@ class MultiKVoter(NeighborVoter):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        ks : iterable of int
+        $queries
+        $ks
 
         Returns
         -------
-        array of shape (queries, len(ks))
+        $predictions_by_k
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier().fit([[0], [2], [3]], ["a", "b", "b"])
+        >>> model.predict_multi_k([[0.5]], [1, 3]).tolist()
+        [['a', 'b']]
         """
         call = self._call(X)
         codes = self._vote_by_k(call, VoteRule.winners_by_k, ks, 1)
         return call.state.labels.decode(codes, call.home)
 
     def predict_proba_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
-        """Each class's share of the vote at several values of k, from one search.
+        """Give each class's share of the vote at several values of k, from one search.
+
+        These are plain shares, even in a model whose `predict_proba` is calibrated.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        ks : iterable of int
+        $queries
+        $ks
 
         Returns
         -------
-        array of shape (queries, len(ks), classes)
-            Classes are in the order of `classes_`, and the argmax is `predict_multi_k`.
+        $probabilities_by_k
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier().fit([[0], [2], [3], [4]], ["a", "b", "b", "b"])
+        >>> model.predict_proba_multi_k([[0.5]], [1, 4]).tolist()
+        [[[1.0, 0.0], [0.25, 0.75]]]
         """
         call = self._call(X)
         n_classes = call.state.labels.n_classes

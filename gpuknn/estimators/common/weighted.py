@@ -23,37 +23,30 @@ class WeightedVoter(MultiKVoter, ServedNeighbors, MultiOutputClassifier):
     def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
         """Predict the class of each query.
 
+        If a filter allows fewer than k rows, those vote. If it allows none, that is an error.
+
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        among : array of ids, default=None
-            The only rows that this call may see. If they are fewer than k, they all vote.
-        within : group or array of shape (queries,), default=None
-            The one group whose rows each query may see.
+        $queries
+        $filters
 
         Returns
         -------
-        array of shape (queries,) or (queries, outputs)
+        $output_predictions
         """
         return self._predict(self._call(X), self._filter(among, within))
 
     def predict_proba(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
-        """Give each class's share of the vote.
+        """Give each class's share of the vote. The largest is that of the class of `predict`.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        among : array of ids, default=None
-            The only rows that this call may see. If they are fewer than k, they all vote.
-        within : group or array of shape (queries,), default=None
-            The one group whose rows each query may see.
+        $queries
+        $filters
 
         Returns
         -------
-        array of shape (queries, classes)
-            In the order of `classes_`. With several outputs, a list of such arrays.
+        $output_probabilities
         """
         return self._predict_proba(self._call(X), self._filter(among, within))
 

@@ -12,7 +12,6 @@ from ...learning import LabeledRows
 from ..adaptive.leave_one_out import check_tuning
 from ..adaptive.tuned import KNeighborsClassifierCV
 from ..common.base import Call
-from ..common.declaring import documented
 from ..common.features import Features
 from ..common.filtering import Filter
 from ..common.indexed import GivenRows, IndexedState
@@ -31,7 +30,6 @@ _FEWEST_HELD_OUT = 10
 _ROWS_TO_CHOOSE_BY = 500
 
 
-@documented
 class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
     """Learn the distance from the labels, and classify by the vote of the exact nearest rows.
 
