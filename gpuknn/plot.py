@@ -11,6 +11,7 @@ from .estimators import (
     ALL_ROWS,
     check_count,
     check_labels,
+    documented,
     nearest_neighbor_chains,
     plain_and_learned_points,
 )
@@ -86,21 +87,38 @@ def _finish_plane(ax: Axes, X: Any, classes: Array, keys: list[Line2D]) -> Axes:
     return ax
 
 
+@documented
 def decision_regions(
     model: Any, X: Any, y: Any, *, kept: Any = None, resolution: int = 400, ax: Axes | None = None
 ) -> Axes:
-    """Colour the plane by what `model` predicts, and draw the rows `X` over it.
+    """Colour the plane by what a classifier predicts, and draw the rows over it.
 
     Parameters
     ----------
-    model : fitted classifier
-        If it has `prototypes_` and `kept` is not given, they are drawn over faint rows.
-    X : array or data frame of shape (rows, 2)
-    y : array of shape (rows,)
-    kept : row numbers or mask, optional
-        Such as a reducer's `sample_indices_`. The other rows are drawn faint.
-    resolution : int
-        Predictions along each side.
+    model : classifier
+        A fitted one. If it has `prototypes_` and `kept` is None, they are drawn over faint rows.
+    $plane
+    kept : array of row numbers, or mask of rows, default=None
+        The rows to draw boldly, such as a reducer's `sample_indices_`. The others are faint.
+    resolution : int, default=400
+        The number of predictions along each side.
+    $ax
+
+    Returns
+    -------
+    $drawn_axes
+
+    See Also
+    --------
+    chains : Draws the paths from rows to the class boundary.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from gpuknn import KNeighborsClassifier, plot
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> ax = plot.decision_regions(KNeighborsClassifier().fit(X, y), X, y, resolution=50)
+    >>> ax.figure.savefig("regions.png")
     """
     points, labels = _plane(X, y)
     rows = np.arange(len(points)) if kept is None else _row_numbers(kept, len(points), "kept")
@@ -146,17 +164,33 @@ def _predict_grid(model: Any, X: Any, low: Array, high: Array, size: int) -> Arr
     return to_numpy(model.predict(grid)).reshape(size, size)
 
 
+@documented
 def chains(X: Any, y: Any, *, rows: Any = None, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw nearest-neighbour chains as arrows, which zigzag to the class boundary.
 
     Parameters
     ----------
-    X : array or data frame of shape (rows, 2)
-    y : array of shape (rows,)
-    rows : row numbers or mask, optional
-        Whose chains to draw; a dozen evenly spaced rows by default.
-    **options
-        For `nearest_neighbor_chains`, such as `against` or `metric`.
+    $plane
+    rows : array of row numbers, or mask of rows, default=None
+        The rows whose chains to draw. None takes a dozen, evenly spaced.
+    $ax
+    **options : dict
+        Arguments for `gpuknn.nearest_neighbor_chains`, such as `against` or `metric`.
+
+    Returns
+    -------
+    $drawn_axes
+
+    See Also
+    --------
+    gpuknn.nearest_neighbor_chains : Finds the chains.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from gpuknn import plot
+    >>> X, y = make_moons(100, noise=0.1, random_state=0)
+    >>> ax = plot.chains(X, y, rows=[0, 1, 2])
     """
     points, labels = _plane(X, y)
     if rows is None:
@@ -204,13 +238,32 @@ def _score_name(model: Any) -> str:
     return getattr(model, "scoring", "accuracy").replace("_", " ")
 
 
+@documented
 def accuracy_by_k(scores: Any, *, ax: Axes | None = None) -> Axes:
     """Draw accuracy against k, with a ring around the smallest best k.
 
     Parameters
     ----------
-    scores : fitted KNeighborsClassifierCV, {k: accuracy} or list for k = 1, 2, ...
-        Or a dict from names to any of these, for several curves. Accuracies are shares of 1.
+    scores : KNeighborsClassifierCV, dict or list
+        A fitted model, a dict from k to accuracy, or a list of accuracies for k = 1, 2 and so on.
+        Accuracies are shares of 1. For several curves, give a dict from names to any of these.
+    $ax
+
+    Returns
+    -------
+    $drawn_axes
+
+    See Also
+    --------
+    gpuknn.KNeighborsClassifierCV : Scores every k from one search.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuknn import KNeighborsClassifierCV, plot
+    >>> ax = plot.accuracy_by_k(KNeighborsClassifierCV().fit(*load_iris(return_X_y=True)))
+    >>> ax.get_xlabel(), ax.get_ylabel()
+    ('k', 'accuracy')
     """
     is_named = isinstance(scores, Mapping) and all(isinstance(name, str) for name in scores)
     named = scores if is_named else {None: scores}
@@ -225,8 +278,31 @@ def accuracy_by_k(scores: Any, *, ax: Axes | None = None) -> Axes:
     return _finish_curves(ax, "k", " or ".join(sorted(names)))
 
 
+@documented
 def accuracy_by_size(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the held-out accuracy of every candidate that `shrink` tried for `model`."""
+    """Draw the held-out accuracy of every candidate that `gpuknn.shrink` tried, against its size.
+
+    Parameters
+    ----------
+    model : ShrunkClassifier
+        A fitted one. A ring marks its choice, and a dashed line the accuracy of all the rows.
+    $ax
+
+    Returns
+    -------
+    $drawn_axes
+
+    See Also
+    --------
+    gpuknn.shrink : Fits the model.
+
+    Examples
+    --------
+    >>> from gpuknn import plot, shrink
+    >>> X, y = [[x] for x in [*range(5), *range(20, 25)]], ["a"] * 5 + ["b"] * 5
+    >>> plot.accuracy_by_size(shrink(X, y, keep=2, random_state=0)).get_xlabel()
+    'rows kept'
+    """
     if not hasattr(model, "curve_"):
         raise TypeError(f"model must be the result of gpuknn.shrink; got {model!r}.")
     ax, curve = _axes(ax), model.curve_
@@ -245,20 +321,38 @@ def accuracy_by_size(model: Any, *, ax: Axes | None = None) -> Axes:
     return _finish_curves(ax, "rows kept", f"{_score_name(model)} on held-out rows")
 
 
+@documented
 def before_and_after(model: Any, X: Any, y: Any, *, axes: Any = None) -> tuple[Axes, Axes]:
     """Draw rows under the plain distance and the learned one, each on two principal components.
 
     Parameters
     ----------
-    model : fitted LearnedDistance or LearnedKNNClassifier
+    model : LearnedDistance or LearnedKNNClassifier
+        A fitted one.
     X : array or data frame of shape (rows, columns)
-        Rows that the model was not trained on give the fairer picture.
-    y : array of shape (rows,)
-    axes : pair of Axes, default=None
+        The rows to draw. Those that the model was not trained on give the fairer picture.
+    $labels
+    axes : pair of matplotlib Axes, default=None
+        Where to draw. None makes a new figure.
 
     Returns
     -------
-    The two axes.
+    before, after : matplotlib Axes
+        The axes of the plain distance, and of the learned one.
+
+    See Also
+    --------
+    gpuknn.LearnedDistance : Learns the distance.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuknn import LearnedDistance, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LearnedDistance(2, max_steps=20, random_state=0).fit(X[::2], y[::2])
+    >>> before, after = plot.before_and_after(model, X[1::2], y[1::2])
+    >>> before.get_title()
+    'plain distance'
     """
     spaces = plain_and_learned_points(model, X)
     check_has_rows(spaces[0], "X")

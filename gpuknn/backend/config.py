@@ -67,7 +67,23 @@ def setting(name: str) -> Any:
 
 
 def get_config() -> dict[str, Any]:
-    """The current settings, with `max_memory` in bytes."""
+    """Give the settings that are in force in this thread.
+
+    Returns
+    -------
+    settings : dict
+        The "device", "engine", "max_memory" (in bytes) and "progress".
+
+    See Also
+    --------
+    set_config : Changes them, and says what each means.
+
+    Examples
+    --------
+    >>> from gpuknn import get_config
+    >>> get_config()["max_memory"]
+    1000000000
+    """
     return {name: setting(name) for name in _CHECKS}
 
 
@@ -78,18 +94,35 @@ def set_config(
     max_memory: int | str | None = None,
     progress: bool | None = None,
 ) -> None:
-    """Change settings for the whole process; those left as None stay as they are.
+    """Change settings for the whole process. Those left as None stay as they are.
 
     Parameters
     ----------
-    device : "auto", "cpu", "cuda" or "cuda:N"
-        Where to compute. The default comes from `GPUKNN_DEVICE`, or is "auto".
-    engine : "auto", "portable" or "tuned"
-        Array API calls only, or compiled kernels. Answers are the same.
-    max_memory : int or str
-        Cap on scratch space, which excludes the model and the result. The default is "1GB".
-    progress : bool
-        Show progress bars for long work, on standard error.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute, unless a model or call has a `device` of its own. It starts as the
+        environment variable `GPUKNN_DEVICE`, or else as "auto", which stays where the rows are but
+        sends a large set to a GPU if that should be faster.
+    engine : {"auto", "portable", "tuned"}, default=None
+        "portable" makes only Array API calls, and "tuned" uses compiled kernels. It starts as
+        "auto", which uses the kernels for a job that repays loading them. The answers are the same.
+        A model reads it at `fit`.
+    max_memory : int or str, default=None
+        The cap on scratch space, which excludes the model and the result: a number of bytes, or a
+        size such as "512MB" or "2GiB". It starts as "1GB", and must be at least "1MB".
+    progress : bool, default=None
+        Whether to show progress bars for long work, on standard error. It starts as False.
+
+    See Also
+    --------
+    config_context : Changes them for one block of code.
+    get_config : Gives them.
+
+    Examples
+    --------
+    >>> from gpuknn import get_config, set_config
+    >>> set_config(device="cpu", max_memory="200MB")
+    >>> get_config()["max_memory"]
+    200000000
     """
     changes = _checked(device=device, engine=engine, max_memory=max_memory, progress=progress)
     _defaults.update(changes)
@@ -103,7 +136,35 @@ def config_context(
     max_memory: int | str | None = None,
     progress: bool | None = None,
 ) -> Iterator[None]:
-    """Change the settings of `set_config` inside a `with` block, for this thread only."""
+    """Change settings inside a `with` block, for this thread only. See `set_config` for each.
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default=None
+        Where to compute. Here and below, None leaves a setting as it is.
+    engine : {"auto", "portable", "tuned"}, default=None
+        Whether to use compiled kernels.
+    max_memory : int or str, default=None
+        The cap on scratch space.
+    progress : bool, default=None
+        Whether to show progress bars.
+
+    Yields
+    ------
+    None
+        The settings are restored when the block ends.
+
+    See Also
+    --------
+    set_config : Changes them for the whole process.
+
+    Examples
+    --------
+    >>> from gpuknn import config_context, get_config
+    >>> with config_context(engine="portable"):
+    ...     get_config()["engine"]
+    'portable'
+    """
     changes = _checked(device=device, engine=engine, max_memory=max_memory, progress=progress)
     token = _overrides.set((_overrides.get() or {}) | changes)
     try:

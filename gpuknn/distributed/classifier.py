@@ -115,36 +115,120 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The nearest training rows of each query, numbered through all the partitions.
+        """Find the nearest training rows of each query, numbered through all the partitions.
 
-        With `X=None`, each training row gets its neighbours among the other rows.
+        Parameters
+        ----------
+        X : array or data frame of shape (queries, columns), in Dask or in memory, default=None
+            The queries. None asks about each training row, leaving the row itself out. The answer
+            is a pair of lazy Dask arrays, unless X is in memory.
+        $n_neighbors
+        $return_distance
+
+        Returns
+        -------
+        $neighbors
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> from gpuknn.distributed import KNeighborsClassifier
+        >>> X = da.from_array([[0], [3], [10]], chunks=2)
+        >>> KNeighborsClassifier(2).fit(X, ["a", "a", "b"]).kneighbors([[8]])
+        Neighbors(distances=array([[2., 5.]]), indices=array([[2, 1]]))
         """
         found = Neighbors(*self._answer(X, n_neighbors, Election.neighbors))
         return found if return_distance else found.indices
 
     def predict(self, X: Any) -> Array:
-        """The class of each query; with `X=None`, of each training row, judged by the others."""
+        """Predict the class of each query.
+
+        Parameters
+        ----------
+        $lazy_queries
+
+        Returns
+        -------
+        $predictions
+        """
         return self._answer(X, None, Election.predictions)[0]
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
+        """Give each class's share of the vote.
+
+        Parameters
+        ----------
+        $lazy_queries
+
+        Returns
+        -------
+        $probabilities
+        """
         return self._answer(X, None, Election.probabilities, are_probabilities=True)[0]
 
     def predict_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
-        """The prediction at each k of `ks`, from one search: (queries, len(ks))."""
+        """Predict at several values of k, from one search.
+
+        Parameters
+        ----------
+        $lazy_queries
+        $ks
+
+        Returns
+        -------
+        $predictions_by_k
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> from gpuknn.distributed import KNeighborsClassifier
+        >>> model = KNeighborsClassifier().fit(da.from_array([[0], [2], [3]]), ["a", "b", "b"])
+        >>> model.predict_multi_k([[0.5]], [1, 3]).tolist()
+        [['a', 'b']]
+        """
         counts = local.check_ks(ks)
         reduce = partial(Election.predictions_by_k, ks=counts)
         return self._answer(X, max(counts), reduce)[0]
 
     def predict_proba_multi_k(self, X: Any, ks: Iterable[int]) -> Array:
-        """Each class's share of the vote at each k of `ks`: (queries, len(ks), classes)."""
+        """Give each class's plain share of the vote at several values of k, from one search.
+
+        Parameters
+        ----------
+        $lazy_queries
+        $ks
+
+        Returns
+        -------
+        $probabilities_by_k
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> from gpuknn.distributed import KNeighborsClassifier
+        >>> model = KNeighborsClassifier().fit(da.from_array([[0], [2], [3], [4]]), [0, 1, 1, 1])
+        >>> model.predict_proba_multi_k([[0.5]], [1, 4]).tolist()
+        [[[1.0, 0.0], [0.25, 0.75]]]
+        """
         counts = local.check_ks(ks)
         return self._answer(
             X, max(counts), partial(Election.probabilities_by_k, ks=counts), are_probabilities=True
         )[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows predicted right; with `X=None`, the leave-one-out accuracy."""
+        """Compute the accuracy of `predict`.
+
+        Parameters
+        ----------
+        X : array or data frame of shape (queries, columns), in Dask or in memory; or None
+            The queries. None asks about each training row, leaving the row itself out.
+        $truth
+        $score_weights
+
+        Returns
+        -------
+        $accuracy
+        """
         predicted = self.predict(X)
         parts = Partitions.of(predicted) if is_lazy(predicted) else Partitions.sent(predicted)
         parts, given = hold(parts, y=y, sample_weight=sample_weight)
@@ -160,18 +244,42 @@ class ShardedClassifier(ClassifierMixin, ShardedEstimator):
 
 
 class KNeighborsClassifier(ShardedClassifier):
-    """`gpuknn.KNeighborsClassifier`, with its parameters and its answers, on Dask.
+    """Classify by the k nearest training rows, which are spread over a Dask cluster.
 
-    Each partition of `X` becomes a shard that is prepared once and stays on its worker. Answers are
-    lazy Dask arrays for Dask queries and for `X=None`, and are computed at once for other queries.
-    `n_jobs` is the number of threads for each Dask task, and is 1 unless given.
+    It has the parameters and the answers of `gpuknn.KNeighborsClassifier`. Each partition of X
+    becomes a shard, which is prepared once and stays on its worker. With no client, it runs on
+    Dask's local threads.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=5
+        The k: how many rows vote.
+    $weights
+    $class_weight
+    $tie_break
+    $tree_parameters
+    $shard_parameters
 
     Attributes
     ----------
-    classes_ : NumPy array of shape (classes,)
-    n_samples_fit_ : int
-    device_, engine_ : str
-        What the workers chose, as a list with commas if they differ.
+    $classes_
+    $shard_attributes
+
+    See Also
+    --------
+    gpuknn.KNeighborsClassifier : For rows in memory, or in a memory-mapped file.
+    KNeighborsClassifierCV : Chooses k and the weights, on Dask.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from gpuknn.distributed import KNeighborsClassifier
+    >>> X = da.from_array([[0], [1], [2], [6], [7], [8]], chunks=2)
+    >>> model = KNeighborsClassifier(3).fit(X, [0, 0, 0, 1, 1, 1])
+    >>> model.predict([[1.5], [9]])
+    array([0, 1])
+    >>> model.predict(X).compute()
+    array([0, 0, 0, 1, 1, 1])
     """
 
     __init__ = local.KNeighborsClassifier.__init__
@@ -184,10 +292,16 @@ class KNeighborsClassifier(ShardedClassifier):
         return self.n_neighbors
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Build the shards of the Dask array or data frame `X`, and wait for them.
+        """Build the shards, and wait for them.
 
-        `y` and `sample_weight` match `X` by position; they may be in memory, or partitioned in any
-        way.
+        Parameters
+        ----------
+        $lazy_rows
+        $sample_weight
+
+        Returns
+        -------
+        $self
         """
         k, state = check_count(self.n_neighbors, "n_neighbors"), self._blank_state(X)
         self._vote_rule(state)

@@ -77,12 +77,34 @@ def _filtered(held: Partitions, keep: Partitions) -> Partitions:
 
 
 class EditedNearestNeighbors(ShardedEstimator):
-    """`gpuknn.EditedNearestNeighbors`, with its parameters and its answers, on Dask.
+    """Drop every row whose label loses the vote of its k nearest other rows, on a Dask cluster.
+
+    It has the parameters and the answers of `gpuknn.EditedNearestNeighbors`. With `repeat`, each
+    pass makes a full search.
+
+    Parameters
+    ----------
+    $editing_parameters
+    $sampling_strategy
+    $shard_parameters
 
     Attributes
     ----------
     sample_indices_ : Dask array of shape (kept,)
-        The rows kept, ascending, numbered through all the partitions.
+        The numbers of the rows kept, ascending, counted through all the partitions.
+    $shard_attributes
+
+    See Also
+    --------
+    gpuknn.EditedNearestNeighbors : For rows in memory, or in a memory-mapped file.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from gpuknn.distributed import EditedNearestNeighbors
+    >>> X = da.from_array([[0], [1], [2], [3], [7], [8], [9]], chunks=4)
+    >>> EditedNearestNeighbors().fit(X, [0, 1, 0, 0, 1, 1, 1]).sample_indices_.compute()
+    array([0, 2, 3, 4, 5, 6])
     """
 
     __init__ = local.EditedNearestNeighbors.__init__
@@ -113,14 +135,32 @@ class EditedNearestNeighbors(ShardedEstimator):
         return training, keep
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose the rows of the Dask array or data frame `X` to keep, as `sample_indices_`."""
+        """Choose the rows to keep, and set `sample_indices_` to their numbers.
+
+        Parameters
+        ----------
+        $lazy_rows
+
+        Returns
+        -------
+        $self
+        """
         self._choose_rows(X, y)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The rows kept and their labels, as the kinds of collection given, held on the workers.
+        """Choose the rows to keep, and return them. Every class keeps at least one.
 
-        A data frame keeps its index, columns and dtypes. No class is ever lost.
+        Parameters
+        ----------
+        $lazy_rows
+
+        Returns
+        -------
+        X_kept : Dask array or data frame of shape (kept, columns)
+            The rows kept, held on the workers. A frame keeps its index, columns and dtypes.
+        y_kept : array of shape (kept,)
+            Their labels, in Dask if y was.
         """
         training, keep = self._choose_rows(X, y)
         rows = _filtered(training.rows, keep).like(X)

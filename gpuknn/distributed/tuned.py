@@ -60,7 +60,39 @@ def _typicality(
 
 
 class KNeighborsClassifierCV(ShardedClassifier):
-    """`gpuknn.KNeighborsClassifierCV`, with its parameters, attributes and answers, on Dask."""
+    """Choose k and the weights, and classify, with the training rows spread over a Dask cluster.
+
+    It has the parameters and the answers of `gpuknn.KNeighborsClassifierCV`. `fit` asks about every
+    training row, so its time grows with the square of their number.
+
+    Parameters
+    ----------
+    $tuning_parameters
+    $scored_class_weight
+    $tie_break
+    $tree_parameters
+    $shard_parameters
+
+    Attributes
+    ----------
+    $tuning_attributes
+    $classes_
+    $shard_attributes
+
+    See Also
+    --------
+    gpuknn.KNeighborsClassifierCV : For rows in memory, or in a memory-mapped file.
+    KNeighborsClassifier : Votes at a k that you give, on Dask.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from gpuknn.distributed import KNeighborsClassifierCV
+    >>> X = da.from_array([[0], [1], [2], [6], [7], [8]], chunks=3)
+    >>> model = KNeighborsClassifierCV().fit(X, [0, 0, 0, 1, 1, 1])
+    >>> model.n_neighbors_, model.predict([[1.5], [9]])
+    (1, array([0, 1]))
+    """
 
     __init__ = local.KNeighborsClassifierCV.__init__
     max_neighbors: int
@@ -83,9 +115,17 @@ class KNeighborsClassifierCV(ShardedClassifier):
         return state.learned["tuning"].rule
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Build the shards of the Dask array or data frame `X`, and choose the vote.
+        """Build the shards, and choose the vote.
 
-        With `groups`, a name or number for each row, a row is judged without its whole group.
+        Parameters
+        ----------
+        $lazy_rows
+        $judging_groups
+        $scored_sample_weight
+
+        Returns
+        -------
+        $self
         """
         local.check_tuning(self)
         state = self._blank_state(X)
@@ -125,7 +165,16 @@ class KNeighborsClassifierCV(ShardedClassifier):
         return chosen and chosen[0]
 
     def predict(self, X: Any) -> Array:
-        """The class of each query, or `outlier_label`; with `X=None`, of each training row."""
+        """Predict the class of each query, or `outlier_label` if it is unlike the training rows.
+
+        Parameters
+        ----------
+        $lazy_queries
+
+        Returns
+        -------
+        $predictions
+        """
         if self.outlier_label is None:
             return super().predict(X)
         tuning = (state := self._fitted()).learned["tuning"]
@@ -133,13 +182,42 @@ class KNeighborsClassifierCV(ShardedClassifier):
         return self._answer(X, max(tuning.k, tuning.remoteness_k), step)[0]
 
     def predict_proba(self, X: Any) -> Array:
-        """Calibrated probabilities, in the order of `classes_`: (queries, classes)."""
+        """Give calibrated probabilities. The largest is that of the class that wins the vote.
+
+        Parameters
+        ----------
+        $lazy_queries
+
+        Returns
+        -------
+        $probabilities
+        """
         tuning = self._fitted().learned["tuning"]
         step = partial(_probabilities, tuning, None)
         return self._answer(X, tuning.probabilities_k, step, are_probabilities=True)[0]
 
     def predict_set(self, X: Any, confidence: float = 0.9) -> Array:
-        """Sets that hold the true class that often: (queries, classes) booleans."""
+        """Give each query the set of classes that it may belong to: a conformal prediction set.
+
+        Parameters
+        ----------
+        $lazy_queries
+        $confidence
+
+        Returns
+        -------
+        $sets
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> from sklearn.datasets import load_iris
+        >>> from gpuknn.distributed import KNeighborsClassifierCV
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = KNeighborsClassifierCV().fit(da.from_array(X, chunks=75), y)
+        >>> model.predict_set([[6.1, 2.8, 4.9, 1.6]], confidence=0.99)
+        array([[False,  True,  True]])
+        """
         tuning, confidence = (
             self._fitted().learned["tuning"],
             local.check_share(confidence, "confidence"),
@@ -150,6 +228,25 @@ class KNeighborsClassifierCV(ShardedClassifier):
         return self._answer(X, tuning.probabilities_k, step)[0]
 
     def score_samples(self, X: Any) -> Array:
-        """How typical each query is of the training rows, from 0 to 1: (queries,)."""
+        """Say how typical each query is of the training rows. The lower, the more of an outlier.
+
+        Parameters
+        ----------
+        $lazy_queries
+
+        Returns
+        -------
+        $typicality
+
+        Examples
+        --------
+        >>> import dask.array as da
+        >>> from sklearn.datasets import load_iris
+        >>> from gpuknn.distributed import KNeighborsClassifierCV
+        >>> X, y = load_iris(return_X_y=True)
+        >>> model = KNeighborsClassifierCV().fit(da.from_array(X, chunks=75), y)
+        >>> model.score_samples([[5.0, 3.4, 1.5, 0.2], [9.0, 9.0, 9.0, 9.0]]).round(2)
+        array([1.  , 0.01])
+        """
         tuning = self._fitted().learned["tuning"]
         return self._answer(X, tuning.remoteness_k, partial(_typicality, tuning))[0]

@@ -31,11 +31,32 @@ class Links(NamedTuple):
 
 
 class Chains(NamedTuple):
-    """Each row's chain, which starts with the row itself."""
+    """The named tuple that `nearest_neighbor_chains` returns.
 
-    indices: Array  # (rows, longest) int64, padded with -1
-    distances: Array  # (rows, longest - 1) float64: the length of each step, padded with NaN
-    lengths: Array  # (rows,) int64: the rows in each chain
+    Attributes
+    ----------
+    indices : int64 array of shape (rows, longest)
+        The row numbers along each row's chain, which starts with the row itself. -1 pads the end.
+    distances : float64 array of shape (rows, longest - 1)
+        The length of each step. NaN pads the end.
+    lengths : int64 array of shape (rows,)
+        The number of rows in each chain.
+
+    See Also
+    --------
+    nearest_neighbor_chains : Finds them.
+
+    Examples
+    --------
+    >>> from gpuknn import nearest_neighbor_chains
+    >>> indices, distances, lengths = nearest_neighbor_chains([[0], [2], [6]], ["a", "a", "b"])
+    >>> indices.tolist(), lengths.tolist()
+    ([[0, 2, 1], [1, 2, -1], [2, 1, -1]], [3, 2, 2])
+    """
+
+    indices: Array
+    distances: Array
+    lengths: Array
 
 
 class Linker:

@@ -21,16 +21,30 @@ __all__ = ["load", "replacing", "save"]
 
 
 def save(model: Any, path: PathOrFile) -> None:
-    """Write a fitted gpuknn model.
+    """Write a fitted gpuknn model to a file.
 
-    The file holds the model's rows and labels. It holds no code, and nothing of the machine.
+    The file holds the model's rows and labels, so guard it as you would the training data. Unlike a
+    pickle, it holds no code, and opens on any machine and in later versions of gpuknn.
 
     Parameters
     ----------
     model : estimator
+        Any fitted estimator of gpuknn but those of `gpuknn.distributed`. Its parameters cannot hold
+        functions.
     path : str, path or binary file object
         A file at that path is replaced only once the new one is whole. A file object is written
         from its current position, and left open.
+
+    See Also
+    --------
+    load : Reads it back.
+
+    Examples
+    --------
+    >>> from gpuknn import KNeighborsClassifier, load, save
+    >>> save(KNeighborsClassifier(1).fit([[0], [5]], ["a", "b"]), "model.gpuknn")
+    >>> load("model.gpuknn").predict([[4]]).tolist()
+    ['b']
     """
     if isinstance(model, str | os.PathLike | io.IOBase):
         raise TypeError("The model comes first: save(model, path).")
@@ -49,16 +63,32 @@ def load(path: PathOrFile, *, device: str | None = None, mmap: bool | None = Non
     ----------
     path : str, path or binary file object
         A file object is read from its current position to its end, and left open.
-    device : "auto", "cpu", "cuda" or "cuda:N", optional
-        Where the model computes. None defers to `set_config`.
-    mmap : bool, optional
-        Search the rows where they lie in the file, without loading them. None does so if the
-        model was fitted on a memory map, and the file is on disk.
+    device : {"auto", "cpu", "cuda", "cuda:N"}, default=None
+        Where the model computes, wherever it was fitted. None follows `set_config`.
+    mmap : bool, default=None
+        Whether to search the rows where they lie in the file, without loading them. None does so if
+        the model was fitted on a memory map, and the file is on disk.
+
+    Returns
+    -------
+    model : estimator
+        The fitted model, of the class that was saved.
 
     Raises
     ------
     ValueError
         If the file is damaged, is no gpuknn model, or needs a later version of gpuknn.
+
+    See Also
+    --------
+    save : Writes such a file.
+
+    Examples
+    --------
+    >>> from gpuknn import KNeighborsClassifier, load, save
+    >>> save(KNeighborsClassifier(1).fit([[0], [5]], ["a", "b"]), "model.gpuknn")
+    >>> load("model.gpuknn", device="cpu")
+    KNeighborsClassifier(device='cpu', n_neighbors=1)
     """
     device = None if device is None else check_device(device)
     try:

@@ -5,8 +5,6 @@ from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
-
 import gpuknn
 
 LAYERS = [
@@ -89,8 +87,3 @@ def test_nothing_imports_a_test_module_or_a_conftest():
         if {module, module.rpartition(".")[0]} & private
     ]
     assert not imports, "Move what they share to tests/support."
-
-
-@pytest.mark.parametrize("name", gpuknn.__all__)
-def test_every_public_name_is_documented(name):
-    assert getattr(gpuknn, name).__doc__

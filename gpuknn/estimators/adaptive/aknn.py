@@ -1,57 +1,67 @@
 """AKNN, which merges the votes at many values of k."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from ...voting import AKNN_RULES, AdaptiveRule, VoteRule
 from ..common.base import check_count
+from ..common.declaring import SearchParameters, estimator
 from ..common.indexed import IndexedState
 from ..common.voter import NeighborVoter
 
 
-class AKNNClassifier(NeighborVoter):
-    """AKNN (Shen, Liu, Jiang and Wu 2017): merge the votes at every k, instead of choosing one.
+@estimator
+class AKNNClassifier(SearchParameters, NeighborVoter):
+    """Merge the votes at every k up to a maximum, so that no one k has to be chosen.
+
+    This is AKNN, of Shen, Liu, Jiang and Wu (2017).
 
     Parameters
     ----------
-    max_neighbors : int
-        The last k, capped at the rows available.
-    rule : "counts" or "winners"
-        Add up each class's neighbours over all k (AKNN1), or the times that it wins (AKNN2).
-    min_neighbors : int, optional
-        The first k. None is the paper's: 2 for "counts" and 1 for "winners".
-    metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    max_neighbors : int, default=9
+        The largest k. It is capped at the rows available.
+    rule : {"counts", "winners"}, default="counts"
+        "counts" adds up each class's neighbours over all k (AKNN1). "winners" counts the values of
+        k at which each class wins (AKNN2).
+    min_neighbors : int, default=None
+        The smallest k. None is the paper's: 2 for "counts" and 1 for "winners".
+    $search_or_precomputed_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
+    $classifier_attributes
+
+    See Also
+    --------
+    KNeighborsClassifierCV : Chooses the best k instead.
+
+    Examples
+    --------
+    >>> from gpuknn import AKNNClassifier
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> AKNNClassifier(5).fit(X, y).predict([[1.5], [9]]).tolist()
+    ['a', 'b']
     """
 
     _caps_k = _takes_sparse = _takes_precomputed = True
 
-    def __init__(
-        self,
-        max_neighbors: int = 9,
-        *,
-        rule: str = "counts",
-        min_neighbors: int | None = None,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.max_neighbors = max_neighbors
-        self.rule = rule
-        self.min_neighbors = min_neighbors
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    max_neighbors: int = 9
+    _: KW_ONLY
+    rule: str = "counts"
+    min_neighbors: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows `X` and their labels `y`."""
+        """Keep a copy of the training rows and their labels.
+
+        Parameters
+        ----------
+        $rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         self._last_k()
         index, labels = self._index_and_labels(X, y)
         self._adopt(self._new_state(X, index, outputs=(labels,)))

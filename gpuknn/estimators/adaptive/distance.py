@@ -14,25 +14,29 @@ from ..common.declaring import SearchParameters, estimator
 
 @estimator
 class AdaptiveDistanceClassifier(SearchParameters, IndexedClassifier):
-    """kNN under the adaptive distance d(query, row) / r, which favours rows far from the boundary.
+    """Classify by the nearest rows, with those near a class boundary made to seem farther.
 
-    A row's radius r is its distance to the nearest row of another class. Rows for which that is 0
-    or undefined come last, in order of distance. `fit` compares all pairs, and the first prediction
-    makes a second copy of the rows, grouped by radius.
+    A training row's radius r is its distance to the nearest row of another class, and the rows are
+    ranked by d(query, row) / r. Those whose r is 0 or undefined come last, in order of distance.
 
     Parameters
     ----------
     n_neighbors : int, default=5
-        The rows that vote. Those that tie for the last places share them.
+        How many rows vote. Those that tie for the last places share them.
     $search_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
+    $classifier_attributes
 
     See Also
     --------
     KNeighborsClassifier : The same vote under the plain distance.
+
+    Notes
+    -----
+    `fit` searches for every row's radius, and the first prediction makes a second copy of the rows,
+    grouped by radius. `X=None` is refused, since each row's label has set the radii of others.
 
     References
     ----------
@@ -52,7 +56,17 @@ class AdaptiveDistanceClassifier(SearchParameters, IndexedClassifier):
     n_neighbors: int = 5
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a copy of the rows `X`, their labels `y`, and each row's radius."""
+        """Keep a copy of the training rows and their labels, and find each row's radius.
+
+        Parameters
+        ----------
+        $rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         check_count(self.n_neighbors, "n_neighbors")
         index, labels = self._index_and_labels(X, y)
         place, metric = index.place, index.metric
@@ -83,12 +97,30 @@ class AdaptiveDistanceClassifier(SearchParameters, IndexedClassifier):
         return answers
 
     def predict(self, X: Any) -> Array:
-        """The class of each query."""
+        """Predict the class of each query.
+
+        Parameters
+        ----------
+        $new_queries
+
+        Returns
+        -------
+        $predictions
+        """
         call = self._call(X)
         return call.state.labels.decode(self._vote(call, VoteRule.winners, 1), call.home)
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
+        """Give each class's share of the vote.
+
+        Parameters
+        ----------
+        $new_queries
+
+        Returns
+        -------
+        $probabilities
+        """
         call = self._call(X)
         shares = self._vote(call, VoteRule.probabilities, call.state.labels.n_classes)
         return probabilities_in(call.home, shares)

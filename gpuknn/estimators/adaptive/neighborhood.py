@@ -90,13 +90,31 @@ class _NeighborhoodEstimator(SearchParameters, IndexedClassifier):
         return answers
 
     def predict(self, X: Any) -> Array:
-        """The class of each query; with `X=None`, of each training row, judged by the others."""
+        """Predict the class of each query.
+
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        $predictions
+        """
         call = self._call(X)
         codes = HOST.arange(0) if _is_empty(call) else self._decide(call, self._winners)
         return call.state.labels.decode(codes, call.home)
 
     def predict_proba(self, X: Any) -> Array:
-        """Each class's share of the vote, in the order of `classes_`: (queries, classes)."""
+        """Give each class's share of the vote.
+
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        $probabilities
+        """
         call = self._call(X)
         if _is_empty(call):
             return call.home.put(HOST.empty((0, call.state.labels.n_classes), float))
@@ -109,23 +127,34 @@ def _is_empty(call: Call) -> bool:
 
 @estimator
 class NeighborhoodClassifier(_NeighborhoodEstimator):
-    """NEC (Hu, Yu and Xie 2008): the majority of the training rows within a radius.
+    """Classify by the majority of the training rows within a radius of the query.
+
+    This is the neighbourhood classifier, NEC. It sets the radius anew for each query.
 
     Parameters
     ----------
-    delta : float
-        In [0, 1] for a relative radius; 0 or more for an absolute one.
-    radius : "relative" or "absolute"
-        d_min + delta * (d_max - d_min), from the query's nearest and farthest training rows; or
-        max(delta, d_min). Either way a neighbourhood is never empty.
-    scale : bool
-        Scale each column to [0, 1] by its training range. "seuclidean", "mahalanobis" and the
-        metrics for mixed columns, bits or angles (such as "cosine") are never scaled.
+    $neighborhood_parameters
     $search_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
+    $classifier_attributes
+
+    See Also
+    --------
+    FK3NClassifier : Compares the neighbourhoods of rows.
+    RadiusNeighborsClassifier : Uses one radius for all queries.
+
+    References
+    ----------
+    Q. Hu, D. Yu and Z. Xie (2008). Neighborhood classifiers. Expert Systems with Applications 34.
+
+    Examples
+    --------
+    >>> from gpuknn import NeighborhoodClassifier
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> NeighborhoodClassifier(0.3).fit(X, y).predict([[1.5], [9]]).tolist()
+    ['a', 'b']
     """
 
     delta: float = 0.1
@@ -134,7 +163,17 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
     scale: bool = True
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a scaled copy of the rows `X`, and their labels `y`."""
+        """Keep a copy of the training rows, scaled if `scale` says so, and their labels.
+
+        Parameters
+        ----------
+        $dense_rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         Radius(self.radius, self.delta)
         self._adopt(self._scaled_state(X, y))
         return self
@@ -152,21 +191,38 @@ class NeighborhoodClassifier(_NeighborhoodEstimator):
 
 @estimator
 class FK3NClassifier(_NeighborhoodEstimator):
-    """FK3N (Lin, Li, Chen and Ma 2014): a vote of near rows and of rows in similar surroundings.
+    """Classify by a vote of the nearest rows and of the rows in the most similar surroundings.
 
-    A row's profile is each class's share of its neighbourhood. The ceil(k / 2) nearest rows and the
-    floor(k / 2) rows with the nearest profiles vote, each row once. `fit` compares all pairs.
+    This is FK3N, of Lin, Li, Chen and Ma (2014). A row's neighbourhood is the training rows within
+    a radius, and its profile is each class's share of them. The ceil(k / 2) nearest rows and the
+    floor(k / 2) rows with the nearest profiles vote, each row once.
 
     Parameters
     ----------
-    n_neighbors : int
-    delta, radius, scale
-        As for `NeighborhoodClassifier`.
+    n_neighbors : int, default=10
+        The k: the most rows that vote.
+    $neighborhood_parameters
     $search_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
+    $classifier_attributes
+
+    See Also
+    --------
+    NeighborhoodClassifier : Takes the majority of the neighbourhood.
+
+    Notes
+    -----
+    `fit` compares all pairs of rows, so its time grows with the square of their number. Profiles
+    are compared by the sum of squared differences, which is gpuknn's own choice.
+
+    Examples
+    --------
+    >>> from gpuknn import FK3NClassifier
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> FK3NClassifier(4).fit(X, y).predict([[1.5], [9]]).tolist()
+    ['a', 'b']
     """
 
     _fixed_at_fit = (*_NeighborhoodEstimator._fixed_at_fit, "radius", "delta")
@@ -178,7 +234,17 @@ class FK3NClassifier(_NeighborhoodEstimator):
     scale: bool = True
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep a scaled copy of the rows `X`, their labels `y`, and their profiles."""
+        """Keep a copy of the training rows, scaled if `scale` says so, and find their profiles.
+
+        Parameters
+        ----------
+        $dense_rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         check_count(self.n_neighbors, "n_neighbors")
         radius = Radius(self.radius, self.delta)
         state = self._scaled_state(X, y)

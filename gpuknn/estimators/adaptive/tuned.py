@@ -8,7 +8,7 @@ from ...backend import Array, ops, to_numpy
 from ...voting import Tuning, Voters, VoteRule, least_probability
 from ..common.base import Call
 from ..common.deciding import probabilities_in, side_by_side
-from ..common.declaring import SearchParameters, estimator
+from ..common.declaring import TreeParameters, estimator
 from ..common.indexed import IndexedState
 from ..common.outliers import decoded, outlier_labels
 from ..common.serving import named, with_more_names
@@ -40,50 +40,42 @@ def learned_from(tuning: Tuning) -> dict[str, Any]:
 
 
 @estimator
-class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
-    """The classifier to start with: it chooses its own vote, from one leave-one-out search.
+class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
+    """Classify by the nearest rows, with k and the weights chosen from the training data.
 
-    It takes the best weighting and then the smallest best k (after Góra and Wojna 2002). The same
-    search calibrates `predict_proba`, `predict_set` and `score_samples`.
+    This is the classifier to start with. `fit` judges each training row by the others, in one
+    search, and takes the best weighting and then the smallest best k. The same search calibrates
+    `predict_proba`, `predict_set` and `score_samples`.
 
     Parameters
     ----------
-    max_neighbors : int, default=50
-        The last k to try, capped at the rows available.
-    weights : "auto", or as for `KNeighborsClassifier`, default="auto"
-        "auto" tries "uniform", "distance" and "softmax".
-    scoring : {"accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss"}, default="accuracy"
-        What to maximise. With no `class_weight`, the middle two also choose `balance_`.
-    class_weight : "balanced" or dict, default=None
-        Multiplies the votes of each class, and how much its rows count in the score.
-    outlier_label : label, default=None
-        What `predict` gives a query whose `score_samples` is below `outlier_rate`. With several
-        outputs it may be a list. None gives every query a class.
-    outlier_rate : float, default=0.05
-        The share of queries like the training rows that get `outlier_label`.
-    tie_break : {"nearest", "label"}, default="nearest"
-        As for `KNeighborsClassifier`.
-    temperature : float, default=None
-        Of "softmax". None chooses it.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    $tuning_parameters
+    $scored_class_weight
+    $tie_break
+    $tree_parameters
+    $search_or_precomputed_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
-        With several outputs, a list of such arrays.
-    n_neighbors_ : int
-    weights_ : str or callable
-    temperature_ : float or None
-        None unless `weights_` is "softmax".
-    balance_ : float
-        Each vote is divided by this power of its class's relative size: 0, 0.5 or 1.
-    cv_scores_ : array of shape (values of k,)
-        `cv_scores_[k - 1]` is the leave-one-out score at k, under the chosen weighting.
+    $tuning_attributes
+    $output_attributes
+    $served_attributes
+
+    See Also
+    --------
+    KNeighborsClassifier : Votes at a k that you give, and searches nothing in `fit`.
+    LearnedKNNClassifier : Also learns the distance, which is often more accurate.
+    gpuknn.plot.accuracy_by_k : Draws `cv_scores_`.
+
+    References
+    ----------
+    G. Góra and A. Wojna (2002). RIONA: a new classification system combining rule induction and
+    instance-based learning. Fundamenta Informaticae 51. It chooses k from one search.
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
+    >>> from gpuknn import KNeighborsClassifierCV
     >>> X, y = load_iris(return_X_y=True)
     >>> model = KNeighborsClassifierCV(outlier_label=-1).fit(X, y)
     >>> model.predict([[5.0, 3.4, 1.5, 0.2], [9.0, 9.0, 9.0, 9.0]])
@@ -99,8 +91,6 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
     outlier_rate: float = 0.05
     tie_break: str = "nearest"
     temperature: float | None = None
-    algorithm: str = "auto"
-    leaf_size: int = 30
 
     _fixed_at_fit = (
         *WeightedVoter._fixed_at_fit, "max_neighbors", "weights", "scoring", "temperature",
@@ -122,24 +112,21 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
     def fit(
         self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, ids: Any = None
     ) -> Self:
-        """Keep a copy of the training rows, and choose the vote.
+        """Keep a copy of the training rows and their labels, and choose the vote.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (rows, columns)
-        y : array of shape (rows,) or (rows, outputs)
+        $rows
+        $output_labels
             Several outputs share one vote, which has the best mean score.
-        groups : array of shape (rows,), default=None
-            A name or number for each row. A row is then judged without its whole group, and
-            `within` can name the group.
-        sample_weight : array of shape (rows,), default=None
-            Scales each row's vote, and how much it counts in the score.
-        ids : array of shape (rows,), default=None
-            Unique integers or texts, for `remove`, `among` and `explain`. None numbers the rows.
+        $judging_groups
+            `within` can also name these groups.
+        $scored_sample_weight
+        $ids
 
         Returns
         -------
-        self
+        $self
         """
         check_tuning(self)
         state = named(self._first_state(X, y, None, sample_weight), ids, groups)
@@ -163,14 +150,24 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
 
         Parameters
         ----------
-        X, y, sample_weight, ids, groups
-            As for `fit`.
-        classes : array, default=None
-            Gives `predict_proba` columns for classes that are yet to come.
+        $rows
+        $output_labels
+        $classes
+        $scored_sample_weight
+        $ids
+        $judging_groups
+            Either all of a model's rows have groups, or none has.
 
         Returns
         -------
-        self
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"])
+        >>> model.partial_fit([[20], [21]], ["c", "c"]).predict([[19]]).tolist()
+        ['c']
         """
         with self._write_lock():
             check_tuning(self)
@@ -215,19 +212,19 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         return outlier_labels(self.outlier_label, state.outputs)
 
     def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
-        """Predict the class of each query, or `outlier_label`.
+        """Predict the class of each query, or `outlier_label` if it is unlike the training rows.
+
+        A filter leaves the vote as it was chosen for all the rows. A query that it allows no row
+        gets `outlier_label`, or is an error if that is None.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        among, within
-            As for `kneighbors`. The vote stays as it was chosen for all the rows.
-            A query that may see no row gets `outlier_label`.
+        $queries
+        $filters
 
         Returns
         -------
-        array of shape (queries,) or (queries, outputs)
+        $output_predictions
         """
         if self.outlier_label is None:
             return super().predict(X, among=among, within=within)
@@ -264,21 +261,19 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         return self._decide(call, decision, width, tuning.probabilities_k)
 
     def predict_proba(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
-        """Give calibrated probabilities, whose argmax is the class that wins the vote.
+        """Give calibrated probabilities. The largest is that of the class that wins the vote.
 
-        Under `class_weight` or `balance_`, they are those of classes that are weighted so.
+        Under `class_weight` or `balance_`, they are those of classes that are weighted so. A filter
+        leaves the calibration as it was fitted for all the rows.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        among, within
-            As for `kneighbors`. The vote stays as it was chosen for all the rows.
+        $queries
+        $filters
 
         Returns
         -------
-        array of shape (queries, classes)
-            In the order of `classes_`. With several outputs, a list of such arrays.
+        $output_probabilities
         """
         if not self._fitted().learned["tuning"].calibrations:
             return super().predict_proba(X, among=among, within=within)
@@ -288,19 +283,28 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
         return tables if len(tables) > 1 else tables[0]
 
     def predict_set(self, X: Any, confidence: float = 0.9) -> Any:
-        """Give each query the classes that it may be of: a conformal prediction set.
+        """Give each query the set of classes that it may belong to: a conformal prediction set.
+
+        The confidence holds on average over queries, not for each class.
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        confidence : float, default=0.9
-            How often the set holds the true class, over queries like the training rows.
+        $queries
+        $confidence
 
         Returns
         -------
-        bool array of shape (queries, classes)
-            In the order of `classes_`. A set may be empty. With several outputs, a list of arrays.
+        $sets
+            With several outputs, a list of such arrays.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from gpuknn import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV().fit(*load_iris(return_X_y=True))
+        >>> sets = model.predict_set([[5.0, 3.4, 1.5, 0.2], [6.1, 2.8, 4.9, 1.6]], confidence=0.99)
+        >>> [model.classes_[each].tolist() for each in sets]
+        [[0], [1, 2]]
         """
         confidence, call = check_share(confidence, "confidence"), self._call(X)
         known = _calibrated_tuning(call.state).true_probabilities
@@ -313,14 +317,19 @@ class KNeighborsClassifierCV(SearchParameters, WeightedVoter):
 
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
+        $queries
 
         Returns
         -------
-        array of shape (queries,)
-            The share of training rows whose mean distance to their ten nearest rows is at least
-            the query's, with the query counted among them.
+        $typicality
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from gpuknn import KNeighborsClassifierCV
+        >>> model = KNeighborsClassifierCV().fit(*load_iris(return_X_y=True))
+        >>> model.score_samples([[5.0, 3.4, 1.5, 0.2], [9.0, 9.0, 9.0, 9.0]]).round(2)
+        array([1.  , 0.01])
         """
         call = self._call(X)
         tuning = _calibrated_tuning(call.state)

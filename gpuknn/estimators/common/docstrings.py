@@ -307,6 +307,14 @@ _ARGUMENTS = {
     "confidence": """
         confidence : float, default=0.9
             How often the set should hold the true class, over queries like the training rows.""",
+    "plane": """
+        X : array or data frame of shape (rows, 2)
+            The rows to draw. A frame's column names label the axes.
+        y : array of shape (rows,)
+            The class of each row.""",
+    "ax": """
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.""",
     "truth": """
         y : array of shape (queries,)
             The true class of each query.""",
@@ -353,6 +361,9 @@ _RESULTS = {
         scores : array of shape (queries,)
             From 0 to 1: the share of training rows whose mean distance to their ten nearest rows is
             at least the query's. The query is counted among them.""",
+    "drawn_axes": """
+        ax : matplotlib Axes
+            The axes that were drawn on.""",
     "accuracy": """
         score : float
             The share of queries predicted right. With `X=None`, the leave-one-out accuracy.""",

@@ -1,74 +1,69 @@
 """The k-nearest-neighbour classifier."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from ...voting import VoteRule, Weighting, vote
 from ..common.base import check_count
+from ..common.declaring import TreeParameters, estimator
 from ..common.indexed import IndexedState
 from ..common.serving import named, with_more_names
 from ..common.weighted import WeightedVoter
 
 
-class KNeighborsClassifier(WeightedVoter):
-    """Classify by the vote of the exact k nearest training rows.
+@estimator
+class KNeighborsClassifier(TreeParameters, WeightedVoter):
+    """Classify each query by the vote of its k nearest training rows.
+
+    It takes the parameters of scikit-learn's class of this name. Its rows can also be added,
+    removed and filtered after `fit`, and `explain` lists those that voted.
 
     Parameters
     ----------
-    n_neighbors : int
-    weights : "uniform", "distance", "dudani", "softmax" or callable
-        "distance" is 1 / d, where exact matches alone count if there are any; "dudani" is
-        (d_k - d) / (d_k - d_1); "softmax" is exp(-(d - d_1) / temperature). A callable maps the
-        (queries, k) distances to weights.
-    class_weight : None, "balanced" or dict
-        Multiplies the votes of each class.
-    tie_break : "nearest" or "label"
-        Under "nearest", rows that tie at the k-th distance share the places left, and a tie of
-        classes goes to the one with the nearest member, then to the larger, then to the first in
-        `classes_`. Under "label", as in scikit-learn, the first k rows vote and the first in
-        `classes_` wins a tie.
-    temperature : float, optional
-        None is 0.07 under "cosine" and "correlation", and elsewhere d_k / 8 for each query.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    n_neighbors : int, default=5
+        The k: how many rows vote.
+    $weights
+    $class_weight
+    $tie_break
+    $tree_parameters
+    $search_or_precomputed_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
-        With several outputs, a list of such arrays.
-    n_samples_fit_ : int
-        The rows that vote, which excludes those of weight zero.
-    ids_ : array of shape (rows,)
-    device_, engine_ : str
+    $output_attributes
+    $served_attributes
+
+    See Also
+    --------
+    KNeighborsClassifierCV : Chooses k and the weights, and calibrates the probabilities.
+    LearnedKNNClassifier : Also learns the distance.
+    KNeighborsRegressor : Predicts numbers.
+
+    References
+    ----------
+    T. M. Cover and P. E. Hart (1967). Nearest neighbor pattern classification. IEEE Transactions on
+    Information Theory 13.
+
+    S. A. Dudani (1976). The distance-weighted k-nearest-neighbor rule. IEEE Transactions on
+    Systems, Man, and Cybernetics 6.
+
+    Examples
+    --------
+    >>> from gpuknn import KNeighborsClassifier
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> model = KNeighborsClassifier(4).fit(X, y)
+    >>> model.predict([[1.5], [9]]).tolist()
+    ['a', 'b']
+    >>> model.predict_proba([[1.5]])
+    array([[0.75, 0.25]])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Any = "uniform",
-        class_weight: Any = None,
-        tie_break: str = "nearest",
-        temperature: float | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.class_weight = class_weight
-        self.tie_break = tie_break
-        self.temperature = temperature
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Any = "uniform"
+    class_weight: Any = None
+    tie_break: str = "nearest"
+    temperature: float | None = None
 
     def _vote_rule(self, state: IndexedState) -> VoteRule:
         weighting = Weighting(self.weights, self.temperature)
@@ -77,10 +72,19 @@ class KNeighborsClassifier(WeightedVoter):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, ids: Any = None, groups: Any = None
     ) -> Self:
-        """Keep a copy of the rows `X` and their labels `y`, which may have a column per output.
+        """Keep a copy of the training rows and their labels. A read-only memory map is not copied.
 
-        A row's `sample_weight` scales its vote. Rows of weight zero are left out; the others keep
-        their numbers. `ids` and `groups` name the rows, for `remove`, `among` and `within`.
+        Parameters
+        ----------
+        $rows
+        $output_labels
+        $sample_weight
+        $ids
+        $groups
+
+        Returns
+        -------
+        $self
         """
         return self._start(X, y, None, sample_weight, ids, groups)
 
@@ -96,7 +100,25 @@ class KNeighborsClassifier(WeightedVoter):
     ) -> Self:
         """Add rows, and any new classes. Answers are those of one `fit` on all the rows so far.
 
-        `classes` is optional. It gives `predict_proba` columns for classes that are yet to come.
+        Parameters
+        ----------
+        $rows
+        $output_labels
+        $classes
+        $sample_weight
+        $ids
+        $groups
+
+        Returns
+        -------
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsClassifier
+        >>> model = KNeighborsClassifier(1).fit([[0], [5]], ["a", "b"])
+        >>> model.partial_fit([[9]], ["c"]).predict([[8]]).tolist()
+        ['c']
         """
         with self._write_lock():
             if not self.__sklearn_is_fitted__():

@@ -1,9 +1,10 @@
 """The estimator that only searches."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 from ..common.base import check_count
+from ..common.declaring import TreeParameters, estimator
 from ..common.explaining import ServedNeighbors
 from ..common.searches import RadiusNeighborsMixin, check_radius
 from ..common.serving import named, with_more_names
@@ -18,16 +19,45 @@ class UnsupervisedSearch(ServedNeighbors):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None) -> Self:
-        """Keep a copy of the rows `X`. Only `metric="hvdm"` reads `y`.
+        """Keep a copy of the training rows. A read-only memory map is not copied.
 
-        `ids` and `groups` name the rows, for `remove`, `among` and `within`.
+        Parameters
+        ----------
+        $rows
+        $unused_labels
+        $ids
+        $groups
+
+        Returns
+        -------
+        $self
         """
         self._check_parameters()
         self._adopt(named(self._new_state(X, self._build_index(X, y=y)), ids, groups))
         return self
 
     def partial_fit(self, X: Any, y: Any = None, *, ids: Any = None, groups: Any = None) -> Self:
-        """Add rows. Answers are those of one `fit` on all the rows so far."""
+        """Add rows. Answers are those of one `fit` on all the rows so far.
+
+        Parameters
+        ----------
+        $rows
+        y : None, default=None
+            Only a first call, which is a `fit`, reads it.
+        $ids
+        $groups
+
+        Returns
+        -------
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import NearestNeighbors
+        >>> model = NearestNeighbors(1).fit([[0], [5]]).partial_fit([[9]])
+        >>> model.kneighbors([[8]]).indices
+        array([[2]])
+        """
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y, ids=ids, groups=groups)
@@ -37,54 +67,51 @@ class UnsupervisedSearch(ServedNeighbors):
         return self
 
 
-class NearestNeighbors(RadiusNeighborsMixin, UnsupervisedSearch):
-    """Exact nearest-neighbour search, with scikit-learn's interface.
+@estimator
+class NearestNeighbors(TreeParameters, RadiusNeighborsMixin, UnsupervisedSearch):
+    """Find the exact nearest training rows of queries, or all those within a radius.
+
+    It takes the parameters of scikit-learn's class of this name. Its rows can also be added,
+    removed and filtered after `fit`.
 
     Parameters
     ----------
-    n_neighbors : int
-    radius : float
-    algorithm : "auto", "brute", "kd_tree" or "ball_tree"
-        "brute" turns pruning off and the tree names turn it on. Answers are the same.
-    leaf_size : int
-        Accepted as in scikit-learn; the engine sizes its own leaves.
-    metric : str or callable
-        "minkowski", "euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation",
-        "seuclidean", "mahalanobis", "haversine", "hamming", "jaccard" and scikit-learn's other
-        names; "gower", "heom" or "hvdm" for tables with text and gaps; "precomputed"; or a
-        function of two rows.
-    p : float
-        The power of the Minkowski metric.
-    metric_params : dict, optional
-        Such as "w", "V", "VI" or "categorical"; see docs/guides/metrics.md.
-    n_jobs : int, optional
-        CPU threads. None and -1 use every core.
-    device : "auto", "cpu", "cuda" or "cuda:N", optional
-        None defers to `set_config`.
+    n_neighbors : int, default=5
+        How many rows `kneighbors` finds, unless it is told otherwise.
+    radius : float, default=1.0
+        How far `radius_neighbors` looks, unless it is told otherwise.
+    $tree_parameters
+    $search_or_precomputed_parameters
+
+    Attributes
+    ----------
+    $served_attributes
+
+    See Also
+    --------
+    knn : One search, as a function.
+    KNeighborsTransformer : The search as a step of a pipeline.
+
+    References
+    ----------
+    K. Fukunaga and P. M. Narendra (1975). A branch and bound algorithm for computing k-nearest
+    neighbors. IEEE Transactions on Computers 24.
+
+    D. R. Wilson and T. R. Martinez (1997). Improved heterogeneous distance functions. Journal of
+    Artificial Intelligence Research 6. It defines "heom" and "hvdm".
+
+    Examples
+    --------
+    >>> from gpuknn import NearestNeighbors
+    >>> model = NearestNeighbors(2).fit([[0], [3], [10]], ids=["a", "b", "c"])
+    >>> distances, indices = model.kneighbors([[4]])
+    >>> distances, model.ids_[indices].tolist()
+    (array([[1., 4.]]), [['b', 'a']])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    n_neighbors: int = 5
+    _: KW_ONLY
+    radius: float = 1.0
 
     def _check_parameters(self) -> None:
         if self.n_neighbors is not None:

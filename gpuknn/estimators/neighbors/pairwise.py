@@ -5,9 +5,11 @@ from typing import Any
 from ...backend import Array, place_of
 from ...inputs import check_column_names, column_names
 from ...search import MAX_RESULTS, all_distances
+from ..common.docstrings import documented
 from ..common.indexing import index_of
 
 
+@documented
 def pairwise_distances(
     A: Any,
     B: Any = None,
@@ -18,21 +20,37 @@ def pairwise_distances(
     device: str | None = None,
     n_jobs: int | None = None,
 ) -> Array:
-    """The distance from every row of `A` to every row of `B`, or of `A` itself.
-
-    Euclidean and cosine distances come from matrix products. Each entry whose error bound exceeds
-    1e-10 of its value is computed directly, so equal rows are exactly 0 apart.
+    """Give the distance from every row of `A` to every row of `B`.
 
     Parameters
     ----------
-    A : array of shape (m, columns)
-    B : array of shape (n, columns), optional
-    metric, p, metric_params, device, n_jobs
-        As for `NearestNeighbors`. A metric that learns from its rows learns from `B`.
+    A : array, sparse matrix or data frame of shape (m, columns)
+        The rows to measure from.
+    B : array, sparse matrix or data frame of shape (n, columns), default=None
+        The rows to measure to; None is `A`. A metric that learns from its rows, such as "gower",
+        learns from these.
+    $function_parameters
 
     Returns
     -------
-    float64 array of shape (m, n), in the library and on the device of `A`.
+    distances : float64 array of shape (m, n)
+        In the array library and on the device of `A`.
+
+    See Also
+    --------
+    knn : Finds only the nearest rows, in far less time and memory.
+
+    Notes
+    -----
+    Euclidean and cosine distances come from matrix products. Each entry whose error bound exceeds
+    1e-10 of its value is computed directly, so equal rows are exactly 0 apart.
+
+    Examples
+    --------
+    >>> from gpuknn import pairwise_distances
+    >>> pairwise_distances([[0, 0], [3, 4]], [[0, 4]], metric="manhattan")
+    array([[4.],
+           [3.]])
     """
     rows, name = (A, "A") if B is None else (B, "B")
     index = index_of(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from ...search import Members, map_within
 from ...voting import Averager, Voters, VoteRule, Weighting, vote
 from ..common.base import Call
 from ..common.deciding import probabilities_in, side_by_side, warn_of_missing_means
+from ..common.declaring import TreeParameters, estimator
 from ..common.indexed import IndexedState
 from ..common.labels import Labels
 from ..common.outliers import decoded, outlier_labels
@@ -54,45 +55,51 @@ class _RadiusVoter(RadiusNeighborsMixin):
         return answers, to_numpy(is_alone)
 
 
-class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
-    """Predict the weighted mean target of the training rows within `radius`, its edge included.
+@estimator
+class RadiusNeighborsRegressor(TreeParameters, _RadiusVoter, IndexedRegressor):
+    """Predict the weighted mean target of the training rows within a radius of each query.
 
     Parameters
     ----------
-    radius : float
-    weights, temperature
-        As for `KNeighborsClassifier`.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    radius : float, default=1.0
+        The greatest distance of a row that counts. A row at exactly this distance does.
+    $weights
+    $tree_parameters
+    $search_or_precomputed_parameters
+
+    Attributes
+    ----------
+    $served_attributes
+
+    See Also
+    --------
+    KNeighborsRegressor : Averages a fixed number of rows.
+    RadiusNeighborsClassifier : Predicts classes.
+
+    Examples
+    --------
+    >>> from gpuknn import RadiusNeighborsRegressor
+    >>> RadiusNeighborsRegressor(1).fit([[0], [2], [9]], [3, 4, 50]).predict([[1]])
+    array([3.5])
     """
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Any = "uniform",
-        temperature: float | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.radius = radius
-        self.weights = weights
-        self.temperature = temperature
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Any = "uniform"
+    temperature: float | None = None
 
     def predict(self, X: Any) -> Array:
-        """Each query's float64 targets; NaN, with a warning, for a query with no neighbour."""
+        """Predict the targets of each query.
+
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        y : float64 array of shape (queries,) or (queries, outputs)
+            The weighted means. A query with no neighbour gets NaN, with a warning.
+        """
         call = self._call(X)
         rule, targets = self._vote_rule(call.state), call.state.targets
 
@@ -104,65 +111,93 @@ class RadiusNeighborsRegressor(_RadiusVoter, IndexedRegressor):
         return targets.shaped(means, call.home)
 
 
-class RadiusNeighborsClassifier(_RadiusVoter, ServedEstimator, MultiOutputClassifier):
-    """Classify by the vote of the training rows within `radius`, its edge included.
+@estimator
+class RadiusNeighborsClassifier(
+    TreeParameters, _RadiusVoter, ServedEstimator, MultiOutputClassifier
+):
+    """Classify each query by the vote of the training rows within a radius.
 
     Parameters
     ----------
-    radius : float
-    weights, tie_break, temperature
-        As for `KNeighborsClassifier`.
-    outlier_label : None, "most_frequent", a label, or a list with a label for each output
-        The answer for a query with no neighbour. None makes such a query an error.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    radius : float, default=1.0
+        The greatest distance of a row that votes. A row at exactly this distance does.
+    $weights
+    outlier_label : label, "most_frequent" or list of labels, default=None
+        The answer for a query with no neighbour; a list has one for each output. None makes such a
+        query an error.
+    tie_break : {"nearest", "label"}, default="nearest"
+        Under "nearest", a tie of classes goes to the one with the nearest member, then to the
+        larger. Under "label", as in scikit-learn, it goes to the first in `classes_`.
+    $tree_parameters
+    $search_or_precomputed_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
-        With several outputs, a list of such arrays.
-    outlier_label_ : list with a label for each output, or None
+    $output_attributes
+    outlier_label_ : list or None
+        The label that a query with no neighbour gets, for each output.
+    $served_attributes
+
+    See Also
+    --------
+    NeighborhoodClassifier : Sets a radius for each query, which is never empty.
+    KNeighborsClassifier : A fixed number of rows vote.
+
+    Examples
+    --------
+    >>> from gpuknn import RadiusNeighborsClassifier
+    >>> model = RadiusNeighborsClassifier(2, outlier_label="most_frequent")
+    >>> model.fit([[0], [1], [8]], ["a", "a", "b"]).predict([[7], [50]]).tolist()
+    ['b', 'a']
     """
 
     _fixed_at_fit = (*MultiOutputClassifier._fixed_at_fit, "outlier_label")
 
     outlier_label_ = FittedAttribute()
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Any = "uniform",
-        outlier_label: Any = None,
-        tie_break: str = "nearest",
-        temperature: float | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.radius = radius
-        self.weights = weights
-        self.outlier_label = outlier_label
-        self.tie_break = tie_break
-        self.temperature = temperature
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Any = "uniform"
+    outlier_label: Any = None
+    tie_break: str = "nearest"
+    temperature: float | None = None
 
     def fit(self, X: Any, y: Any, *, ids: Any = None) -> Self:
-        """Keep a copy of the rows `X` and their labels `y`, which may have a column per output."""
+        """Keep a copy of the training rows and their labels. A read-only memory map is not copied.
+
+        Parameters
+        ----------
+        $rows
+        $output_labels
+        $ids
+
+        Returns
+        -------
+        $self
+        """
         return self._start(X, y, None, ids)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, ids: Any = None) -> Self:
-        """Add rows, and any new classes, as `KNeighborsClassifier.partial_fit` does."""
+        """Add rows, and any new classes. Answers are those of one `fit` on all the rows so far.
+
+        Parameters
+        ----------
+        $rows
+        $output_labels
+        $classes
+        $ids
+
+        Returns
+        -------
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import RadiusNeighborsClassifier
+        >>> model = RadiusNeighborsClassifier(2).fit([[0], [5]], ["a", "b"])
+        >>> model.partial_fit([[9]], ["c"]).predict([[8]]).tolist()
+        ['c']
+        """
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
                 return self._start(X, y, classes, ids)
@@ -203,7 +238,16 @@ class RadiusNeighborsClassifier(_RadiusVoter, ServedEstimator, MultiOutputClassi
         return answers, is_alone
 
     def predict(self, X: Any) -> Array:
-        """The class of each query; with `X=None`, of each training row, judged by the others."""
+        """Predict the class of each query, or `outlier_label` if it has no neighbour.
+
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        $output_predictions
+        """
         state, _, home = call = self._call(X)
         winners, is_alone = self._vote(call, VoteRule.winners, len(state.outputs))
         columns = []
@@ -217,7 +261,18 @@ class RadiusNeighborsClassifier(_RadiusVoter, ServedEstimator, MultiOutputClassi
         return side_by_side(columns)
 
     def predict_proba(self, X: Any) -> Any:
-        """Each class's share of the vote: (queries, classes), or a list of them, one per output."""
+        """Give each class's share of the vote.
+
+        A query with no neighbour gets 1 for `outlier_label` if that is a class, and 0 for the rest.
+
+        Parameters
+        ----------
+        $queries
+
+        Returns
+        -------
+        $output_probabilities
+        """
         state, _, home = call = self._call(X)
         place, width = state.index.place, sum(labels.n_classes for labels in state.outputs)
         shares, is_alone = self._vote(call, VoteRule.probabilities, width)

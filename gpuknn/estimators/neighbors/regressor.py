@@ -1,6 +1,6 @@
 """The k-nearest-neighbour regressor, and what regressors share."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from ...inputs import as_csr, is_sparse
 from ...voting import VoteRule, Weighting, check_tie_break, decide
 from ..common.base import Call, check_count
 from ..common.deciding import warn_of_missing_means
+from ..common.declaring import TreeParameters, estimator
 from ..common.explaining import ServedNeighbors
 from ..common.indexed import IndexedState, Targets
 from ..common.labels import as_array, as_vector, check_sample_weight
@@ -57,9 +58,18 @@ class IndexedRegressor(RegressorMixin, ServedEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> Self:
-        """Keep a copy of the rows `X` and their targets `y`: (rows,) or (rows, outputs).
+        """Keep a copy of the training rows and their targets. A read-only memory map is not copied.
 
-        `ids` and `groups` name the rows, for `remove`, `among` and `within`.
+        Parameters
+        ----------
+        $rows
+        $targets
+        $ids
+        $groups
+
+        Returns
+        -------
+        $self
         """
         self._check_parameters()
         index = self._build_index(X)
@@ -70,7 +80,26 @@ class IndexedRegressor(RegressorMixin, ServedEstimator):
         return self
 
     def partial_fit(self, X: Any, y: Any, *, ids: Any = None, groups: Any = None) -> Self:
-        """Add rows. Answers are those of one `fit` on all the rows so far."""
+        """Add rows. Answers are those of one `fit` on all the rows so far.
+
+        Parameters
+        ----------
+        $rows
+        $targets
+        $ids
+        $groups
+
+        Returns
+        -------
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import KNeighborsRegressor
+        >>> model = KNeighborsRegressor(2).fit([[0], [5]], [10, 20])
+        >>> model.partial_fit([[9]], [40]).predict([[8]])
+        array([30.])
+        """
         with self._write_lock():
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y, ids=ids, groups=groups)
@@ -84,7 +113,20 @@ class IndexedRegressor(RegressorMixin, ServedEstimator):
         return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R squared, averaged over the outputs; with `X=None`, by leave-one-out."""
+        """Give the coefficient of determination, R squared, of `predict`.
+
+        Parameters
+        ----------
+        $queries
+        y : array of shape (queries,) or (queries, outputs)
+            The true targets.
+        $score_weights
+
+        Returns
+        -------
+        score : float
+            The mean over the outputs. 1 is perfect, and 0 is no better than the mean of y.
+        """
         from sklearn.metrics import r2_score
 
         predicted = to_numpy(self.predict(X))
@@ -106,44 +148,45 @@ def _as_columns(values: Array) -> Array:
     return values[:, None] if values.ndim == 1 else values
 
 
-class KNeighborsRegressor(ServedNeighbors, IndexedRegressor):
-    """Predict the weighted mean target of the exact k nearest training rows.
+@estimator
+class KNeighborsRegressor(TreeParameters, ServedNeighbors, IndexedRegressor):
+    """Predict the weighted mean target of each query's k nearest training rows.
+
+    It takes the parameters of scikit-learn's class of this name. Its rows can also be added,
+    removed and filtered after `fit`, and `explain` lists those that were averaged.
 
     Parameters
     ----------
-    n_neighbors : int
-    weights, tie_break, temperature
-        As for `KNeighborsClassifier`.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    n_neighbors : int, default=5
+        The k: how many rows are averaged.
+    $weights
+    tie_break : {"nearest", "label"}, default="nearest"
+        Under "nearest", rows that tie at the k-th distance share the places left, so their order
+        does not matter. Under "label", just the first k rows count.
+    $tree_parameters
+    $search_or_precomputed_parameters
+
+    Attributes
+    ----------
+    $served_attributes
+
+    See Also
+    --------
+    RadiusNeighborsRegressor : Averages all the rows within a radius.
+    KNeighborsClassifier : Predicts classes.
+
+    Examples
+    --------
+    >>> from gpuknn import KNeighborsRegressor
+    >>> KNeighborsRegressor(2).fit([[0], [2], [9]], [3, 4, 50]).predict([[1]])
+    array([3.5])
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Any = "uniform",
-        tie_break: str = "nearest",
-        temperature: float | None = None,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.tie_break = tie_break
-        self.temperature = temperature
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Any = "uniform"
+    tie_break: str = "nearest"
+    temperature: float | None = None
 
     def _check_parameters(self) -> None:
         check_count(self.n_neighbors, "n_neighbors")
@@ -167,18 +210,17 @@ class KNeighborsRegressor(ServedNeighbors, IndexedRegressor):
     def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
         """Predict the targets of each query.
 
+        If a filter allows fewer than k rows, those count. If it allows none, that is an error.
+
         Parameters
         ----------
-        X : array, sparse matrix or data frame of shape (queries, columns), or None
-            None judges each training row by the others.
-        among : array of ids, default=None
-            The only rows that this call may see. If they are fewer than k, they all vote.
-        within : group or array of shape (queries,), default=None
-            The one group whose rows each query may see.
+        $queries
+        $filters
 
         Returns
         -------
-        float64 array of shape (queries,) or (queries, outputs)
+        y : float64 array of shape (queries,) or (queries, outputs)
+            The weighted means.
         """
         state, _, home = call = self._call(X)
         (means,) = self._filter(among, within).required(call, self._means)

@@ -1,50 +1,56 @@
 """Rows turned into a graph of their nearest training rows."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ...backend import HOST
 from ..common.base import check_count
+from ..common.declaring import TreeParameters, estimator
 from ..common.graphs import check_mode, graph_of_neighbors
 from ..common.indexing import find_neighbors
 from .nearest import UnsupervisedSearch
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedSearch):
-    """Make the sparse graph that `TSNE`, `DBSCAN` and others take with `metric="precomputed"`.
+@estimator
+class KNeighborsTransformer(
+    TreeParameters, ClassNamePrefixFeaturesOutMixin, TransformerMixin, UnsupervisedSearch
+):
+    """Turn rows into a sparse graph of their nearest training rows.
+
+    scikit-learn's `TSNE`, `DBSCAN` and others take that graph with `metric="precomputed"`.
 
     Parameters
     ----------
-    mode : "distance" or "connectivity"
-    n_neighbors : int
-        A row counts as its own neighbour, so "distance" stores one more.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    mode : {"distance", "connectivity"}, default="distance"
+        Whether the graph holds each neighbour's distance, or a 1.
+    n_neighbors : int, default=5
+        The neighbours of each row. A training row counts as its own neighbour, so "distance" stores
+        one more.
+    $tree_parameters
+    $search_or_precomputed_parameters
+
+    Attributes
+    ----------
+    $served_attributes
+
+    See Also
+    --------
+    NearestNeighbors : The same search, outside a pipeline.
+
+    Examples
+    --------
+    >>> from gpuknn import KNeighborsTransformer
+    >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [3], [10]]).toarray()
+    array([[0., 3., 0.],
+           [3., 0., 0.],
+           [0., 7., 0.]])
     """
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    _: KW_ONLY
+    mode: str = "distance"
+    n_neighbors: int = 5
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -61,11 +67,33 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, U
         check_mode(self.mode)
 
     def transform(self, X: Any) -> Any:
-        """A (queries, training rows) CSR matrix, each row of which ascends by distance."""
+        """Give the graph from the queries to their nearest training rows.
+
+        Parameters
+        ----------
+        $new_queries
+
+        Returns
+        -------
+        $graph
+            Each query's entries are stored nearest first.
+        """
         return self.kneighbors_graph(X, self.n_neighbors + (self.mode == "distance"), self.mode)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """`fit`, then `transform` the same rows. Under HVDM, no row's distances see its label."""
+        """Fit, and give the graph among the training rows.
+
+        Parameters
+        ----------
+        $rows
+        $unused_labels
+            No row's distances then depend on its own label.
+
+        Returns
+        -------
+        graph : CSR matrix of shape (rows, rows)
+            A SciPy matrix on the host, with an entry for each neighbour, nearest first.
+        """
         with self._write_lock():
             index = self.fit(X, y)._state.index
         k = index.check_k(self.n_neighbors + (self.mode == "distance"), leave_self_out=False)

@@ -17,6 +17,7 @@ from ...backend import Array, ops, place_of, to_numpy
 from ...search import Index, Matches
 from ...voting import NO_CLASS, Electorate, Voters, VoteRule, in_cache
 from ..common.base import check_count
+from ..common.docstrings import documented
 from ..common.indexing import index_of
 from ..common.labels import Labels, check_labels, encode_labels
 
@@ -26,7 +27,7 @@ _LEAST_TRUST = 0.01
 
 @dataclass(frozen=True)
 class LabelAudit:
-    """What `audit_labels` found. Arrays are in the library and on the device of X.
+    """What `audit_labels` found. Its arrays are in the library and on the device of X.
 
     Attributes
     ----------
@@ -38,11 +39,24 @@ class LabelAudit:
     confidence : array of shape (rows,)
         The share of the vote that is for the suggested label.
     suspects : array
-        The rows whose suggested label differs from their own, worst first.
-    neighbors, distances : arrays of shape (rows, n_neighbors)
-        The rows that voted, nearest first.
+        The numbers of the rows whose suggested label differs from their own, worst first.
+    neighbors : array of shape (rows, n_neighbors)
+        The numbers of each row's nearest other rows, nearest first.
+    distances : array of shape (rows, n_neighbors)
+        Their distances.
     conflicts : list of arrays
         Each group of rows that lie at distance 0 from each other and do not all share a label.
+
+    See Also
+    --------
+    audit_labels : Makes it.
+
+    Examples
+    --------
+    >>> from gpuknn import audit_labels
+    >>> audit = audit_labels([[0], [0], [1], [8], [9]], ["a", "b", "a", "b", "b"])
+    >>> audit.conflicts
+    [array([0, 1])]
     """
 
     score: Array
@@ -54,6 +68,7 @@ class LabelAudit:
     conflicts: list[Array]
 
 
+@documented
 def audit_labels(
     X: Any,
     y: Any,
@@ -65,16 +80,36 @@ def audit_labels(
     device: str | None = None,
     n_jobs: int | None = None,
 ) -> LabelAudit:
-    """Judge each row's label by its nearest other rows, in one search.
+    """Find the rows whose labels are likely wrong, by the vote of their nearest other rows.
+
+    Nearer rows count for more, and so do rows whose own labels are well backed. Where classes
+    overlap, a right label can look wrong, so look at the suspects before dropping them.
 
     Parameters
     ----------
     X : array, sparse matrix or data frame of shape (rows, columns)
-    y : array of shape (rows,)
-    n_neighbors : int
-        Capped at the number of other rows.
-    metric, p, metric_params, device, n_jobs
-        As for `NearestNeighbors`.
+        The rows.
+    $labels
+    n_neighbors : int, default=15
+        How many rows vote on each label. It is capped at the number of other rows.
+    $function_or_precomputed_parameters
+
+    Returns
+    -------
+    audit : LabelAudit
+        The `suspects`, worst first, and each row's `score` and `suggested` label.
+
+    See Also
+    --------
+    EditedNearestNeighbors : Drops the rows that are outvoted.
+
+    Examples
+    --------
+    >>> from gpuknn import audit_labels
+    >>> X, y = [[0], [1], [2], [3], [7], [8], [9]], ["a", "b", "a", "a", "b", "b", "b"]
+    >>> audit = audit_labels(X, y, n_neighbors=3)
+    >>> audit.suspects.tolist(), audit.suggested[audit.suspects].tolist()
+    ([1], ['a'])
     """
     k = check_count(n_neighbors, "n_neighbors")
     index = index_of(X, metric, p, metric_params, y=y, device=device, n_jobs=n_jobs, copy=False)

@@ -9,10 +9,12 @@ from ...reduction import (
     Linker,
     follow,
 )
+from ..common.docstrings import documented
 from ..common.indexing import index_of
 from ..common.labels import Labels, check_labels, encode_labels
 
 
+@documented
 def nearest_neighbor_chains(
     X: Any,
     y: Any,
@@ -24,27 +26,43 @@ def nearest_neighbor_chains(
     device: str | None = None,
     n_jobs: int | None = None,
 ) -> Chains:
-    """Follow each row's chain to the class boundary.
+    """Follow each row's chain of nearest neighbours to the class boundary.
 
     A chain goes from the row to its nearest row in the other class, then to that row's nearest in
     the first class, and so on until two rows are each other's nearest. Its steps never lengthen.
 
     Parameters
     ----------
-    X : array of shape (rows, columns)
-    y : array of shape (rows,)
-    against : label, optional
+    X : array, sparse matrix or data frame of shape (rows, columns)
+        The rows.
+    $labels
+    against : label, default=None
         The other class; the chain of one of its own rows is that row alone. None runs each chain
         against all other classes together.
-    metric, p, metric_params, device, n_jobs
-        As for `NearestNeighbors`.
+    $function_parameters
 
     Returns
     -------
-    Chains
-        `indices` (rows, longest) starts with the row itself and is padded with -1; `distances`
-        (rows, longest - 1) has the length of each step and is padded with NaN; `lengths` (rows,)
-        counts the rows in each chain. All are in the library and on the device of `X`.
+    chains : Chains
+        Each chain's `indices`, the `distances` between them, and the chains' `lengths`. All are in
+        the array library and on the device of `X`.
+
+    See Also
+    --------
+    TemplateReduction : Drops rows by the first two steps of their chains.
+    gpuknn.plot.chains : Draws them.
+
+    References
+    ----------
+    H. A. Fayed and A. F. Atiya (2009). A novel template reduction approach for the K-nearest
+    neighbor method. IEEE Transactions on Neural Networks 20.
+
+    Examples
+    --------
+    >>> from gpuknn import nearest_neighbor_chains
+    >>> chains = nearest_neighbor_chains([[0], [2], [6], [9]], ["a", "a", "b", "b"])
+    >>> chains.indices[0], chains.distances[0]
+    (array([0, 2, 1]), array([6., 4.]))
     """
     if metric == "precomputed":
         raise ValueError("Chains need the rows themselves, not metric='precomputed'.")

@@ -60,25 +60,39 @@ class PrototypeVoter(NeighborVoter):
 
 @estimator
 class MinimumDistanceClassifier(SearchParameters, PrototypeVoter):
-    """Give a query the class of the nearest prototype; k-means inside each class finds them.
+    """Give each query the class of the nearest prototype, of which each class has a few.
+
+    k-means inside each class finds them. With one a class, this is the nearest-centroid rule.
 
     Parameters
     ----------
-    n_prototypes : int
-        For each class; one with fewer distinct rows gets fewer. 1 gives the class means.
-    medoid : bool
-        Use the row nearest each centre. Rows that cannot be averaged, such as those with
-        categories, always get medoids.
+    n_prototypes : int, default=1
+        The prototypes of each class; one with fewer distinct rows gets fewer. 1 gives its mean.
+    medoid : bool, default=False
+        Whether to use the training row nearest each centre, in place of the centre. Rows that
+        cannot be averaged, such as those with categories, always get medoids.
     $random_state
     $search_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
-    prototypes_ : array of shape (n_samples_fit_, columns)
-    prototype_labels_ : array of shape (n_samples_fit_,)
-    sample_indices_ : array of shape (n_samples_fit_,) or None
-        The training rows that are the medoids, ascending.
+    $prototype_attributes
+    $classifier_attributes
+
+    See Also
+    --------
+    shrink : Chooses the prototypes and the vote by held-out accuracy.
+
+    Notes
+    -----
+    `kneighbors`, and `X=None`, refer to the prototypes rather than the rows given to `fit`.
+
+    Examples
+    --------
+    >>> from gpuknn import MinimumDistanceClassifier
+    >>> model = MinimumDistanceClassifier().fit([[0], [1], [6], [9]], ["a", "a", "b", "b"])
+    >>> model.prototypes_.tolist(), model.predict([[5]]).tolist()
+    ([[0.5], [7.5]], ['b'])
     """
 
     _fixed_at_fit = (*PrototypeVoter._fixed_at_fit, "n_prototypes", "medoid", "random_state")
@@ -92,7 +106,17 @@ class MinimumDistanceClassifier(SearchParameters, PrototypeVoter):
         return 1
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Find the prototypes of each class in the rows `X`."""
+        """Find the prototypes of each class.
+
+        Parameters
+        ----------
+        $dense_rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         count, rng = check_count(self.n_prototypes, "n_prototypes"), make_rng(self.random_state)
         index, labels = self._index_and_labels(X, y, copy=False)
         classes, counts = classes_of(labels), np.full(labels.n_classes, min(count, index.n_rows))

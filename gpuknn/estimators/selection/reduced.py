@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ...backend import Array
 from ..common.base import accuracy
+from ..common.docstrings import documented
 from ..common.state import FittedAttribute, State, StatefulEstimator
 from .choosing import take_rows
 
@@ -28,15 +29,37 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
         `reducers__n_neighbors`. In a list, `reducers__0` is the first, and `reducers__0__repeat`
         one of its parameters.
     classifier : classifier
-        Its `n_neighbors`, if it has one, is capped at the rows left.
+        It is fitted to the rows left. Any `n_neighbors` that it has is capped at their number.
 
     Attributes
     ----------
-    reducers_ : list of fitted reducers
-    classifier_ : fitted classifier
-    classes_ : array of shape (classes,)
-    sample_indices_ : array of shape (n_samples_fit_,) or None
-        The rows left, numbered as given to `fit`; None if a reducer does not say which it keeps.
+    reducers_ : list of reducers
+        The fitted copies of `reducers`.
+    classifier_ : classifier
+        The fitted copy of `classifier`.
+    sample_indices_ : array of shape (kept,) or None
+        The rows left, numbered as given to `fit`. None if a reducer does not say which it keeps.
+    n_samples_fit_ : int
+        The number of rows left.
+    $classes_
+    $column_attributes
+    $equipment_attributes
+
+    See Also
+    --------
+    shrink : Tries such recipes for you, within a budget of rows or of accuracy.
+
+    Examples
+    --------
+    Drop the noise, then the rows that 1-NN does not need:
+
+    >>> from gpuknn import EditedNearestNeighbors, FastCondensedNearestNeighbor
+    >>> from gpuknn import KNeighborsClassifier, ReducedClassifier
+    >>> X, y = [[0], [1], [2], [3], [7], [8], [9]], ["a", "b", "a", "a", "b", "b", "b"]
+    >>> reducers = [EditedNearestNeighbors(), FastCondensedNearestNeighbor()]
+    >>> model = ReducedClassifier(reducers, KNeighborsClassifier(1)).fit(X, y)
+    >>> model.sample_indices_.tolist(), model.predict([[1]]).tolist()
+    ([2, 5], ['a'])
     """
 
     reducers_ = FittedAttribute()
@@ -60,7 +83,18 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
         return list(self.reducers) if isinstance(self.reducers, list | tuple) else [self.reducers]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters and, if `deep`, those of the classifier and of each reducer."""
+        """Give the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include those of the classifier and of each reducer.
+
+        Returns
+        -------
+        params : dict
+            The values, by name.
+        """
         params = super().get_params(deep)
         if deep and isinstance(self.reducers, list | tuple):
             for at, reducer in enumerate(self.reducers):
@@ -70,7 +104,17 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set any that `get_params` lists. A reducer is replaced before its parameters are set."""
+        """Set parameters. A reducer is replaced before its own are set.
+
+        Parameters
+        ----------
+        **params : dict
+            Any that `get_params` lists.
+
+        Returns
+        -------
+        $self
+        """
         self.reducers = params.pop("reducers", self.reducers)
         if isinstance(self.reducers, list | tuple):
             for name in sorted((name for name in params if name.startswith("reducers__")), key=len):
@@ -88,7 +132,17 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
         return super().set_params(**params)
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit copies of the reducers and of the classifier."""
+        """Fit copies of the reducers, and then a copy of the classifier.
+
+        Parameters
+        ----------
+        $rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         for reducer in self._listed_reducers():
             if not hasattr(reducer, "fit_resample"):
                 raise TypeError(
@@ -140,16 +194,47 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
         return self.classifier_.engine_
 
     def predict(self, X: Any) -> Array:
-        """The class of each query."""
+        """Predict the class of each query.
+
+        Parameters
+        ----------
+        $new_queries
+
+        Returns
+        -------
+        $predictions
+        """
         return self._fitted().learned["classifier_"].predict(X)
 
     @available_if(_classifier_has("predict_proba"))
+    @documented
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`: (queries, classes)."""
+        """Give the classifier's probabilities, if it has them.
+
+        Parameters
+        ----------
+        $new_queries
+
+        Returns
+        -------
+        $probabilities
+        """
         return self._fitted().learned["classifier_"].predict_proba(X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows predicted right."""
+        """Give the accuracy of `predict`.
+
+        Parameters
+        ----------
+        $new_queries
+        $truth
+        $score_weights
+
+        Returns
+        -------
+        score : float
+            The share of queries predicted right.
+        """
         return accuracy(self.predict(X), y, sample_weight)
 
 

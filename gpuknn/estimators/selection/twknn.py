@@ -22,29 +22,45 @@ _DUDANI = Weighting("dudani")
 
 @estimator
 class TWKNNClassifier(ReducingClassifier):
-    """TWKNN (Yang, Song and Li 2011): template reduction, then a vote with Dudani's weights.
+    """Keep only the rows near a class boundary, and classify by their distance-weighted vote.
+
+    This is TWKNN, of Yang, Song and Li (2011): `TemplateReduction`, and then Dudani's weights.
 
     Parameters
     ----------
-    n_neighbors : int
-        Capped at the rows kept.
-    alpha : "auto" or float above 1
-        As for `TemplateReduction`. "auto" takes the smallest value, of a grid from 1.05 to 5, that
-        costs at most half a point of accuracy on a stratified fifth of the rows. If there is none,
-        or the fifth has fewer than 200 rows, it keeps every row.
-    multiclass : "pairwise" or "rest"
-        As for `TemplateReduction`.
-    random_state : int, numpy.random.Generator or RandomState, optional
-        Draws the fifth.
+    n_neighbors : int, default=5
+        How many rows vote. It is capped at the rows kept.
+    alpha : "auto" or float, default="auto"
+        A number above 1; a larger one keeps more rows. "auto" takes the smallest value, of a grid
+        from 1.05 to 5, that costs at most half a point of accuracy on a held-out fifth of the rows.
+        If there is none, or the fifth has fewer than 200 rows, it keeps every row.
+    $multiclass
+    $random_state
     $search_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
     alpha_ : float
-        The value used; infinity if "auto" chose to keep every row.
-    sample_indices_ : array of shape (n_samples_fit_,)
-        The rows that vote, ascending.
+        The value used. It is infinite if "auto" chose to keep every row.
+    sample_indices_ : array of shape (kept,)
+        The numbers of the rows kept, ascending.
+    $classifier_attributes
+
+    See Also
+    --------
+    TemplateReduction : The reduction alone.
+
+    Notes
+    -----
+    `kneighbors`, and `X=None`, refer to the rows kept rather than all those given to `fit`.
+
+    Examples
+    --------
+    >>> from gpuknn import TWKNNClassifier
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> model = TWKNNClassifier(alpha=1.3).fit(X, y)
+    >>> model.sample_indices_.tolist(), model.predict([[0]]).tolist()
+    ([1, 2, 3, 4], ['a'])
     """
 
     _fixed_at_fit = (*ReducingClassifier._fixed_at_fit, "alpha", "multiclass", "random_state")
@@ -66,7 +82,17 @@ class TWKNNClassifier(ReducingClassifier):
         return VoteRule(state.index.metric, _DUDANI)
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose alpha, and keep a copy of the rows of `X` that it spares, with their labels."""
+        """Choose `alpha_`, and keep a copy of the rows that it spares, with their labels.
+
+        Parameters
+        ----------
+        $rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         self._check_parameters()
         index, labels = self._index_and_labels(X, y, copy=False)
         classes = classes_of(labels)

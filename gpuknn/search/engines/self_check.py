@@ -30,7 +30,24 @@ class Disagreement(RuntimeError):
 
 
 class SlowEngineWarning(RuntimeWarning):
-    """A tuned engine cannot be used, so searches take longer. Their answers are the same."""
+    """The warning that compiled kernels or a GPU cannot be used, and why.
+
+    Searches then take longer, and give the same answers.
+
+    See Also
+    --------
+    set_config : With `engine="portable"`, the kernels are not tried.
+
+    Examples
+    --------
+    To make it an error:
+
+    >>> import warnings
+    >>> from gpuknn import SlowEngineWarning, knn
+    >>> with warnings.catch_warnings(action="error", category=SlowEngineWarning):
+    ...     knn([[0], [3]], k=1).indices.tolist()
+    [[1], [0]]
+    """
 
 
 class Case(NamedTuple):

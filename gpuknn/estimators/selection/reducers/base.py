@@ -47,7 +47,17 @@ class Reducer(RowChooser):
         return is_spared | self._keep(index, classes, is_spared) if index.n_rows > 1 else is_spared
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose the rows to keep, as `sample_indices_`."""
+        """Choose the rows to keep, and set `sample_indices_` to their numbers.
+
+        Parameters
+        ----------
+        $rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         self._check_parameters()
         index, labels = self._index_and_labels(X, y, copy=False)
         with index.place.active():
@@ -71,9 +81,19 @@ class Reducer(RowChooser):
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The rows kept and their labels, in their order, library and dtype.
+        """Choose the rows to keep, and return them. Every class keeps at least one.
 
-        A data frame keeps its index, columns and dtypes. No class is ever lost.
+        Parameters
+        ----------
+        $rows
+        $labels
+
+        Returns
+        -------
+        X_kept : array, sparse matrix or data frame of shape (kept, columns)
+            The rows kept, in their order, library and dtype. A pandas frame keeps its index.
+        y_kept : array of shape (kept,)
+            Their labels.
         """
         with self._write_lock():
             kept = self.fit(X, y).sample_indices_

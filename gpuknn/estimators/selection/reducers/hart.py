@@ -13,16 +13,16 @@ from .base import Reducer
 
 @estimator
 class CondensedNearestNeighbor(Reducer):
-    """Hart condensing: a row joins the store when 1-NN on the store gets it wrong.
+    """Keep a row only if 1-NN on the rows kept so far gets it wrong.
 
-    The store starts with the first row visited, or with all the rows of spared classes, and passes
-    repeat until one adds nothing. The work is batched, and the result is that of the row-by-row
-    original.
+    This is Hart's condensing. It starts with the first row visited, or with all the rows of spared
+    classes, and passes repeat until one adds nothing. The work is batched, and the result is that
+    of the row-by-row original. Noisy rows are all kept, so edit noisy data first.
 
     Parameters
     ----------
-    shuffle : bool
-        Visit the rows in a random order, rather than as given.
+    shuffle : bool, default=True
+        Whether to visit the rows in a random order, rather than as given.
     $random_state
     $sampling_strategy
     $search_parameters
@@ -30,6 +30,23 @@ class CondensedNearestNeighbor(Reducer):
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    FastCondensedNearestNeighbor : Reaches the same goal with no random order.
+    EditedNearestNeighbors : Drops the noisy rows.
+
+    References
+    ----------
+    P. E. Hart (1968). The condensed nearest neighbor rule. IEEE Transactions on Information
+    Theory 14.
+
+    Examples
+    --------
+    >>> from gpuknn import CondensedNearestNeighbor
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> CondensedNearestNeighbor(shuffle=False).fit_resample(X, y)
+    ([[0], [6]], ['a', 'b'])
     """
 
     _: KW_ONLY

@@ -17,8 +17,9 @@ class HoldoutEditing(Reducer):
 
     Parameters
     ----------
-    test_size : float in (0, 1)
-        The share of the rows that is tested; the rest only judge, and are dropped.
+    test_size : float, default=0.5
+        The share of the rows that is tested, above 0 and below 1. The rest only judge, and are
+        dropped.
     $random_state
     $sampling_strategy
     $search_parameters
@@ -26,6 +27,19 @@ class HoldoutEditing(Reducer):
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    Multiedit : Tests every row, and repeats.
+    EditedNearestNeighbors : Judges each row by all the others, and so keeps more.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuknn import HoldoutEditing
+    >>> X_kept, y_kept = HoldoutEditing(random_state=0).fit_resample(*load_iris(return_X_y=True))
+    >>> 60 < len(y_kept) <= 75
+    True
     """
 
     test_size: float = 0.5

@@ -16,11 +16,15 @@ from .base import Reducer
 class Multiedit(Reducer):
     """Split into random blocks, drop the rows that 1-NN on the next block gets wrong, and repeat.
 
+    It clears the region where classes overlap. It is severe on small or sparse classes, since each
+    row is judged by only one block.
+
     Parameters
     ----------
-    n_splits : int, at least 3
-    patience : int
-        Stop after this many passes in a row that drop nothing.
+    n_splits : int, default=3
+        The number of blocks, at least 3.
+    patience : int, default=5
+        It stops after this many passes in a row that drop nothing.
     $random_state
     $sampling_strategy
     $search_parameters
@@ -28,6 +32,23 @@ class Multiedit(Reducer):
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    EditedNearestNeighbors : Judges each row by all the others, and so keeps more.
+
+    References
+    ----------
+    P. A. Devijver and J. Kittler (1982). Pattern Recognition: A Statistical Approach.
+    Prentice Hall.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuknn import Multiedit
+    >>> X_kept, y_kept = Multiedit(random_state=0).fit_resample(*load_iris(return_X_y=True))
+    >>> 100 < len(y_kept) < 150
+    True
     """
 
     n_splits: int = 3

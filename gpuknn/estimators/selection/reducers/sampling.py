@@ -18,20 +18,36 @@ class RandomSampling(Reducer):
 
     Parameters
     ----------
-    fraction : float in (0, 1]
-        The share to keep, to the nearest row. A class that the draw misses adds the row nearest
-        its mean.
-    stratify : bool
-        Give each class its own share of the sample.
+    fraction : float, default=0.3
+        The share to keep, above 0 and up to 1, to the nearest row. A class that the draw misses
+        adds the row nearest its mean.
+    stratify : bool, default=True
+        Whether each class gets its own share of the sample.
     $random_state
-    $sampling_strategy
-        In place of `fraction`, it may also give the rows to keep: as a dict from class to count, as
-        a function of y that returns one or, for two classes, as the ratio of smaller to larger.
+    sampling_strategy : str, list, dict, float or callable, default="all"
+        The classes that are sampled: "all"; "not minority" or "auto", all but the smallest;
+        "majority", the largest; "not majority"; or those listed. The others keep every row.
+
+        In place of `fraction`, it may give the rows to keep: as a dict from class to count, as a
+        function of y that returns one or, for two classes, as the ratio of smaller to larger.
     $search_parameters
 
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    SampledKNNClassifier : Samples, and then classifies.
+    shrink : Finds a more accurate set of the same size.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from gpuknn import RandomSampling
+    >>> X_kept, y_kept = RandomSampling(0.04).fit_resample(*load_iris(return_X_y=True))
+    >>> y_kept
+    array([0, 0, 1, 1, 2, 2])
     """
 
     fraction: float = 0.3

@@ -19,24 +19,40 @@ def check_rule(alpha: object, multiclass: object, allowed: str = "a number above
 
 @estimator
 class TemplateReduction(Reducer):
-    """TRKNN (Fayed and Atiya 2009): drop the rows that lie deep inside their class.
+    """Drop the rows that lie deep inside their class.
 
-    A row goes if the first step of its chain is more than `alpha` times the second; see
-    `nearest_neighbor_chains`. Noise makes short second steps, so edit noisy data first.
+    This is TRKNN. A row's chain goes to its nearest row of another class, and from there to the
+    nearest row of its own class. The row is dropped if the first step is more than `alpha` times
+    the second. Noise makes short second steps, so edit noisy data first.
 
     Parameters
     ----------
-    alpha : float above 1
-        A larger value keeps more rows.
-    multiclass : "pairwise" or "rest"
-        Keep a row that any one other class spares, or treat all other classes as one, which drops
-        far more.
+    alpha : float, default=1.2
+        A number above 1. A larger one keeps more rows.
+    $multiclass
     $sampling_strategy
     $search_parameters
 
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    TWKNNClassifier : Chooses `alpha` by held-out accuracy, and classifies.
+    nearest_neighbor_chains : Gives the chains.
+
+    References
+    ----------
+    H. A. Fayed and A. F. Atiya (2009). A novel template reduction approach for the K-nearest
+    neighbor method. IEEE Transactions on Neural Networks 20.
+
+    Examples
+    --------
+    >>> from gpuknn import TemplateReduction
+    >>> X, y = [[0], [1], [2], [6], [7], [8]], ["a", "a", "a", "b", "b", "b"]
+    >>> TemplateReduction().fit_resample(X, y)
+    ([[2], [6]], ['a', 'b'])
     """
 
     alpha: float = 1.2

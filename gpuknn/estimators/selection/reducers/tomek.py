@@ -19,6 +19,21 @@ class TomekLinks(Reducer):
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    EditedNearestNeighbors : Drops the rows that several neighbours outvote.
+
+    References
+    ----------
+    I. Tomek (1976). Two modifications of CNN. IEEE Transactions on Systems, Man, and Cybernetics 6.
+
+    Examples
+    --------
+    >>> from gpuknn import TomekLinks
+    >>> X, y = [[0], [2], [5], [6], [9], [11]], ["a", "a", "a", "b", "b", "b"]
+    >>> TomekLinks().fit(X, y).sample_indices_
+    array([0, 1, 4, 5])
     """
 
     def _keep(self, index: Index, classes: Classes, is_spared: Array) -> Array:

@@ -31,7 +31,7 @@ class VoronoiCondensing(Reducer):
 
     Notes
     -----
-    The metric must be Euclidean, or its square.
+    The metric must be Euclidean, or its square, and X cannot be sparse.
 
     References
     ----------

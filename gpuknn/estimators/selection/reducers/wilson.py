@@ -12,19 +12,37 @@ from .base import Reducer
 
 @estimator
 class EditedNearestNeighbors(Reducer):
-    """Wilson editing: drop every row that its k nearest other rows outvote, all at once.
+    """Drop every row whose label loses the vote of its k nearest other rows.
+
+    This is Wilson editing, which removes noise and smooths the boundary. All rows are judged at
+    once. A rare class looks like noise, so spare it with `sampling_strategy`.
 
     Parameters
     ----------
-    n_neighbors : int
-    repeat : bool
-        Edit the rows left again, until none is dropped.
+    $editing_parameters
     $sampling_strategy
     $search_parameters
 
     Attributes
     ----------
     $reducer_attributes
+
+    See Also
+    --------
+    AllKNN : Votes at every k up to a maximum, and so drops more rows.
+    audit_labels : Ranks the doubtful labels, and drops nothing.
+
+    References
+    ----------
+    D. L. Wilson (1972). Asymptotic properties of nearest neighbor rules using edited data. IEEE
+    Transactions on Systems, Man, and Cybernetics 2.
+
+    Examples
+    --------
+    >>> from gpuknn import EditedNearestNeighbors
+    >>> X, y = [[0], [1], [2], [3], [7], [8], [9]], ["a", "b", "a", "a", "b", "b", "b"]
+    >>> EditedNearestNeighbors().fit(X, y).sample_indices_
+    array([0, 2, 3, 4, 5, 6])
     """
 
     n_neighbors: int = 3

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any, Self
@@ -12,6 +12,8 @@ import numpy as np
 from ....backend import Array, progress, to_numpy
 from ....reduction import Classes, Prototypes
 from ....voting import VoteRule, Weighting, check_scoring
+from ...common.declaring import SearchParameters, estimator
+from ...common.docstrings import documented
 from ...common.indexed import IndexedState
 from ...common.labels import Labels, row_weights
 from ...common.parameters import make_rng
@@ -25,7 +27,29 @@ from .trials import Validation
 
 @dataclass(frozen=True)
 class SizeCurve:
-    """Every candidate that was tried, by ascending size, with its accuracy on unseen rows."""
+    """Every candidate that `shrink` tried, by ascending size: a shrunk model's `curve_`.
+
+    Attributes
+    ----------
+    sizes : tuple of int
+        The number of prototypes in each candidate.
+    accuracies : tuple of float
+        Its score on held-out rows.
+    methods : tuple of str
+        How it was made, in the words of the model's `method_`.
+
+    See Also
+    --------
+    gpuknn.plot.accuracy_by_size : Draws it.
+
+    Examples
+    --------
+    >>> from gpuknn import shrink
+    >>> X, y = [[x] for x in [*range(5), *range(20, 25)]], ["a"] * 5 + ["b"] * 5
+    >>> curve = shrink(X, y, keep=2, random_state=0).curve_
+    >>> curve.sizes[0], curve.accuracies[0], curve.methods[-1]
+    (2, 1.0, 'all rows')
+    """
 
     sizes: tuple[int, ...]
     accuracies: tuple[float, ...]
@@ -56,28 +80,57 @@ def _budget(keep: object, n_rows: int, n_classes: int) -> int:
     return budget
 
 
-class ShrunkClassifier(PrototypeVoter):
-    """A nearest-neighbour classifier whose `fit` shrinks it; see `shrink` for the parameters.
+@estimator
+class ShrunkClassifier(SearchParameters, PrototypeVoter):
+    """A nearest-neighbour classifier that keeps few prototypes, within a budget that you set.
+
+    `fit` tries several ways to make prototypes, and several votes, on held-out rows. Every class
+    keeps a prototype. `shrink` makes and fits one in a single call.
+
+    Parameters
+    ----------
+    $shrinking_parameters
+    $scored_class_weight
+    $random_state
+    $search_parameters
 
     Attributes
     ----------
-    n_samples_fit_ : int
-        The prototypes kept.
     method_ : str
-        How they were made: "moved centers", "centers", "medoids", "edited and condensed",
+        How the prototypes were made: "moved centers", "centers", "medoids", "edited and condensed",
         "condensed", "templates", "random sample" or "all rows".
-    n_neighbors_, weights_, temperature_
-        The vote, as for `KNeighborsClassifier`.
-    accuracy_, full_accuracy_ : float
-        Of that method and of all rows, on training rows that were held out. Each is the best of
-        many tries, and so a little flattering.
+    n_neighbors_ : int
+        The k of the vote that was chosen.
+    weights_ : str
+        Its weighting, as for `KNeighborsClassifier`.
+    temperature_ : float or None
+        Its temperature, likewise.
+    accuracy_ : float
+        The score of that method on training rows that were held out. It is the best of many tries,
+        and so flatters a little.
+    full_accuracy_ : float
+        The same for kNN on all the rows.
     curve_ : SizeCurve
-        The `sizes`, `accuracies` and `methods` of all candidates.
-    prototypes_ : array of shape (n_samples_fit_, columns)
-    prototype_labels_ : array of shape (n_samples_fit_,)
-    sample_indices_ : array of shape (n_samples_fit_,) or None
-        The training rows kept, ascending; None if the prototypes are not training rows.
-    classes_ : array of shape (classes,)
+        The `sizes`, `accuracies` and `methods` of all the candidates.
+    $prototype_attributes
+    $classifier_attributes
+
+    See Also
+    --------
+    shrink : The same, as a function.
+    gpuknn.plot.accuracy_by_size : Draws the candidates.
+
+    Notes
+    -----
+    `kneighbors`, and `X=None`, refer to the prototypes rather than the rows given to `fit`.
+
+    Examples
+    --------
+    >>> from gpuknn import ShrunkClassifier
+    >>> X, y = [[x] for x in [*range(5), *range(20, 25)]], ["a"] * 5 + ["b"] * 5
+    >>> model = ShrunkClassifier(keep=2, random_state=0).fit(X, y)
+    >>> model.n_samples_fit_, model.predict([[3], [19]]).tolist()
+    (2, ['a', 'b'])
     """
 
     _caps_k = True
@@ -99,32 +152,13 @@ class ShrunkClassifier(PrototypeVoter):
     full_accuracy_ = FittedAttribute()
     curve_ = FittedAttribute()
 
-    def __init__(
-        self,
-        *,
-        keep: float | str | None = None,
-        max_loss: float | None = None,
-        scoring: str = "accuracy",
-        class_weight: Any = None,
-        real_rows: bool = False,
-        random_state: Any = None,
-        metric: Any = "minkowski",
-        p: float = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        device: str | None = None,
-    ) -> None:
-        self.keep = keep
-        self.max_loss = max_loss
-        self.scoring = scoring
-        self.class_weight = class_weight
-        self.real_rows = real_rows
-        self.random_state = random_state
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.device = device
+    _: KW_ONLY
+    keep: float | str | None = None
+    max_loss: float | None = None
+    scoring: str = "accuracy"
+    class_weight: Any = None
+    real_rows: bool = False
+    random_state: Any = None
 
     def _vote_rule(self, state: IndexedState) -> VoteRule:
         weighting = Weighting(state.learned["weights_"], state.learned["temperature_"])
@@ -155,7 +189,17 @@ class ShrunkClassifier(PrototypeVoter):
         return weights
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Try candidates on part of the rows, then make the chosen one afresh from them all."""
+        """Try candidates on part of the rows, then make the chosen one afresh from them all.
+
+        Parameters
+        ----------
+        $dense_rows
+        $labels
+
+        Returns
+        -------
+        $self
+        """
         self._check_goal()
         seed = int(make_rng(self.random_state).integers(2**63))
         index, labels = self._index_and_labels(X, y, copy=False)
@@ -191,6 +235,7 @@ class ShrunkClassifier(PrototypeVoter):
         return self
 
 
+@documented
 def shrink(
     X: Any,
     y: Any,
@@ -207,34 +252,37 @@ def shrink(
     n_jobs: int | None = None,
     device: str | None = None,
 ) -> ShrunkClassifier:
-    """Fit a small nearest-neighbour classifier that stays accurate. Every class stays.
+    """Fit a small nearest-neighbour classifier that stays accurate.
+
+    Say how many rows it may keep, or how much accuracy it may lose. It tries several ways to make
+    prototypes, and several votes, on held-out rows. Every class keeps a prototype.
 
     Parameters
     ----------
-    X : array or data frame of shape (rows, columns)
-    y : array of shape (rows,)
-    keep : float, str or int, optional
-        Ask for the most accurate model within a budget, which is never exceeded: a share (0.02 or
-        "2%") or a whole number of rows.
-    max_loss : float, optional
-        Ask instead for the smallest model within this much accuracy of kNN on all rows; 0.01 is
-        one point.
-    scoring : {"accuracy", "balanced_accuracy", "f1_macro"}, default="accuracy"
-        What "accurate" means, here and in the model's attributes. With no `class_weight`, the last
-        two also try giving the votes of small classes more weight.
-    class_weight : "balanced" or dict, default=None
-        Multiplies the votes of each class, and how much its rows count in the score.
-    real_rows : bool
-        Keep training rows only, never averaged or moved points. That is always so for rows that
-        cannot be averaged, such as those of a table with categories.
-    random_state : int, numpy.random.Generator or RandomState, optional
-    metric, p, metric_params, n_jobs, device
-        As for `NearestNeighbors`.
+    $dense_rows
+    $labels
+    $shrinking_parameters
+    $scored_class_weight
+    $random_state
+    $search_parameters
 
     Returns
     -------
-    ShrunkClassifier
-        Fitted, with `n_samples_fit_`, what it chose, and the accuracy of each size tried.
+    model : ShrunkClassifier
+        The fitted model. Its attributes say what it chose, and how each candidate did.
+
+    See Also
+    --------
+    ShrunkClassifier : The same, as an estimator for a pipeline or a cross-validation.
+    gpuknn.plot.accuracy_by_size : Draws the candidates.
+
+    Examples
+    --------
+    >>> from gpuknn import shrink
+    >>> X, y = [[x] for x in [*range(5), *range(20, 25)]], ["a"] * 5 + ["b"] * 5
+    >>> model = shrink(X, y, keep="20%", random_state=0)
+    >>> model.n_samples_fit_, model.predict([[3], [19]]).tolist()
+    (2, ['a', 'b'])
     """
     model = ShrunkClassifier(keep=keep, max_loss=max_loss, real_rows=real_rows)
     model.set_params(scoring=scoring, class_weight=class_weight)
