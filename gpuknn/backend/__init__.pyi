@@ -54,4 +54,5 @@ from .place import (
     place_of as place_of,
     to_numpy as to_numpy,
 )
-from .progress_bars import progress as progress
+from .progress_bars import ignore_progress as ignore_progress, progress as progress
+from .tombstones import LiveVector as LiveVector, Tombstones as Tombstones

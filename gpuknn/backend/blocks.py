@@ -249,6 +249,8 @@ def fill_blocks(
     compute: Callable[[slice], Any], blocks: Sequence[slice], threads: int = 1, *, blas: bool = True
 ) -> Any:
     """Join what `compute` gives for each of `blocks`. For engines, which size their own."""
+    if len(blocks) == 1 and not (blas and threads > 1):
+        return compute(blocks[0])
     joined = _Joined(blocks[-1].stop)
     run_tasks(lambda block: joined.add(block, compute(block)), blocks, threads, blas=blas)
     return joined.result

@@ -34,8 +34,9 @@ def appended(array: Array, more: Array) -> Array:
 
     Any threads may append to the same array, and each gets a result of its own.
     """
-    xp = namespace(array)
-    dtype = max(array.dtype, more.dtype, key=lambda each: _bits(xp, each))
+    xp, dtype = namespace(array), array.dtype
+    if more.dtype != dtype:
+        dtype = max(dtype, more.dtype, key=lambda each: _bits(xp, each))
     if xp is not np:
         parts = map(ops.unflushed, (array, more)) if dtype == xp.float64 else (array, more)
         return xp.concat([xp.astype(part, dtype, copy=False) for part in parts])

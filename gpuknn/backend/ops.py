@@ -27,6 +27,11 @@ def take(array: Array, ids: Array) -> Array:
     return xp.reshape(taken, (*ids.shape, *array.shape[1:]))
 
 
+def as_dtype(array: Array, dtype: object) -> Array:
+    """`astype` without a copy, and without the cost of a call, where none is needed."""
+    return array if array.dtype == dtype else namespace(array).astype(array, dtype)
+
+
 def _cells(place: Place, columns: Array, width: int) -> Array:
     """Where `columns` (rows, any) lie in a flattened table of the given width."""
     n_rows = columns.shape[0]
@@ -61,6 +66,8 @@ def put(array: Array, ids: Array, values: Array) -> None:
 
 def flatnonzero(mask: Array) -> Array:
     """Positions of the true entries of the flattened `mask`."""
+    if isinstance(mask, np.ndarray):
+        return mask.ravel().nonzero()[0]
     xp = namespace(mask)
     return xp.nonzero(xp.reshape(mask, (-1,)))[0]
 

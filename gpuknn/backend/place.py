@@ -15,6 +15,8 @@ from . import streams
 Array: TypeAlias = Any
 Namespace: TypeAlias = Any
 
+_NUMPY_TYPES = np.ndarray | np.generic
+
 
 @dataclass(frozen=True)
 class Place:
@@ -186,7 +188,7 @@ def _unpickle_place(library: str, device: Any) -> Place:
 def is_foreign_array(data: object) -> bool:
     """Whether `data` is an eager array of a library other than NumPy."""
     return (
-        not isinstance(data, np.ndarray | np.generic)
+        not isinstance(data, _NUMPY_TYPES)
         and compat.is_array_api_obj(data)
         and not compat.is_dask_array(data)
     )
@@ -194,7 +196,7 @@ def is_foreign_array(data: object) -> bool:
 
 def namespace(array: Array) -> Namespace:
     """The Array API namespace of `array`."""
-    return np if isinstance(array, np.ndarray | np.generic) else place_of(array).xp
+    return np if isinstance(array, _NUMPY_TYPES) else place_of(array).xp
 
 
 @cache
@@ -224,6 +226,8 @@ def _plain_tensor(tensor: Array) -> Array:
 
 def to_numpy(array: Array) -> Array:
     """`array` as a NumPy array on the host."""
+    if type(array) is np.ndarray:
+        return array
     if not is_foreign_array(array):
         return np.asarray(array)
     if compat.is_torch_array(array):

@@ -9,7 +9,11 @@ from .config import config_context, setting
 DELAY_SECONDS = 0.5
 
 
-_SILENT = nullcontext(lambda _amount: None)
+def ignore_progress(_amount: int) -> None:
+    """Stands in for a bar's function where no bar is shown."""
+
+
+_SILENT = nullcontext(ignore_progress)
 
 
 def progress(

@@ -152,8 +152,10 @@ def _check_values(values: Array, limit: float, name: str, locate: Callable[[int]
     xp = namespace(values)
     if 0 in values.shape:
         return
-    # NumPy's methods skip a wrapper that takes longer than they do on one row.
-    least, most = (values.min(), values.max()) if xp is np else (xp.min(values), xp.max(values))
+    if xp is np and values.size <= _FEW_VALUES:  # Setting up a reduction would take longer.
+        least, most = values.item(values.argmin()), values.item(values.argmax())
+    else:
+        least, most = xp.min(values), xp.max(values)
     if -limit <= float(least) <= float(most) <= limit:
         return
     flat = xp.astype(xp.reshape(values, (-1,)), xp.float64)

@@ -28,6 +28,10 @@ class RowFilter:
         """Whether it leaves out more than each query's own row."""
         return self.groups is not None or self.among is not None
 
+    @property
+    def allows_all(self) -> bool:
+        return self.own_rows is None and self.groups is None and self.among is None
+
     def for_queries(self, block: slice) -> "RowFilter":
         own_rows, query_groups = (
             None if each is None else each[block] for each in (self.own_rows, self.query_groups)

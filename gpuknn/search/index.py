@@ -15,6 +15,7 @@ from ..backend import (
     choose_place,
     has_duplicates,
     has_room_for,
+    ignore_progress,
     is_foreign_array,
     memory_share,
     place_of,
@@ -42,7 +43,7 @@ from ..inputs import (
     take_rows,
 )
 from ..metrics import Metric
-from .engines.base import Engine
+from .engines.base import Engine, QueryBatch, Segment
 from .engines.choose import choose_engine
 from .engines.cuda.choice import faster_gpu
 from .filters import NO_FILTER, RowFilter
@@ -56,6 +57,8 @@ MAX_RESULTS = 2**31
 STEADY_QUERIES = 2**20
 # Rows chosen from a file are copied if this many such copies would fit the scratch space.
 _COPIES_IN_SCRATCH = 4
+# Queries and answers with so few values fit the smallest memory budget.
+_FEW_VALUES = 4096
 # A call reads all the prepared rows however few its queries, so it counts as this many more.
 _QUERIES_PER_CALL = 32
 # Preparing a row takes about as long as meeting it with this many queries.
@@ -86,6 +89,7 @@ class Index:
     streamed: bool = False  # mapped, or too large for the device: loaded a segment at a time
     _prepared: PreparedIndex | None = field(default=None, repr=False)
     _queries_seen: int = field(default=0, repr=False)
+    _has_duplicates: dict[float, bool] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def build(
@@ -144,6 +148,10 @@ class Index:
         return self.rows.shape[1]
 
     @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self.rows)
+
+    @property
     def threads(self) -> int:
         return thread_count(self.place, self.options.n_jobs)
 
@@ -173,7 +181,10 @@ class Index:
 
     def has_duplicates(self, many: float) -> bool:
         """Whether a typical dense row seems to have more than `many` duplicates."""
-        return not is_sparse(self.rows) and has_duplicates(self.rows, many)
+        if many not in self._has_duplicates:
+            verdict = not self.is_sparse and has_duplicates(self.rows, many)
+            self._has_duplicates[many] = verdict
+        return self._has_duplicates[many]
 
     def only(self, rows: Array, n_queries: int) -> "Index":
         """`subset` of the ascending host `rows`, to serve about so many queries."""
@@ -267,6 +278,10 @@ class Index:
         rows and a slice for some, and each then leaves out itself or, given groups, its group. Only
         reduced distances up to each query's float64 `upper_bounds` are wanted.
         """
+        if row_filter.allows_all and (segment := self._segment_for_few(queries, k)):
+            rows = stored(queries, HOST)
+            bounds = np.array([np.inf] * len(rows)) if upper_bounds is None else upper_bounds
+            return segment.nearest(QueryBatch(rows, bounds), k, None, ignore_progress)
         with self.place.active():
             if queries is None or isinstance(queries, slice):
                 queries, row_filter = self._as_queries(queries, row_filter)
@@ -295,6 +310,16 @@ class Index:
             self.place.wait()
             self._check_file()
             return found
+
+    def _segment_for_few(self, queries: Any, k: int) -> Segment | None:
+        """The only segment, if blocks and merging would take longer than so few host queries."""
+        is_few = type(queries) is np.ndarray and 0 < queries.size + k * len(queries) <= _FEW_VALUES
+        if not is_few or self._prepared is None or self.streamed or not self.place.is_numpy:
+            return None
+        if len(self._prepared.spans) > 1:
+            return None
+        prepared = self._prepared_for(len(queries), k)
+        return prepared.segment(0) if len(prepared.spans) == 1 else None
 
     def check_filled(self, found: Matches, k: int) -> None:
         """Refuse an answer with fewer than k rows, which only a sparse graph of distances gives."""

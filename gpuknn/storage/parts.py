@@ -136,7 +136,11 @@ def _restore_given(state: IndexedState, node: Node) -> State:
 def _dump_row_names(state: IndexedState) -> dict[str, Any]:
     names = state.names
     groups = names.groups and {"names": names.groups.classes, "codes": names.groups.codes}
-    return {"ids": names.ids, "groups": groups, "n_removed": names.n_removed}
+    return {
+        "ids": names.ids and names.all_ids(state.n_given),
+        "groups": groups,
+        "n_removed": names.n_removed,
+    }
 
 
 def _restore_row_names(state: IndexedState, node: Node) -> State:

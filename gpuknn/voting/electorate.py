@@ -5,6 +5,7 @@ end. Equal rows that vote alike are searched once and counted, so their number c
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -34,7 +35,7 @@ from .voters import Voters
 _FEW_DUPLICATES, _FEW_ROWS = 3, 128
 # A pilot search tells how many places most queries need. It takes one query in this many.
 _QUERIES_PER_PILOT, _LEAST_PILOT, _MOST_PILOT = 128, 16, 64
-_SPARE_WHEN_STREAMED = 8
+_SPARE_WHEN_STREAMED = _SPARE_FOR_ONE = 8
 # An entry's distance, row, count and weight, and their copies.
 _BYTES_PER_ENTRY = 128
 _NO_ENTRY = -2
@@ -154,7 +155,7 @@ class Electorate:
             row_filter = replace(row_filter, query_groups=groups)
         elif own_rows is not None and entries is not None:
             own = ops.take(entries.of_rows, own_rows)
-        else:
+        elif own_rows is not None:
             row_filter = replace(row_filter, own_rows=own_rows)
         if index.metric.is_precomputed and bounds is None:  # A sparse graph need hold only k.
             bounds = index.place.full(queries.shape[0], xp.inf, xp.float64)
@@ -203,6 +204,24 @@ class Electorate:
             if self.entries is None or asked.bounds is not None:
                 self._known[k] = max(self._known[k], k + 1)
         return self._known.get(k, k + 1)
+
+    def poll_one(self, query: Array, k: int) -> Voters | None:
+        """The voters on a lone query, in far fewer calls than `polls`; None if it needs those."""
+        index, row_filter, n_entries = self._searched
+        is_plain = index is self.index and row_filter.allows_all and index.place.is_numpy
+        if not is_plain or index.metric.is_precomputed:
+            return None
+        places = k + self.shares_ties * (_SPARE_FOR_ONE if "meets_ties" in self._known else 1)
+        if places > n_entries:
+            return None
+        rdist, rows = index.nearest(query, places)
+        n_voters = bisect_right(listed := rdist[0].tolist(), listed[k - 1])
+        if self.shares_ties and n_voters == places:  # The tie may go on.
+            self._known["meets_ties"] = True
+            return None
+        rows = rows[:, :n_voters]
+        weights = None if self.weights is None else self.weights.take(rows)
+        return Voters(rdist[:, :n_voters], k, rows, None, weights)
 
     def polls(
         self,

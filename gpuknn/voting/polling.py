@@ -48,6 +48,9 @@ def decide(
 
     The other arguments are those of `Electorate.polls` and its `Needs`.
     """
+    is_lone = queries is not None and queries.shape[0] == 1 and own_rows is None
+    if is_lone and (voters := electorate.poll_one(queries, k)) is not None:
+        return decision(voters)
     index = electorate.index
     threads = index.threads if is_thread_safe else 1
 
@@ -101,7 +104,7 @@ def _decide_each(
     given = own_rows if queries is None else queries
     n_queries = index.n_rows if given is None else given.shape[0]
     outputs: list[Array] = []
-    may_repeat = not (is_distinct or queries is None or any(map(is_sparse, (queries, index.rows))))
+    may_repeat = not (is_distinct or queries is None or index.is_sparse or is_sparse(queries))
     needs = needs._replace(most_places=_LONG_TIE + 8 * k if may_repeat else math.inf)
     for chosen, voters in electorate.polls(queries, k, Asked(own_rows), needs):
         answers = in_cache(decision, voters, needs.width, threads)

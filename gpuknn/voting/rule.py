@@ -110,6 +110,8 @@ class VoteRule:
         codes, rdist, last = voters.codes, voters.rdist, voters.rdist.shape[1] - 1
         if not (self.shares_ties and last):
             return vote.winners(codes, weights, voters.n_classes, self.tie_break)
+        if (winner := vote.clear_winner_of_one(codes, weights)) is not None:
+            return winner
         leading = vote.leading_entries(codes, weights, voters.n_classes)[:, None]
         winners = ops.take_in_rows(codes, leading)[:, 0]
         # Only where the next entry is as near could another order give another winner.
@@ -126,6 +128,9 @@ class VoteRule:
 
     def winners(self, voters: Voters) -> Array:
         """The winning class of each query, or `NO_CLASS`: (queries,)."""
+        # A user's function is called even so, since it may refuse the query.
+        if not callable(self.weighting.rule) and vote.is_one_unanimous(voters.codes):
+            return self._if_voted(voters.codes[:, 0], voters.rdist[:, 0])
         return self._if_voted(self._winners(voters, self.weights(voters)), voters.rdist[:, 0])
 
     @property

@@ -4,6 +4,8 @@ A class scores the sum of its voters' `weights` (None for all ones), added in th
 to the tied class that is met first or, with `tie_break="label"`, to the lowest code.
 """
 
+import numpy as np
+
 from ..backend import Array, namespace, ops, place_of
 
 TIE_BREAKS = ("nearest", "label")
@@ -69,6 +71,25 @@ def first_of_top(scores: Array) -> Array:
     xp = namespace(scores)
     is_top = scores >= TIED * xp.max(scores, axis=-1, keepdims=True)
     return xp.argmax(xp.astype(is_top, xp.int8), axis=-1)
+
+
+def _is_one_query(codes: Array) -> bool:
+    """Whether the array calls of a full count would take far longer than the counting."""
+    return isinstance(codes, np.ndarray) and len(codes) == 1
+
+
+def is_one_unanimous(codes: Array) -> bool:
+    """Whether there is one query, on the host, and all its voters have one class."""
+    return _is_one_query(codes) and len(set(codes[0].tolist())) == 1
+
+
+def clear_winner_of_one(codes: Array, weights: Array | None) -> Array | None:
+    """The winner, if there is one query, on the host, and no tie to break: (1,)."""
+    if not _is_one_query(codes):
+        return None
+    scores = np.bincount(codes[0], None if weights is None else weights[0])
+    leaders = (scores >= TIED * scores[scores.argmax()]).nonzero()[0]
+    return leaders if len(leaders) == 1 else None
 
 
 def leading_entries(codes: Array, weights: Array | None, n_classes: int) -> Array:

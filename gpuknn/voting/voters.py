@@ -6,6 +6,7 @@ If a rows are strictly nearer than the k-th and t rows lie at its distance, each
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from ..backend import Array, namespace, ops, place_of, to_numpy
@@ -51,11 +52,15 @@ class Voters:
         """Whether each entry is a row with a whole place of its own."""
         return self.counts is None and self.rdist.shape[1] <= self.k
 
-    def labelled(self, codes: Array, class_sizes: Array) -> "Voters":
-        """With their classes, from the `codes` of all training rows."""
-        own_codes = None if self.own_rows is None else ops.take(codes, self.own_rows)
-        theirs = ops.take(codes, self.rows)
-        return replace(self, codes=theirs, own_codes=own_codes, class_sizes=class_sizes)
+    def labelled(self, codes: Array | Callable[[Array], Array], class_sizes: Array) -> "Voters":
+        """With their classes, from the `codes` of all training rows or a function of the rows."""
+        codes_of = codes if callable(codes) else partial(ops.take, codes)
+        own_codes = None if self.own_rows is None else codes_of(self.own_rows)
+        # Several times as fast as `replace`, which counts in a call for one row.
+        return Voters(
+            self.rdist, self.k, self.rows, self.counts, self.weights, self.own_rows,
+            self.own_weights, codes_of(self.rows), own_codes, class_sizes,
+        )  # fmt: skip
 
     def select(self, queries: Array | slice) -> "Voters":
         return self._changed(_OF_ENTRIES + _OF_QUERIES, lambda array: ops.select(array, queries))

@@ -164,7 +164,7 @@ def _lines(
     state: IndexedState, queries: Array, ranks: Array, rows: Array, distances: Array, weights: Array
 ) -> dict[str, Array]:
     numbers = rows if state.given.numbers is None else state.given.numbers[rows]
-    ids = numbers if state.names.ids is None else state.names.ids[numbers]
+    ids = state.names.ids_of(numbers)
     outcomes = outcomes_of(state, state.index.place.put(rows))
     names = [f"label_{at}" for at in range(len(outcomes))] if len(outcomes) != 1 else ["label"]
     table = {"query": queries, "rank": ranks, "id": ids, **dict(zip(names, outcomes, strict=True))}

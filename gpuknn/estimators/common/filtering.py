@@ -9,9 +9,10 @@ from ...backend import Array, ops, place_of, to_numpy
 from ...inputs import take_rows
 from ...search import STEADY_QUERIES
 from .base import Call
+from .ids import read_ids
 from .indexed import IndexedState
 from .labels import as_array, check_same_kind
-from .names import read_groups, read_ids
+from .names import read_groups
 
 #: Gives the state of a model that has only these ascending rows, for so many queries.
 Narrow = Callable[[IndexedState, Array, int], IndexedState]

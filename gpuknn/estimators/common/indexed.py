@@ -177,6 +177,13 @@ class IndexedState(State):
                 return state
             return state._with_rows(place.put(np.delete(np.arange(self.index.n_rows), rows)))
 
+    def relearnt(self) -> "IndexedState":
+        """With a metric that has learnt from the rows and classes that there are now."""
+        if not self.index.metric.learns:
+            return self
+        classes = self.labels.codes if len(self.outputs) == 1 else None
+        return replace(self, index=self.index.learnt(classes))
+
     def electorate(self, shares_ties: bool = True) -> Electorate:
         if shares_ties not in self._prepared:
             labellings = partial(map, Labels.all_codes, self.outputs)

@@ -1,16 +1,17 @@
 """Class labels and row weights: checked, encoded, and given back as they came."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ...backend import (
+    HOST,
     Array,
+    LiveVector,
     Place,
-    appended,
     computable,
     is_foreign_array,
     namespace,
@@ -53,9 +54,17 @@ class Labels:
     """One output's classes, and each training row's."""
 
     classes: Array  # sorted, in the library that the labels came in
-    # (rows,) int64 positions in `classes`, in the place that computes. One of several outputs may
-    # have `SparseCodes` instead.
-    codes: Array
+    # (rows,) int64 positions in `classes`, in the place that computes: an array, or a `LiveVector`.
+    # One of several outputs may have `SparseCodes` instead.
+    held: Array
+
+    @property
+    def codes(self) -> Array:
+        """An array, or `SparseCodes`. After a removal it is a copy, which `codes_of` avoids."""
+        return self.held.whole if isinstance(self.held, LiveVector) else self.held
+
+    def _live_codes(self) -> LiveVector:
+        return self.held if isinstance(self.held, LiveVector) else LiveVector(self.all_codes())
 
     @property
     def n_classes(self) -> int:
@@ -63,10 +72,11 @@ class Labels:
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self.codes, SparseCodes)
+        return isinstance(self.held, SparseCodes)
 
     def codes_of(self, rows: Array) -> Array:
-        return self.codes.take(rows) if self.is_sparse else ops.take(self.codes, rows)
+        is_array = not isinstance(self.held, SparseCodes | LiveVector)
+        return ops.take(self.held, rows) if is_array else self.held.take(rows)
 
     @cached_property
     def sizes(self) -> Array:
@@ -75,10 +85,7 @@ class Labels:
             return ops.bincount(self.all_codes(), self.n_classes)
 
     def of_voters(self, voters: Voters) -> Voters:
-        """`voters` with their classes."""
-        own_codes = None if voters.own_rows is None else self.codes_of(voters.own_rows)
-        codes = self.codes_of(voters.rows)
-        return replace(voters, codes=codes, own_codes=own_codes, class_sizes=self.sizes)
+        return voters.labelled(self.codes_of, self.sizes)
 
     def all_codes(self) -> Array:
         """A code for every row, even if they are held sparse."""
@@ -91,19 +98,19 @@ class Labels:
         return Labels(self.classes, SparseCodes.of(codes) if self.is_sparse else codes)
 
     def without(self, rows: Array) -> "Labels":
-        """Without these distinct host rows, and without any class that only they had."""
-        place = place_of(self.codes.rows if self.is_sparse else self.codes)
-        codes, sizes = to_numpy(self.all_codes()), to_numpy(self.sizes)
-        sizes_left = sizes - np.bincount(codes[rows], minlength=self.n_classes)
-        classes, codes = self.classes, np.delete(codes, rows)
-        if not (is_kept := (sizes_left > 0) | (sizes == 0)).all():
-            classes, codes = to_numpy(classes)[is_kept], (is_kept.cumsum() - 1)[codes]
+        """Without these ascending host rows, and without any class that only they had."""
+        codes, sizes, classes = self._live_codes(), to_numpy(self.sizes), self.classes
+        place = place_of(codes.held)
+        lost = np.bincount(to_numpy(codes.take(place.put(rows))), minlength=self.n_classes)
+        codes, is_kept = codes.without(rows), (sizes > lost) | (sizes == 0)
+        if not is_kept.all():
+            classes = to_numpy(classes)[is_kept]
             if classes.dtype.kind in "US":  # The width would tell of the longest name.
                 classes = np.array(classes.tolist())
             classes = place_of(self.classes).put(classes)
-        codes = place.put(codes)
-        left = Labels(classes, SparseCodes.of(codes) if self.is_sparse else codes)
-        return left.of_sizes(place.put(sizes_left[is_kept]))
+            codes = LiveVector(ops.take(place.put(is_kept.cumsum() - 1), codes.whole))
+        left = Labels(classes, SparseCodes.of(codes.whole) if self.is_sparse else codes)
+        return left.of_sizes(place.put((sizes - lost)[is_kept]))
 
     def of_sizes(self, sizes: Array) -> "Labels":
         """These labels, spared the count of every row after a small change."""
@@ -112,6 +119,8 @@ class Labels:
 
     def decode(self, codes: Array, home: Place) -> Array:
         """The labels for `codes`: in `home` if it can hold every class, and else in NumPy."""
+        if home is HOST and isinstance(self.classes, np.ndarray):
+            return self.classes.take(to_numpy(codes))
         is_native = place_of(self.classes) == home and home.can_compute
         if not (is_native or home.holds(to_numpy(self.classes))):
             return to_numpy(self.classes)[to_numpy(codes)]
@@ -245,13 +254,13 @@ def joined_labels(earlier: Labels, later: Labels, place: Place, name: str = "y")
     check_same_kind(new, old, name, "classes" if name == "y" else name)
     classes, positions = np.unique(np.concat([old, new]), return_inverse=True)
     with place.active():
-        codes = earlier.all_codes()
-        if len(classes) > len(old):
-            codes = ops.take(place.put(positions[: len(old)]), codes)
-        codes = appended(codes, ops.take(place.put(positions[len(old) :]), later.all_codes()))
-        codes = SparseCodes.of(codes) if earlier.is_sparse else codes
+        codes = earlier._live_codes()
+        if len(old) and positions[len(old) - 1] >= len(old):  # A new class precedes an old one.
+            codes = LiveVector(ops.take(place.put(positions[: len(old)]), codes.whole))
+        codes = codes.extended(ops.take(place.put(positions[len(old) :]), later.all_codes()))
+        held = SparseCodes.of(codes.whole) if earlier.is_sparse else codes
     origin = place_of(earlier.classes)
-    joined = Labels(origin.put(classes) if origin.holds(classes) else classes, codes)
+    joined = Labels(origin.put(classes) if origin.holds(classes) else classes, held)
     sizes = np.bincount(positions, np.concat([to_numpy(earlier.sizes), to_numpy(later.sizes)]))
     return joined.of_sizes(place.put(sizes.astype(np.int64)))
 

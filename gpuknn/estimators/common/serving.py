@@ -10,8 +10,9 @@ from ...inputs import is_sparse
 from ...search import STEADY_QUERIES
 from .base import IndexedEstimator
 from .deciding import side_by_side
+from .ids import check_distinct, read_ids
 from .indexed import IndexedState
-from .names import RowNames, check_distinct, read_ids
+from .names import RowNames
 
 
 def named(state: IndexedState, ids: Any, groups: Any) -> IndexedState:
@@ -66,9 +67,7 @@ class ServedEstimator(IndexedEstimator):
 
     def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
         """The state of a fit without the rows that were given as these ascending `numbers`."""
-        state = state.without(numbers)
-        classes = state.labels.codes if len(state.outputs) == 1 else None
-        return replace(state, index=state.index.learnt(classes))
+        return state.without(numbers).relearnt()
 
     def get_rows(self, ids: Any) -> tuple[Any, Any]:
         """Give copies of some training rows, and of their labels or targets.
@@ -126,7 +125,8 @@ class ServedEstimator(IndexedEstimator):
         >>> model.predict([[4]])
         array([1])
         """
-        self._prepare(self._fitted())
+        self._prepare(state := self._fitted())
+        state.names.rows_of(state.names.ids_of(np.arange(1)), state.n_given)  # Hashes the ids.
         return self
 
     def _prepare(self, state: IndexedState) -> None:

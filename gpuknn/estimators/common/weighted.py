@@ -68,14 +68,14 @@ class WeightedVoter(MultiKVoter, ServedNeighbors, MultiOutputClassifier):
             sample_weight = check_sample_weight(sample_weight, index.n_rows)
         state = self._new_state(X, index, outputs=outputs, given=GivenRows(sample_weight))
         state = weighed(state, self.class_weight)
-        return state if state.index is index else _relearnt(state)
+        return state if state.index is index else state.relearnt()
 
     def _grown_state(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> IndexedState:
         state = self._fitted()
         (index, outputs), n_old = self._with_more_rows(state, X, y, classes), state.index.n_rows
         given = state.given.extended(n_old, index.n_rows - n_old, sample_weight)
         state = replace(state, index=index, outputs=outputs, given=given)
-        return _relearnt(weighed(state, self.class_weight))
+        return weighed(state, self.class_weight).relearnt()
 
 
 def weighed(state: IndexedState, class_weight: Any) -> IndexedState:
@@ -97,7 +97,3 @@ def weighed(state: IndexedState, class_weight: Any) -> IndexedState:
             weights=place.put(weights[weights > 0]),
             given=state.given.subset(weights > 0),
         )
-
-
-def _relearnt(state: IndexedState) -> IndexedState:
-    return replace(state, index=state.index.learnt(state.labels.codes))

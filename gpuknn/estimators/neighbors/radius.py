@@ -203,8 +203,8 @@ class RadiusNeighborsClassifier(
                 return self._start(X, y, classes, ids)
             state = self._fitted()
             index, outputs = self._with_more_rows(state, X, y, classes)
-            index, learned = index.learnt(outputs[0].codes), self._outlier_labels(outputs)
-            grown = replace(state, index=index, outputs=outputs, learned=learned)
+            learned = self._outlier_labels(outputs)
+            grown = replace(state, index=index, outputs=outputs, learned=learned).relearnt()
             self._adopt(with_more_names(state, grown, ids, None))
         return self
 

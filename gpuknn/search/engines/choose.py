@@ -18,6 +18,8 @@ from .precomputed import PrecomputedEngine
 
 # Up to this many terms (queries x rows x columns), computing them all beats preparing.
 _BRUTE_FORCE_TERMS = 100_000
+# Ranking a pair takes as long as this many terms. The kernels do that far faster.
+_TERMS_PER_PAIR = 16
 # One column of one pair, by brute force.
 _TERM_NS = 5.0
 # Up to this many columns, a tree spares the portable engine about this share of its pairs.
@@ -66,6 +68,9 @@ def _cpu_supports(job: Job) -> bool:
 
 def _start_cpu(job: Job, is_dry_run: bool) -> Engine | None:
     requested, job_ns = job.requested_engine, _portable_ns(job)
+    n_terms = job.n_terms + _TERMS_PER_PAIR * job.n_queries * job.n_rows
+    if requested == "auto" and n_terms < _BRUTE_FORCE_TERMS:
+        return None
     if not uses_kernels(DENSE, job.place, requested, job_ns, is_dry_run=is_dry_run):
         return None
     from .cpu.engine import CpuEngine

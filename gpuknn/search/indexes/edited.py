@@ -6,17 +6,17 @@ are only a few, and each row is prepared only a few times.
 """
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ...backend import HOST, Array, namespace, ops, to_numpy
+from ...backend import HOST, Array, Tombstones, namespace, ops, to_numpy
 from ..engines.base import Engine
 from ..filters import NO_FILTER, RowFilter
 from ..index import STEADY_QUERIES, Index
-from ..matches import NO_ROW, Matches, merge
+from ..matches import NO_ROW, Matches, merge, renumber
 from ..planning.segments import Statistics
 
 # Fewer rows are prepared again sooner than one more run is searched.
@@ -25,6 +25,8 @@ _FEW_ROWS = 512
 _RUN_RATIO = 8
 # A run with more than this share of masked rows is copied without them.
 _MOST_MASKED = 0.25
+# A search that should find fewer masked rows than this, for all its queries, tries without a mask.
+_SELDOM = 0.05
 
 
 class DenseIndex(Index):
@@ -33,7 +35,7 @@ class DenseIndex(Index):
     def _as_edited(self) -> "EditedIndex | None":
         if self.streamed or self.n_rows <= _FEW_ROWS:
             return None
-        return EditedIndex([_Run(self, np.arange(0))])
+        return EditedIndex([_Run(self)])
 
     def extended(self, data: Any) -> Index:
         edited = None if self._prepared is None or self.metric.learns else self._as_edited()
@@ -53,41 +55,40 @@ class _Run:
     """Consecutive rows. Those that are not masked are *live*, and are numbered without gaps."""
 
     index: Index
-    masked: Array  # ascending, on the host
+    masked: Tombstones = field(default_factory=Tombstones)
 
     @property
     def n_live(self) -> int:
         return self.index.n_rows - len(self.masked)
 
-    def held(self, live: Array) -> Array:
-        """The rows of `index` that have these live numbers."""
-        if not len(self.masked):
-            return live
-        return live + (self.masked - np.arange(len(self.masked))).searchsorted(live, "right")
-
     def compacted(self) -> Index:
-        return Index.without(self.index, self.masked) if len(self.masked) else self.index
+        return Index.without(self.index, self.masked.positions) if len(self.masked) else self.index
 
     @cached_property
     def _mask(self) -> tuple[Array, Array]:
-        """In the place that computes: the group 1 for a masked row, and `masked` itself."""
+        """In the place that computes: the group 1 for a masked row, and the masked rows."""
         place, groups = self.index.place, np.zeros(self.index.n_rows, np.int64)
-        groups[self.masked] = 1
-        moved = place.put(groups), place.put(self.masked)
+        groups[self.masked.positions] = 1
+        moved = place.put(groups), place.put(self.masked.positions)
         place.wait()  # The next search may come on another stream.
         return moved
 
     def nearest(self, queries: Array, k: int, upper_bounds: Array | None, first: int) -> Matches:
         """The nearest live rows, numbered from `first`."""
-        place, row_filter = self.index.place, NO_FILTER
-        if len(self.masked):
-            ones = place.full(queries.shape[0], 1, place.xp.int64)
-            row_filter = RowFilter(groups=self._mask[0], query_groups=ones)
-        rdist, rows = self.index.nearest(queries, k, row_filter, upper_bounds)
-        xp, live = place.xp, rows + first
-        if len(self.masked):
-            live -= xp.reshape(xp.searchsorted(self._mask[1], xp.reshape(rows, (-1,))), rows.shape)
-        return Matches(rdist, xp.where(rows == NO_ROW, rows, live))
+        index, place, xp = self.index, self.index.place, self.index.place.xp
+        if not len(self.masked):
+            return renumber(index.nearest(queries, k, NO_FILTER, upper_bounds), first)
+        # An answer with no masked row in it is exact as it is, and spares making the mask.
+        n_expected = queries.shape[0] * k * len(self.masked) / index.n_rows
+        if place.is_numpy and n_expected < _SELDOM and "_mask" not in vars(self):
+            rdist, rows = index.nearest(queries, k, NO_FILTER, upper_bounds)
+            if (((live := self.masked.live(rows)) == NO_ROW) == (rows == NO_ROW)).all():
+                return renumber(Matches(rdist, live), first)
+        groups, masked = self._mask
+        row_filter = RowFilter(None, groups, place.full(queries.shape[0], 1, xp.int64))
+        rdist, rows = index.nearest(queries, k, row_filter, upper_bounds)
+        n_before = xp.reshape(xp.searchsorted(masked, xp.reshape(rows, (-1,))), rows.shape)
+        return renumber(Matches(rdist, rows - n_before), first)
 
 
 class EditedIndex(Index):
@@ -124,6 +125,10 @@ class EditedIndex(Index):
         return self._first.n_columns
 
     @property
+    def is_sparse(self) -> bool:
+        return False
+
+    @property
     def latest_engine(self) -> Engine | None:
         return self._first.latest_engine
 
@@ -145,7 +150,7 @@ class EditedIndex(Index):
         """Each run, and which of its held rows are among these ascending live ones."""
         parts = np.split(rows, rows.searchsorted(self._starts[1:-1]))
         return [
-            (run, run.held(part - start))
+            (run, run.masked.held(part - start))
             for run, part, start in zip(self._runs, parts, self._starts, strict=False)
         ]
 
@@ -166,13 +171,11 @@ class EditedIndex(Index):
         with self.place.active():
             # Rows that are only `stored` might still be the user's own.
             run = self._first.subset(self.place.arange(0))._with_more(more)
-        return self._settled([*self._runs, _Run(run, np.arange(0))])
+        return self._settled([*self._runs, _Run(run)])
 
     def without(self, rows: Array) -> Index:
         runs = [
-            _Run(run.index, np.insert(run.masked, run.masked.searchsorted(held), held))
-            if len(held)
-            else run
+            _Run(run.index, run.masked.plus(held)) if len(held) else run
             for run, held in self._by_run(rows)
         ]
         return self._settled(runs)
@@ -183,9 +186,9 @@ class EditedIndex(Index):
         with self.place.active():
             for run in (run for run in runs if run.n_live):
                 is_thin = len(run.masked) > _MOST_MASKED * run.index.n_rows
-                settled.append(_Run(run.compacted(), np.arange(0)) if is_thin else run)
+                settled.append(_Run(run.compacted()) if is_thin else run)
                 while len(settled) > 1 and _merges(*settled[-2:]):
-                    settled[-2:] = [_Run(EditedIndex(settled[-2:])._whole, np.arange(0))]
+                    settled[-2:] = [_Run(EditedIndex(settled[-2:])._whole)]
         first, prepared = settled[0].index, self._first._prepared
         if first is not self._first and prepared and prepared.job.n_queries >= STEADY_QUERIES:
             first.prepare(STEADY_QUERIES, prepared.job.k)  # The writer pays, and not a reader.
@@ -197,9 +200,9 @@ class EditedIndex(Index):
             index, n_kept = run.index, len(held)
             is_most = 2 * n_kept > index.n_rows
             if is_most or index._is_faster_masked(RowFilter(among=held), n_queries):
-                runs.append(_Run(index, np.delete(HOST.arange(index.n_rows), held)))
+                runs.append(_Run(index, Tombstones(np.delete(HOST.arange(index.n_rows), held))))
             elif n_kept:
-                runs.append(_Run(index.subset(self.place.put(held)), np.arange(0)))
+                runs.append(_Run(index.subset(self.place.put(held))))
         return _over(runs)
 
     def check_queries(self, data: Any, name: str = "X") -> Array:
@@ -212,8 +215,7 @@ class EditedIndex(Index):
         row_filter: RowFilter = NO_FILTER,
         upper_bounds: Array | None = None,
     ) -> Matches:
-        is_filtered = row_filter.is_selective or row_filter.own_rows is not None
-        if is_filtered or isinstance(queries, slice | None):
+        if not row_filter.allows_all or isinstance(queries, slice | None):
             return self._whole.nearest(queries, k, row_filter, upper_bounds)
         with self.place.active():
             best = self._runs[0].nearest(queries, k, upper_bounds, 0)

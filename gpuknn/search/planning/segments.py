@@ -77,11 +77,11 @@ class PreparedIndex:
     def parts(self) -> Iterator[Part]:
         """Every segment in turn. Those that are not kept are prepared anew."""
         if self.keeps_segments:
-            return map(Part, map(self._segment, range(len(self.spans))), self.spans)
+            return map(Part, map(self.segment, range(len(self.spans))), self.spans)
         loaded = self.job.place.prefetched(self.job.rows[span, :] for span in self.spans)
         return map(Part, map(self._prepare, loaded), self.spans)
 
-    def _segment(self, number: int) -> Segment:
+    def segment(self, number: int) -> Segment:
         if number not in self._segments:
             rows = self.job.rows  # A sparse matrix is never cut, and a slice of it would be a copy.
             segment = self._prepare(rows if is_sparse(rows) else rows[self.spans[number], :])

@@ -97,13 +97,10 @@ class Transform:
         xp, embedded = namespace(rows), self.metric.embed(rows)
         narrow = not self.precise and xp.float64 not in (embedded.dtype, self.centre.dtype)
         dtype = xp.float32 if narrow else xp.float64
-        moved = (
-            xp.astype(embedded if narrow else ops.unflushed(embedded), dtype, copy=False)
-            - self.centre
-        )
+        moved = ops.as_dtype(embedded if narrow else ops.unflushed(embedded), dtype) - self.centre
         ops.clip_in_place(moved, self.clip / self.scale)
         moved *= self.scale
-        return xp.astype(moved, self.dtype, copy=False)
+        return ops.as_dtype(moved, self.dtype)
 
     def vectors(self, centred: Array) -> Array:
         """What the screen compares: (rows, width)."""
@@ -128,7 +125,7 @@ class Transform:
 
 
 def _product(centred: Array, axes: Array) -> Array:
-    return centred @ namespace(axes).astype(axes, centred.dtype, copy=False)
+    return centred @ ops.as_dtype(axes, centred.dtype)
 
 
 def learn_transform(sample: Array, metric: Metric) -> Transform:

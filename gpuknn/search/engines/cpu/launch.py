@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ....backend import (
     Array,
     block_rows,
     fill_blocks,
+    ignore_progress,
     run_tasks,
     scratch_bytes,
     spans,
@@ -23,8 +24,8 @@ from ..base import QueryBatch
 from . import records
 from .native.arguments import address
 from .native.library import DENSE
-from .packing.prepare import PackedRows
-from .recipes import as_bytes, byte_power
+from .packing.prepare import Layout, PackedRows
+from .recipes import as_bytes
 from .records import FANOUT_BYTES, FEW, MAX_LEAF_ROWS, TILE_QUERIES, WIDE_NODE_LEVELS, room_for
 
 _BLOCK_QUERIES = 76 * TILE_QUERIES
@@ -51,7 +52,7 @@ class _Shape(NamedTuple):
 
 
 @lru_cache(64)
-def _scratch_layout(shape: _Shape, count: int) -> tuple[np.ndarray, int]:
+def _scratch_layout(shape: _Shape, count: int) -> tuple[bytearray, int]:
     """A `records.SCRATCH` of offsets for `count` queries, and the bytes that it spans."""
     list_bytes, n_wide_nodes = 8 * (count + TILE_QUERIES), math.ceil(shape.depth / WIDE_NODE_LEVELS)
     sizes = {
@@ -106,65 +107,57 @@ def _by_start_leaf(start_leaves: Array, depth: int, threads: int) -> Array:
     )
 
 
-def _scores_follow_rdist(packed: PackedRows) -> bool:
-    """Whether scores order the rows as their reduced distances do, but for rounding."""
-    transform, root = packed.plan.transform, 0.5 if packed.box_kind == records.SQUARES else 1
-    return transform.width == len(transform.centre) and transform.distortion.root == root
-
-
-def _sizes(packed: PackedRows, k: int) -> tuple[dict[str, int], _Shape]:
+@lru_cache(64)
+def _sizes(layout: Layout, k: int) -> tuple[dict[str, int], _Shape]:
     """The fields of a `records.CALL` that say how many hits wait, and the space that this takes."""
-    n_rows, n_columns = packed.rows.shape
-    if guesses := _scores_follow_rdist(packed):
-        gather = 4 * k + 96 if k <= FEW else k * (2 if packed.depth else 3)
+    n_rows, n_columns, depth = layout.n_rows, layout.n_columns, layout.depth
+    if guesses := layout.scores_follow_rdist:
+        gather = 4 * k + 96 if k <= FEW else k * (2 if depth else 3)
         capacity = 2 * gather + 2 * k
     else:
         # Refining long rows, or ranking many, costs more than gathering more hits to choose from.
         # Under a tree, a stale limit costs visits too.
-        delay = math.sqrt(n_columns) / (5 if packed.depth else 2.5)
+        delay = math.sqrt(n_columns) / (5 if depth else 2.5)
         gather = min(int(k * max(delay, 1 if k <= 16 else 3)) + 4, n_rows + k)
         capacity = 2 * gather + min(2 * k + 1024, 4 * n_rows)
-    state_bytes = records.STATE_BYTES + 4 * (packed.n_tree_coords + packed.code_length)
-    space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + packed.leaf_rows)
+    state_bytes = records.STATE_BYTES + 4 * layout.n_query_words
+    space_bytes = 4 * FEW + 8 * (2 * k + 2 + min(capacity, n_rows) + layout.leaf_rows)
     most = max(k + k // 8, _REFINED_AT_ONCE)
     return (
         {"guesses": guesses, "gather": gather, "capacity": capacity, "most_at_once": most},
-        _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, packed.depth, most),
+        _Shape(n_columns, state_bytes + -state_bytes % 64, space_bytes, depth, most),
     )
 
 
-def launch(
+def _call(
     packed: PackedRows,
     batch: QueryBatch,
     k: int,
     groups: Array | None,
     patience: float,
     threads: int,
-    advance: Callable[[int], None] = lambda _: None,
-) -> Matches:
-    """`Segment.nearest`, but a query is abandoned if it refines over `patience` of the rows met."""
-    queries, (n_rows, n_columns) = batch.rows, packed.rows.shape
-    n_queries, plan = len(queries), packed.plan
-    query_ns = 100 * k + n_rows * plan.transform.width * plan.encoding.column_ns
-    threads = min(threads, n_queries, 1 + int(n_queries * query_ns / _MIN_THREAD_NS))
-    blocks = spans(n_queries, block_rows(HOST, 8 * n_columns + 64, threads))
-    margins, packed_codes, residuals, *in_tree = fill_blocks(
-        lambda b: _describe(packed, queries[b]), blocks, threads
-    )
+) -> tuple[bytearray, Matches, tuple[Any, ...]]:
+    """A `records.CALL`, the answers that it will fill in, and the arrays that it needs alive."""
+    queries, n_queries = batch.rows, len(batch.rows)
+    power, narrow, are_bytes, sequence = packed.byte_power, None, None, None
+    if n_queries <= TILE_QUERIES:
+        described = _describe(packed, queries)
+        narrow, are_bytes = as_bytes(queries) if power else (None, None)
+    else:
+        blocks = spans(n_queries, block_rows(HOST, 8 * queries.shape[1] + 64, threads))
+        described = fill_blocks(lambda b: _describe(packed, queries[b]), blocks, threads)
+        if power:
+            narrow, are_bytes = fill_blocks(
+                lambda b: as_bytes(queries[b]), blocks, threads, blas=False
+            )
+    margins, packed_codes, residuals, *in_tree = described
     tree_coords, start_leaves = in_tree or (None, None)
-    power, narrow, are_bytes = byte_power(plan.transform.metric, packed.rows), None, None
-    if power:
-        narrow, are_bytes = fill_blocks(lambda b: as_bytes(queries[b]), blocks, threads, blas=False)
-    sequence = (
-        None
-        if start_leaves is None or n_queries == 1
-        else _by_start_leaf(start_leaves, packed.depth, threads)
-    )
+    if start_leaves is not None and n_queries > 1:
+        sequence = _by_start_leaf(start_leaves, packed.depth, threads)
     upper_bounds, query_groups = np.ascontiguousarray(batch.upper_bounds, np.float64), None
     if groups is not None:
         groups, query_groups = (np.ascontiguousarray(g, np.int64) for g in (groups, batch.groups))
     found = Matches(np.empty((n_queries, k)), np.empty((n_queries, k), np.int64))
-    waiting, shape = _sizes(packed, k)
     call = records.filled(
         records.CALL,
         queries=address(queries), query_type=queries.itemsize,
@@ -175,17 +168,38 @@ def launch(
         upper_bounds=address(upper_bounds),
         groups=address(groups), query_groups=address(query_groups),
         k=k, rdist=address(found.rdist), indices=address(found.indices),
-        max_refined=_REFINED_FREELY + 32 * k if patience < 1 else n_rows,
-        max_refined_share=patience, **waiting,
+        max_refined=_REFINED_FREELY + 32 * k if patience < 1 else len(packed.rows),
+        max_refined_share=patience, **_sizes(packed.layout, k)[0],
     )  # fmt: skip
+    return call, found, (described, narrow, are_bytes, sequence, upper_bounds, groups, query_groups)
 
-    def search(task: slice) -> None:
-        layout, n_bytes = _scratch_layout(shape, size)
-        space, stop = np.empty(n_bytes, np.uint8), stop_flag()
-        pointers = packed.address, address(call), address(layout), address(space), address(stop)
-        DENSE.call("search", *pointers, task.start, task.stop, size)
-        advance(task.stop - task.start)
 
+def _search(packed: PackedRows, call: bytearray, shape: _Shape, task: slice, size: int) -> None:
+    """Answer the places `task` of the call's sequence, in blocks of `size` queries."""
+    layout, n_bytes = _scratch_layout(shape, size)
+    space = np.empty(n_bytes, np.uint8)
+    pointers = packed.address, address(call), address(layout), address(space), address(stop_flag())
+    DENSE.call("search", *pointers, task.start, task.stop, size)
+
+
+def launch(
+    packed: PackedRows,
+    batch: QueryBatch,
+    k: int,
+    groups: Array | None,
+    patience: float,
+    threads: int,
+    advance: Callable[[int], None] = ignore_progress,
+) -> Matches:
+    """`Segment.nearest`, but a query is abandoned if it refines over `patience` of the rows met."""
+    n_queries, shape = len(batch.rows), _sizes(packed.layout, k)[1]
+    query_ns = 100 * k + packed.scan_ns
+    threads = min(threads, n_queries, 1 + int(n_queries * query_ns / _MIN_THREAD_NS))
+    call, found, _kept_alive = _call(packed, batch, k, groups, patience, threads)
+    if n_queries <= TILE_QUERIES and threads == 1 and n_queries * query_ns < _LONG_NS:
+        _search(packed, call, shape, slice(0, n_queries), n_queries)
+        advance(n_queries)
+        return found
     query_bytes = shape.state_bytes + shape.space_bytes + 16 * packed.depth + 64
     affordable = scratch_bytes() // (2 * threads * query_bytes)
     most = min(_BLOCK_QUERIES, max(1, affordable - 4))
@@ -194,6 +208,11 @@ def launch(
     # Equal blocks, as many as keep every thread busy to the end.
     size = math.ceil(n_queries / (math.ceil(n_queries / (most * threads)) * threads))
     size = min(most, size + -size % TILE_QUERIES)
+
+    def search(task: slice) -> None:
+        _search(packed, call, shape, task, size)
+        advance(task.stop - task.start)
+
     # Python's share of a task holds the GIL, so quick blocks go several to a task.
     most_ns = _PRUNED_TASK_NS if packed.depth else _LONG_NS
     length = size * max(1, int(min(most_ns / query_ns, n_queries / (8 * threads)) / size))

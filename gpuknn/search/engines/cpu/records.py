@@ -1,5 +1,11 @@
 """The memory that Python and the kernel share."""
 
+import struct
+from collections.abc import Callable
+from functools import cache
+from operator import itemgetter
+from typing import Any
+
 import numpy as np
 
 # Kinds of score. Each is made from 32-bit words, and is an int32 that grows with distance.
@@ -112,9 +118,17 @@ FRAME = np.dtype(
 FRAME_BYTES = FRAME.itemsize
 
 
-def filled(dtype: np.dtype, **fields: float) -> np.ndarray:
-    """A record of `dtype` with every field set."""
-    return np.array([tuple([fields[name] for name in dtype.names or ()])], dtype)
+@cache
+def _packer(dtype: np.dtype) -> tuple[struct.Struct, Callable[[Any], Any]]:
+    names = dtype.names or ()
+    codes = "".join("d" if dtype[name].kind == "f" else "q" for name in names)
+    return struct.Struct(codes), itemgetter(*names)
+
+
+def filled(dtype: np.dtype, **fields: float) -> bytearray:
+    """The bytes of a `_record` with every field set."""
+    layout, in_order = _packer(dtype)
+    return bytearray(layout.pack(*in_order(fields)))
 
 
 def room_for(count: int) -> int:

@@ -36,7 +36,7 @@ _SAMPLE_QUERIES = 16
 
 
 def abandoned(found: Matches) -> Array:
-    return np.nonzero(found.rdist[:, 0] == GAVE_UP)[0]
+    return (found.rdist[:, 0] == GAVE_UP).nonzero()[0]
 
 
 class Retries:

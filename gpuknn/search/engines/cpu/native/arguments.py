@@ -30,12 +30,15 @@ UInt8Table = Annotated[Array, ArrayType(np.uint8, 2)]
 UInt32s = Annotated[Array, ArrayType(np.uint32, 1)]
 
 
+_addressof, _from_buffer = ctypes.addressof, ctypes.c_char.from_buffer
+
+
 def address(array: Any) -> int:
     """Where a contiguous array starts; 0 for None. The caller keeps the array alive."""
     if array is None:
         return 0
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # Four times as fast.
+        return _addressof(_from_buffer(array))  # Four times as fast.
     except (TypeError, ValueError):  # It is read-only or empty.
         assert array.flags.c_contiguous
         return array.ctypes.data

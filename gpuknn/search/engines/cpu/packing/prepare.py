@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .. import records
 from ..isa import ISA
 from ..native.arguments import address
 from ..native.library import DENSE
-from ..recipes import recipe_for
+from ..recipes import byte_power, recipe_for
 from .coding import Coding
 from .projection import Projector
 from .tree import Tree, build_tree
@@ -51,6 +52,17 @@ def _aligned(n_bytes: int) -> np.ndarray:
     space = np.empty(n_bytes + 64, np.uint8)
     start = -address(space) % 64
     return space[start : start + n_bytes]
+
+
+class Layout(NamedTuple):
+    """What the scratch space of a search depends on."""
+
+    n_rows: int
+    n_columns: int
+    depth: int
+    leaf_rows: int
+    n_query_words: int
+    scores_follow_rdist: bool  # whether scores order the rows as rdist does, but for rounding
 
 
 class PackedRows:
@@ -115,6 +127,14 @@ class PackedRows:
         run_tasks(pack, blocks, threads)
         self.record = self._record(rows_by_slot=self.rows is not rows)
         self.address = address(self.record)
+        self.byte_power = byte_power(transform.metric, rows)
+        #: The time for one query to screen every row.
+        self.scan_ns = n_rows * transform.width * plan.encoding.column_ns
+        root = 0.5 if self.box_kind == records.SQUARES else 1
+        self.layout = Layout(
+            n_rows, n_columns, self.depth, self.leaf_rows, self.n_tree_coords + self.code_length,
+            transform.width == len(transform.centre) and transform.distortion.root == root,
+        )  # fmt: skip
 
     def _project(self, rows: Array) -> tuple[Array, ...]:
         """The rows' tree coordinates, and their packed codes if those are slow to make again."""
@@ -125,7 +145,7 @@ class PackedRows:
         vectors, tree_coords, _ = self.coding.project(rows)
         return tree_coords, self.coding.of_vectors(vectors).packed_codes
 
-    def _record(self, rows_by_slot: bool) -> np.ndarray:
+    def _record(self, rows_by_slot: bool) -> bytearray:
         transform, rows, tree = self.plan.transform, self.rows, self.tree
         recipe = recipe_for(transform.metric, rows.shape[1])
         assert recipe is not None
