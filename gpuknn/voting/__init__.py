@@ -5,7 +5,7 @@ from .adaptive import AKNN_RULES, AdaptiveRule
 from .adaptive_distance import AdaptiveElectorate
 from .calibration import Calibration, Coefficients
 from .conformal import least_probability
-from .electorate import Asked, Electorate
+from .electorate import Asked, Electorate, Poll
 from .fusion import fused_ballots, index_profiles, training_profiles
 from .means import Averager
 from .merging import compacted, gathered, merged
@@ -31,6 +31,7 @@ __all__ = [
     "Coefficients",
     "Electorate",
     "Neighborhoods",
+    "Poll",
     "Radius",
     "Tuner",
     "Tuning",

@@ -59,6 +59,7 @@ LOWERED = {
     "backend.duplicates _MIN_SHARE_ROWS": 30,
     "search.screening.transform _CENTRING_ROWS": 20,
     "search.index _QUERIES_PER_PREPARATION": 2,
+    "search.index _FEW_VALUES": 200,
     "search.index _COPIES_IN_SCRATCH": 10**6,
     "metrics _BLOCK_VALUES": 200,
     "metrics _FLOAT32_COLUMNS": 4,
@@ -130,6 +131,7 @@ NOT_LOWERED = {
     ],
     "Only a model that changes meets it, and test_service.py lowers or crosses it.": [
         "search.indexes.edited _FEW_ROWS", "search.indexes.edited STEADY_QUERIES",
+        "backend _MOST_TOMBSTONES", "estimators _MOST_RECENT_IDS",
     ],
     "Only table models and the learned distance meet it, and the cases fit neither.": [
         "estimators.learned _ROWS_TO_CHOOSE_BY", "estimators.learned MOST_JUDGED",

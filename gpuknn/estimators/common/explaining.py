@@ -1,4 +1,4 @@
-"""The k-nearest searches of a model in service, which take filters and can list their voters."""
+"""Models in service whose calls take filters, and that can list their voters."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,91 +6,28 @@ from typing import Any
 import numpy as np
 
 from ...backend import Array, to_numpy
-from ...search import STEADY_QUERIES
-from ...voting import Electorate, VoteRule
+from ...voting import Poll, VoteRule
 from .base import Call
 from .filtering import Filter
 from .indexed import IndexedState
-from .indexing import Neighbors
-from .searches import KNeighborsMixin
 from .serving import ServedEstimator, outcomes_of
 
 
-class ServedNeighbors(KNeighborsMixin, ServedEstimator):
-    """A served estimator with `n_neighbors`."""
+class ExplainedEstimator(ServedEstimator):
+    """A served estimator that answers from some of its rows for each query."""
 
     def _vote_rule(self, state: IndexedState) -> VoteRule:
-        """An estimator that only searches lists just its k rows."""
-        return VoteRule(state.index.metric, tie_break="label")
+        raise NotImplementedError
+
+    def _polls(self, call: Call) -> Iterator[Poll]:
+        """Each query's voters, with every row an entry of its own."""
+        raise NotImplementedError
 
     def _narrowed(self, state: IndexedState, rows: Array, n_queries: int) -> IndexedState:
         return state.only(rows, n_queries)
 
     def _filter(self, among: Any, within: Any) -> Filter:
         return Filter(self._narrowed, among, within)
-
-    def _prepare(self, state: IndexedState) -> None:
-        k = min(self._default_k(state) or 1, state.index.n_rows)
-        with state.index.place.active():
-            entries = state.electorate(self._vote_rule(state).shares_ties).entries
-            for index in [state.index, *([] if entries is None else [entries.index])]:
-                index.prepare(STEADY_QUERIES, k + 1)
-                # Some engines finish preparing, and check themselves, in their first search.
-                index.nearest(index.take(index.place.arange(1)), min(k + 1, index.n_rows))
-
-    def kneighbors(
-        self,
-        X: Any = None,
-        n_neighbors: int | None = None,
-        return_distance: bool = True,
-        *,
-        among: Any = None,
-        within: Any = None,
-    ) -> Any:
-        """Find the nearest training rows of each query. Their ids are `ids_[indices]`.
-
-        A filter that allows a query fewer than `n_neighbors` rows is an error.
-
-        Parameters
-        ----------
-        $optional_queries
-        $n_neighbors
-        $return_distance
-        $filters
-
-        Returns
-        -------
-        $neighbors
-
-        Examples
-        --------
-        >>> from gpuknn import NearestNeighbors
-        >>> model = NearestNeighbors(2).fit([[0], [3], [10]], groups=["x", "y", "x"])
-        >>> model.kneighbors([[4]])
-        Neighbors(distances=array([[1., 4.]]), indices=array([[1, 0]]))
-        >>> model.kneighbors([[4]], within="x").indices
-        array([[0, 2]])
-        """
-        if (allowed := self._filter(among, within)).allows_all:
-            return super().kneighbors(X, n_neighbors, return_distance)
-        call = self._call(X)
-        k, place = self._checked_k(call, n_neighbors), call.state.index.place
-
-        def search(some: Call) -> tuple[Array, ...]:
-            if some.state.index.n_rows < k:  # Marked, so that the error can name the query.
-                with place.active():
-                    shape, xp = (some.queries.shape[0], k), place.xp  # type: ignore[union-attr]
-                    return place.zeros(shape, xp.float64), place.full(shape, -1, xp.int64)
-            return self._neighbors(some, k, place)
-
-        distances, indices = allowed.required(call, search)
-        if (is_short := to_numpy(indices[:, 0]) < 0).any():
-            raise ValueError(
-                f"Row {is_short.argmax()} of X may see fewer than n_neighbors = {k} training rows "
-                f"({is_short.sum()} such in all). Ask for fewer, or call 'explain' to list them."
-            )
-        found = Neighbors(call.home.put(distances), call.home.put(indices))
-        return found if return_distance else found.indices
 
     def explain(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
         """List the training rows that vote on each query.
@@ -129,7 +66,6 @@ class ServedNeighbors(KNeighborsMixin, ServedEstimator):
         import pandas as pd
 
         state, _, _ = call = self._call(X)
-        self._checked_k(call)
         with state.index.place.active():
             no_rows = np.arange(0)
             parts = [_lines(state, no_rows, no_rows, no_rows, np.zeros(0), np.zeros(0))]
@@ -142,10 +78,7 @@ class ServedNeighbors(KNeighborsMixin, ServedEstimator):
     def _voters_of(self, call: Call, chosen: Array | None) -> Iterator[dict[str, Array]]:
         """The columns of `explain`, for some queries at a time. Their rows in X are `chosen`."""
         state, rule = call.state, self._vote_rule(call.state)
-        electorate = Electorate(
-            state.index, weights=state.weights, shares_ties=rule.shares_ties, lists_duplicates=True
-        )
-        for polled, voters in electorate.polls(call.queries, self._checked_k(call)):
+        for polled, voters in self._polls(call):
             is_voter = to_numpy(rule.has_vote(voters.rdist) & (voters.rdist <= voters.kth_rdist()))
             weights = rule.weights(state.labels.of_voters(voters) if state.outputs else voters)
             weights = np.where(is_voter, 1.0 if weights is None else to_numpy(weights), 0.0)

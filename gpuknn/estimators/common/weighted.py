@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...backend import Array
-from .explaining import ServedNeighbors
 from .indexed import GivenRows, IndexedState
 from .labels import check_sample_weight, row_weights
 from .outputs import MultiOutputClassifier, read_outputs
+from .served_neighbors import ServedNeighbors
 from .voter import MultiKVoter
 
 

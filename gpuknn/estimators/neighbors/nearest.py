@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from ..common.base import check_count
 from ..common.declaring import TreeParameters, estimator
-from ..common.explaining import ServedNeighbors
 from ..common.searches import RadiusNeighborsMixin, check_radius
+from ..common.served_neighbors import ServedNeighbors
 from ..common.serving import named, with_more_names
 
 

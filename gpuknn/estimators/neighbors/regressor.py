@@ -13,10 +13,10 @@ from ...voting import VoteRule, Weighting, check_tie_break, decide
 from ..common.base import Call, check_count
 from ..common.deciding import warn_of_missing_means
 from ..common.declaring import TreeParameters, estimator
-from ..common.explaining import ServedNeighbors
 from ..common.indexed import IndexedState, Targets
 from ..common.labels import as_array, as_vector, check_sample_weight
 from ..common.outputs import check_output_count
+from ..common.served_neighbors import ServedNeighbors
 from ..common.serving import ServedEstimator, named, with_more_names
 
 

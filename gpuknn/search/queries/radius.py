@@ -196,7 +196,9 @@ def _whole_neighborhood(index: Index, queries: Array | None, own: Array, radius:
     place, xp = index.place, index.place.xp
     rdist: Array = []
     rows: Array = []
-    size = scratch_bytes() // (2 * _BYTES_PER_PLACE + 32 * row_length(index.rows))
+    size = scratch_bytes() // (
+        2 * _BYTES_PER_PLACE + 32 * row_length(index.rows if queries is None else queries)
+    )
     for span in spans(index.n_rows, size):
         among = place.arange(span.start, span.stop)
         found, count = _ask(index, queries, own, radius, among.shape[0], among)

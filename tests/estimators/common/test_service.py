@@ -17,16 +17,22 @@ from gpuknn import (
     KNeighborsRegressor,
     NearestNeighbors,
     RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
 )
-from gpuknn.backend import to_numpy
+from gpuknn.backend import to_numpy, tombstones
+from gpuknn.estimators.common import ids as ids_module
 from gpuknn.search import index as index_module
 from gpuknn.search.indexes import edited
+from tests.support import literal_votes, reference
 
 
 @pytest.fixture(autouse=True)
 def _small_runs(monkeypatch):
     monkeypatch.setattr(edited, "_FEW_ROWS", 4)
     monkeypatch.setattr(edited, "_RUN_RATIO", 3)
+    monkeypatch.setattr(edited, "_SELDOM", 2.0)
+    monkeypatch.setattr(tombstones, "_MOST_TOMBSTONES", 50)
+    monkeypatch.setattr(ids_module, "_MOST_RECENT_IDS", 45)
 
 
 def saved(model):
@@ -285,6 +291,79 @@ def test_a_prepared_model_plans_no_more_for_its_rows(returns_of, engine, rng):
     assert not plans
     model.partial_fit(X[:2], y[:2]).predict(X[:1])
     assert [prepared.job.n_rows for prepared in plans] == [2]
+
+
+@pytest.mark.parametrize("as_id", [int, "row {}".format], ids=["numbers", "texts"])
+@pytest.mark.parametrize("levels", [3, 1000])
+def test_any_sequence_of_changes_answers_as_a_literal_model(levels, as_id, engine, rng):
+    """Ids come back after their removal, and queries come alone as well as together."""
+    X, y = draw(rng, 200, levels)
+    live = {as_id(number): (X[number], y[number]) for number in range(200)}
+    model = KNeighborsClassifier(4).fit(X, y, ids=list(live)).prepare()
+    for step in range(30):
+        drawn = [
+            as_id(int(each)) for each in rng.choice(260, rng.choice([1, 2, 30]), replace=False)
+        ]
+        gone, new = ([each for each in drawn if (each in live) == is_in] for is_in in (True, False))
+        model.remove(gone)
+        live = {name: row for name, row in live.items() if name not in gone}
+        if new:
+            more = draw(rng, len(new), levels)
+            model.partial_fit(*more, ids=new)
+            live |= dict(zip(new, zip(*more, strict=True), strict=True))
+        model = reloaded(model) if step == 20 else model
+        among = [name for name in live if rng.random() < 0.6] if step % 3 == 2 else None
+        X, y = map(np.array, zip(*(live[name] for name in among or live), strict=True))
+        queries = draw(rng, 4, levels)[0]
+        nearest = np.array(among or list(live))[reference.knn(X, queries, 4)[1]]
+        found = [model.kneighbors([query], among=among).indices[0] for query in queries]
+        assert (np.array(list(live))[found] == nearest).all()
+        expected = literal_votes.winners(X, y, queries, 4)
+        assert (model.predict(queries, among=among) == expected).all()
+        assert [model.predict([query], among=among)[0] for query in queries] == [*expected]
+    assert model.ids_.tolist() == list(live)
+
+
+@pytest.mark.parametrize("kind", [RadiusNeighborsClassifier, RadiusNeighborsRegressor])
+def test_radius_models_take_filters_and_explain(kind, rng):
+    (X, y), groups, queries = draw(rng, 300, 6), rng.integers(0, 3, 300), draw(rng, 9, 6)[0]
+    model = kind(3, weights="distance").fit(X[:290], y[:290], groups=groups[:290]).prepare()
+    model.partial_fit(X[290:], y[290:], groups=groups[290:]).remove([0, 1])
+    for allowed, is_kept in [
+        ({"within": 1}, groups == 1),
+        ({"among": range(2, 99)}, np.arange(300) < 99),
+    ]:
+        rows = np.flatnonzero(is_kept & (np.arange(300) > 1))
+        fresh = clone(model).fit(X[rows], y[rows], ids=rows)
+        assert_same_votes(model, fresh, queries, **allowed)
+        voters = model.explain(queries, **allowed)
+        assert set(voters["id"][voters["query"] == 0]) == set(
+            rows[np.linalg.norm(X[rows] - queries[0], axis=1) <= 3]
+        )
+        np.testing.assert_allclose(voters.groupby("query")["weight"].sum(), np.ones(9))
+
+
+def test_a_radius_model_with_no_row_allowed_has_no_neighbours():
+    X, groups, within = [[0], [1]], ["a", "b"], ["b", "c"]
+    classifier = RadiusNeighborsClassifier(5, outlier_label=0).fit(X, [0, 1], groups=groups)
+    assert classifier.predict(X, within=within).tolist() == [1, 0]
+    regressor = RadiusNeighborsRegressor(5).fit(X, [3, 4], groups=groups)
+    with pytest.warns(UserWarning, match="no neighbors"):
+        np.testing.assert_array_equal(regressor.predict(X, within=within), [4, np.nan])
+
+
+@pytest.mark.parametrize(
+    "template", [KNeighborsClassifier(), RadiusNeighborsClassifier(400)], ids=str
+)
+def test_a_small_change_copies_neither_rows_nor_labels_nor_ids(template, rng):
+    (X, y), ids = draw(rng, 2000, 1000), [f"row {number}" for number in range(2000)]
+    model = clone(template).fit(X, y, ids=ids, groups=y).prepare()
+    model.partial_fit(X[:1], y[:1], ids=["new"], groups=y[:1]).remove("row 3")
+    for answer in (model.predict, model.predict_proba, model.explain):
+        answer(X[:1]), answer(X[:9])
+    state = model._state
+    for part in (state.index, state.labels.held, state.names.ids.values, state.names.groups.held):
+        assert not {"whole", "_whole"} & vars(part).keys()
 
 
 def test_added_rows_are_copied(rng):
