@@ -10,7 +10,7 @@ import numpy as np
 import gpuknn
 from gpuknn.search.engines.cpu import choice
 from gpuknn.search.planning import segments
-from tests.differential import reductions, searches, shards, thresholds, votes
+from tests.differential import reductions, searches, service, shards, thresholds, votes
 from tests.differential.case import Case, pick
 from tests.support.libraries import LIBRARIES
 from tests.support.search_cases import check_case, random_plan
@@ -24,6 +24,7 @@ CHECKS = [
     (searches.all_pairs, 3, 100, ("sparse", "any power")),
     (searches.regressor, 4, 100, _ANY),
     (votes.classifier, 10, 150, _ANY),
+    (service.changing_model, 10, 100, ("sparse",)),
     (votes.radius_classifier, 3, 60, _ANY),
     (votes.aknn, 3, 100, _ANY),
     (votes.choice_of_k, 3, 40, _ANY),
@@ -46,6 +47,8 @@ CHECKS = [
 ]
 _DRAWS = [check for check in CHECKS for _ in range(check[1])]
 _SHARE_OF_KNN = 0.15
+# One case in this many is large.
+_PLANNED_EVERY = 250
 # The first two are NumPy's, tuned and portable. The other libraries are many times slower.
 _LIBRARIES = [LIBRARIES[0]] * 100 + [LIBRARIES[1]] * 30 + LIBRARIES[2:] + LIBRARIES[2:4] * 2
 
@@ -66,6 +69,9 @@ def _draw_thresholds(seed, lib, metric=None):
 
 def run_case(seed, libraries=_LIBRARIES):
     """Raise unless case `seed` agrees with direct float64. Returns the name of its check."""
+    if seed % _PLANNED_EVERY == _PLANNED_EVERY - 1:
+        service.planned_search(seed)
+        return "planned_search"
     rng = np.random.default_rng([seed, 1])
     lib = pick(rng, libraries)
     with ExitStack() as stack:

@@ -60,6 +60,9 @@ LOWERED = {
     "search.screening.transform _CENTRING_ROWS": 20,
     "search.index _QUERIES_PER_PREPARATION": 2,
     "search.index _FEW_VALUES": 200,
+    "search.indexes.edited _FEW_ROWS": 3,
+    "backend _MOST_TOMBSTONES": 5,
+    "estimators _MOST_RECENT_IDS": 5,
     "search.index _COPIES_IN_SCRATCH": 10**6,
     "metrics _BLOCK_VALUES": 200,
     "metrics _FLOAT32_COLUMNS": 4,
@@ -129,9 +132,8 @@ NOT_LOWERED = {
         "backend MAX_THREADS", "backend MIN_MEMORY", "estimators MAX_RESULTS",
         "reduction MAX_RESULTS", "search MAX_RESULTS", "voting.adaptive LARGEST_K",
     ],
-    "Only a model that changes meets it, and test_service.py lowers or crosses it.": [
-        "search.indexes.edited _FEW_ROWS", "search.indexes.edited STEADY_QUERIES",
-        "backend _MOST_TOMBSTONES", "estimators _MOST_RECENT_IDS",
+    "Only a prepared model that changes meets it, as in test_service.py.": [
+        "search.indexes.edited STEADY_QUERIES",
     ],
     "Only table models and the learned distance meet it, and the cases fit neither.": [
         "estimators.learned _ROWS_TO_CHOOSE_BY", "estimators.learned MOST_JUDGED",
