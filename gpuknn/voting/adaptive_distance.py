@@ -14,7 +14,7 @@ from .electorate import Electorate
 from .polling import in_cache
 from .voters import Voters
 
-_GROWTH = 4
+_SPARE_PLACES, _GROWTH = 4, 4
 
 
 class AdaptiveElectorate:
@@ -37,7 +37,7 @@ class AdaptiveElectorate:
         index, xp = self.index, self.index.place.xp
 
         def poll(places: int, numbers: Array) -> tuple[Array, Array, Array]:
-            keys, entries = self._ranked(queries, numbers, places)
+            keys, entries = self._ranked(queries, numbers, k, places)
             entries = ops.at_least(entries, 0)
             counts = None if self.counts is None else ops.take(self.counts, entries)
             voters = Voters(keys, k, ops.take(self.rows, entries), counts)
@@ -52,18 +52,18 @@ class AdaptiveElectorate:
             )  # fmt: skip
 
         # A query is asked again until its list goes beyond the rows that tie with its k-th.
-        pending, places = index.place.arange(queries.shape[0]), k + 1
+        pending, places = index.place.arange(queries.shape[0]), k + _SPARE_PLACES
         answers, has_voters, may_tie_on = poll_all(places, pending)
         while (pending := pending[may_tie_on]).shape[0]:
-            places = min(_GROWTH * places, index.n_rows + 1)
+            places = min(_GROWTH * places, index.n_rows + k)
             again, _, may_tie_on = poll_all(places, pending)
             ops.put(answers, pending, again)
         return answers, has_voters
 
-    def _ranked(self, queries: Array, numbers: Array, places: int) -> Matches:
-        """The first entries of each query, with keys that ascend and tie as the entries do."""
-        xp, first = namespace(numbers), self.scaled.nearest(queries, numbers, places)
-        if not (self.last.shape[0] and xp.any(first.rdist[:, -1] == xp.inf)):
+    def _ranked(self, queries: Array, numbers: Array, k: int, places: int) -> Matches:
+        """The entries of each query up to its k-th, with keys that ascend and tie as they do."""
+        xp, first = namespace(numbers), self.scaled.nearest(queries, numbers, k, places - k)
+        if not (self.last.shape[0] and xp.any(first.rdist[:, k - 1] == xp.inf)):
             return first
         rest = self.index.nearest(RowsOf(queries, numbers), places, RowFilter(among=self.last))
         rdist = xp.where(rest.rdist < self.index.metric.undefined_rdist, rest.rdist, xp.inf)

@@ -20,8 +20,10 @@ from ..index import Index
 from ..matches import NO_ROW, Matches, no_matches, renumber
 
 # Narrow bands list few rows in vain, and wide ones take few searches. A band spans the first ratio
-# of scales, or up to the second if it would otherwise hold less than this share of the rows.
-_NARROW, _WIDE, _LEAST_SHARE = 1.2, 1.5, 1 / 64
+# of scales, or up to the second if it would otherwise be too small to repay a search of its own.
+_NARROW, _WIDE = 1.15, 1.5
+# It repays that from this many values on, but from no less and no more than these shares of all.
+_LEAST_VALUES, _LEAST_SHARES = 2**15, (1 / 64, 1 / 8)
 _GROWTH = 8
 # These cover the rounding and the underflow of a quotient, a product, a power and its root.
 _SLACK, _TINY = 1 + 2.0**-32, sys.float_info.min
@@ -46,7 +48,8 @@ class ScaledIndex:
         """The fullest first, since they lower the bounds most."""
         scales, bands, start = to_numpy(self.scales), [], 0
         order = np.argsort(-scales, kind="stable")[: np.count_nonzero(scales)]
-        keys, least = -scales[order], int(_LEAST_SHARE * len(order))
+        keys, limits = -scales[order], np.multiply(_LEAST_SHARES, len(order))
+        least = int(np.clip(_LEAST_VALUES / self.index.n_columns, *limits))
         while start < len(order):
             narrow, wide = keys.searchsorted(keys[start] / np.array([_NARROW, _WIDE]), "right")
             stop = min(max(narrow, start + least), wide)
@@ -57,38 +60,46 @@ class ScaledIndex:
             start = stop
         return sorted(bands, key=lambda band: -band.rows.shape[0])
 
-    def nearest(self, queries: Array, numbers: Array, k: int) -> Matches:
+    def nearest(self, queries: Array, numbers: Array, k: int, n_spare: int = 0) -> Matches:
         """The k least quotients, in place of `rdist`, for the rows `numbers` of a checked matrix.
 
-        Of rows with equal quotients, any may be listed. Rows at no defined distance are not.
+        `n_spare` more places hold the rows that tie with the k-th, and then any others or none. Of
+        more tied rows than fit, any may be listed. Rows at no defined distance are not.
         """
         place = self.index.place
-        best, everyone = no_matches(place, numbers.shape[0], k), place.arange(numbers.shape[0])
+        best = no_matches(place, numbers.shape[0], k + n_spare)
+        everyone, n_first = place.arange(numbers.shape[0]), 2 * k + 1
 
         def search(band: _Band, ids: Array, ranks: range) -> Array:
-            merge = partial(self._merge_band, best, queries, band, ranks)
-            return map_blocks(
-                merge, ids, ops.take(numbers, ids), width=2 * ranks.stop, searches=True
-            )
+            merge = partial(self._merge_band, best, k, queries, band, ranks)
+            width = 2 * ranks.stop + n_spare
+            return map_blocks(merge, ids, ops.take(numbers, ids), width=width, searches=True)
 
         # A short list from every band tightens the bounds, before any long one is asked for.
-        first_floors = [search(band, everyone, range(2 * k)) for band in self._bands]
+        first_floors = [search(band, everyone, range(n_first)) for band in self._bands]
         for band, floors in zip(self._bands, first_floors, strict=True):
-            ids, n_read = everyone, 2 * k
-            while (ids := ids[floors < ops.take(best.rdist[:, -1], ids)]).shape[0]:
+            ids, n_read = everyone, n_first
+            while (ids := ids[_would_enter(best, k, ids, floors)]).shape[0]:
                 floors = search(band, ids, range(n_read, _GROWTH * n_read))
                 n_read *= _GROWTH
         return best
 
     def _merge_band(
-        self, best: Matches, queries: Array, band: _Band, ranks: range, ids: Array, numbers: Array
+        self,
+        best: Matches,
+        k: int,
+        queries: Array,
+        band: _Band,
+        ranks: range,
+        ids: Array,
+        numbers: Array,
     ) -> Array:
         """Merge into `best[ids]` the band's rows that have these `ranks` by distance.
 
         Returns a lower bound on the quotients of its further rows, if any can matter.
         """
         metric, xp = self.index.metric, self.index.place.xp
-        places, kth = min(ranks.stop, band.rows.shape[0]), ops.take(best.rdist[:, -1], ids)
+        places, kth = min(ranks.stop, band.rows.shape[0]), ops.take(best.rdist[:, k - 1], ids)
         with np.errstate(over="ignore"):
             radii = (kth + _TINY) * (band.largest * _SLACK) + _TINY
             bounds = metric.to_rdist(radii) * _SLACK + SMALLEST_RDIST
@@ -100,8 +111,9 @@ class ScaledIndex:
             askers, rows = ops.flatnonzero(is_new) // places, rows[is_new]
             quotients = metric.to_distances(rdist[is_new]) / ops.take(self.scales, rows)
         quotients = ops.at_most(quotients, sys.float_info.max)
-        is_better = quotients < ops.take(kth, askers)
-        _insert(best, ops.take(ids, askers[is_better]), quotients[is_better], rows[is_better])
+        askers = ops.take(ids, askers)
+        is_better = _would_enter(best, k, askers, quotients)
+        _insert(best, askers[is_better], quotients[is_better], rows[is_better])
         has_more = is_row[:, -1] & (places < band.rows.shape[0])
         return xp.where(has_more, ops.at_most(floors, sys.float_info.max), xp.inf)
 
@@ -109,6 +121,12 @@ class ScaledIndex:
         if band.copy is None:
             return self.index.nearest(queries, k, RowFilter(among=band.rows), bounds)
         return renumber(band.copy.nearest(queries, k, upper_bounds=bounds), band.rows)
+
+
+def _would_enter(best: Matches, k: int, queries: Array, quotients: Array) -> Array:
+    """Whether each quotient beats its query's k-th, or ties with it while there is room."""
+    kth, last = (ops.take(best.rdist[:, at], queries) for at in (k - 1, -1))
+    return (quotients <= kth) & (quotients < last)
 
 
 def _insert(best: Matches, queries: Array, quotients: Array, rows: Array) -> None:

@@ -27,6 +27,17 @@ def test_equals_dividing_every_distance(lib, rng, metric, k, keeps_copies):
     assert all(len(set(each)) == len(each) for each in (line[line != NO_ROW] for line in rows))
 
 
+def test_spare_places_hold_the_rows_that_tie_with_the_kth(rng):
+    X, queries = (rng.integers(-2, 3, (n, 4)).astype(np.float64) for n in (400, 50))
+    scales = rng.choice([0.5, 1, 1.1, 2], 400)
+    found = ScaledIndex(index_of(X, "euclidean"), scales).nearest(queries, np.arange(50), 3, 2)
+    expected = np.sort(np.sqrt(Measure("euclidean").rdist(X, queries)) / scales)[:, :5]
+    is_needed = expected <= expected[:, 2:3]
+    assert 0 < is_needed[:, -1].sum() < is_needed[:, 3].sum() < 50
+    np.testing.assert_array_equal(found.rdist[is_needed], expected[is_needed])
+    assert (found.rdist >= expected).all()
+
+
 def test_a_far_row_of_large_scale_is_found_behind_many_nearer_ones():
     X, scales = 100 + np.arange(2000.0)[:, None] / 1000, np.ones(2000)
     scales[-1] = 1.1
