@@ -128,7 +128,7 @@ NOT_LOWERED = {
         "search.planning.planner _LONG_SEARCH_NS", "search.planning.planner _PAIRS_IN_A_VECTOR",
     ],
     "Beyond it, a request is refused or capped.": [
-        "reduction _RANK_SAMPLE",
+        "reduction _RANK_SAMPLE", "estimators.selection.shrinking _MOST_DROP_ROWS",
         "backend MAX_THREADS", "backend MIN_MEMORY", "estimators MAX_RESULTS",
         "reduction MAX_RESULTS", "search MAX_RESULTS", "voting.adaptive LARGEST_K",
     ],

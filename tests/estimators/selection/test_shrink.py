@@ -77,6 +77,26 @@ def test_a_candidate_that_is_clearly_behind_meets_no_more_folds():
     assert not poor.is_within(0.01, full)
 
 
+@pytest.mark.parametrize(
+    ("n_rare", "scoring", "weights", "n_folds"),
+    [
+        (100, "accuracy", None, 1),
+        (9000, "balanced_accuracy", None, 1),
+        (100, "balanced_accuracy", None, 5),
+        (100, "accuracy", np.array([1, 200]), 5),
+    ],
+)
+def test_few_rare_rows_that_carry_the_score_are_all_judged(n_rare, scoring, weights, n_folds):
+    rows = np.arange(20_000.0)
+    data = indexed(rows[:, None], rows < n_rare)
+    assert len(trials.Validation(*data, 0, lambda _: None, scoring, weights).folds) == n_folds
+
+
+def test_the_drop3_candidate_is_what_the_reducer_keeps():
+    source, kept = Source(*indexed(X, y), np.arange(len(y)), 0), gpuknn.DROP().fit(X, y)
+    assert np.array_equal(source.candidate("DROP3", len(y)).rows, kept.sample_indices_)
+
+
 def test_labels_that_are_noise_are_not_judged_learnable(rng):
     rows, labels = rng.normal(size=(300, 20)), rng.integers(0, 2, 300)
     model = gpuknn.shrink(rows, labels, keep=0.9, real_rows=True, random_state=0)

@@ -14,6 +14,7 @@ from ....reduction import (
     Prototypes,
     chain_ratios,
     draw_from_classes,
+    drop_rows,
     hart_condense,
     k_means,
     kept_rows,
@@ -28,7 +29,9 @@ from ....search import Index
 _ROWS_PER_CENTER, _LEAST_CLUSTERED, _ROUNDS = 16, 4000, 4
 # Editing compares all its rows with each other, so it gets a sample of about this many terms.
 _EDITING_TERMS = 2e11
-_EDITING_NEIGHBORS = 5
+_EDITING_NEIGHBORS, _DROP_NEIGHBORS = 5, 3
+# DROP3 visits the rows one by one, so beyond this many it would take longer than all the others.
+_MOST_DROP_ROWS = 5000
 
 
 @dataclass
@@ -63,6 +66,19 @@ class Source:
         )
         order = ops.take(rows, self.index.place.xp.argsort(ratios, stable=True))
         return self._first(self._each_class_first(order), size)
+
+    def drop3(self, size: int) -> Prototypes:
+        """The rows that DROP3 keeps, or a random part of them."""
+
+        def reduce() -> Array:
+            if self.rows.shape[0] <= _DROP_NEIGHBORS:
+                return self.rows
+            index, classes = self.index.subset(self.rows), self.classes.take(self.rows)
+            is_spared = index.place.zeros(index.n_rows, index.place.xp.bool)
+            keep = drop_rows(index, classes, _DROP_NEIGHBORS, 3, is_spared)
+            return kept_rows(self.index, self.classes, keep, self.rows)
+
+        return self._first(self._shuffled(self._once("DROP3", 0, reduce)), size)
 
     def medoids(self, size: int) -> Prototypes:
         return self._clusters(size).medoids(self.index, self.classes)
@@ -129,12 +145,14 @@ class Source:
         is_later = ops.bincount(firsts, order.shape[0]) == 0
         return place.xp.concat([ops.take(order, firsts), order[is_later]])
 
+    def _shuffled(self, rows: Array) -> Array:
+        """`rows` in a random order that starts with one of each class."""
+        order = self.index.place.put(self._rng().permutation(rows.shape[0]))
+        return self._each_class_first(ops.take(rows, order))
+
     def _condense(self, rows: Array, size: int) -> Prototypes:
         """The first rows to join Hart's store."""
-        shuffled = ops.take(rows, self.index.place.put(self._rng().permutation(rows.shape[0])))
-        stored = hart_condense(
-            self.index, self.classes, self._each_class_first(shuffled), enough=size
-        )
+        stored = hart_condense(self.index, self.classes, self._shuffled(rows), enough=size)
         return self._first(stored, size)
 
 
@@ -144,6 +162,14 @@ REAL_ROW_METHODS: dict[str, Callable[[Source, int], Prototypes]] = {
     "edited and condensed": Source.edited_and_condensed,
     "condensed": Source.condensed,
     "templates": Source.templates,
+    "DROP3": Source.drop3,
     "random sample": Source.sample,
 }
 METHODS = {"moved centers": Source.moved_centers, "centers": Source.centers, **REAL_ROW_METHODS}
+
+
+def methods_for(n_rows: int, has_centers: bool) -> list[str]:
+    """The names of the methods that are worth trying."""
+    if has_centers:  # Beside them, DROP3 adds time and no accuracy.
+        return [name for name in METHODS if name != "DROP3"]
+    return [name for name in REAL_ROW_METHODS if name != "DROP3" or n_rows <= _MOST_DROP_ROWS]

@@ -20,7 +20,7 @@ from ...common.parameters import make_rng
 from ...common.state import FittedAttribute
 from ..choosing import classes_of
 from ..prototypes import PrototypeVoter
-from .candidates import METHODS, REAL_ROW_METHODS, Source
+from .candidates import Source, methods_for
 from .choice import best_within_budget, smallest_within_loss
 from .trials import Validation
 
@@ -98,7 +98,7 @@ class ShrunkClassifier(SearchParameters, PrototypeVoter):
     ----------
     method_ : str
         How the prototypes were made: "moved centers", "centers", "medoids", "edited and condensed",
-        "condensed", "templates", "random sample" or "all rows".
+        "condensed", "templates", "DROP3", "random sample" or "all rows".
     n_neighbors_ : int
         The k of the vote that was chosen.
     weights_ : str
@@ -205,8 +205,7 @@ class ShrunkClassifier(SearchParameters, PrototypeVoter):
         index, labels = self._index_and_labels(X, y, copy=False)
         classes, n_rows = classes_of(labels), index.n_rows
         budget = n_rows if self.keep is None else _budget(self.keep, n_rows, classes.n_classes)
-        has_centers = index.metric.has_means and not self.real_rows
-        methods = list(METHODS if has_centers else REAL_ROW_METHODS)
+        methods = methods_for(n_rows, index.metric.has_means and not self.real_rows)
         with index.place.active(), progress("Shrinking", None, "candidates") as advance:
             validation = Validation(
                 index, classes, seed, advance, self.scoring, self._class_weights(labels, classes)

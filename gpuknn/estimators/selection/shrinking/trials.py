@@ -101,7 +101,8 @@ class Validation:
         self.index, self.classes, self.advance = index, classes, advance
         self.trials: list[Trial] = []
         self.folds: list[tuple[Source, Array]] = []
-        for is_held in map(index.place.put, _folds(to_numpy(classes.codes), seed)):
+        worth = self.class_weights / (1 if scoring == "accuracy" else sizes)  # of a row, by class
+        for is_held in map(index.place.put, _folds(to_numpy(classes.codes), worth, seed)):
             rest = ops.flatnonzero(~is_held)
             blind = index.blind_to_others(classes.codes, rest)
             self.folds.append((Source(blind, classes, rest, seed), is_held))
@@ -178,8 +179,8 @@ class Validation:
         return spread, np.stack([winners(*each) for each in self.votes], axis=1)
 
 
-def _folds(codes: Array, seed: int) -> Iterator[Array]:
-    """Masks of the rows to hold out in turn."""
+def _folds(codes: Array, worth: Array, seed: int) -> Iterator[Array]:
+    """Masks of the rows to hold out in turn. `worth` is the weight in the score, by class."""
     shuffled = np.random.default_rng([seed, 1]).permutation(len(codes))
     by_class = shuffled[np.argsort(codes[shuffled], kind="stable")]
     spare = by_class[np.diff(codes[by_class], prepend=-1) == 0]
@@ -188,5 +189,7 @@ def _folds(codes: Array, seed: int) -> Iterator[Array]:
         held = spare[start::stride]
         if n_judged >= _ENOUGH_JUDGED or not len(held):
             return
-        n_judged += len(held)
+        # Kish's effective sample size, which is small if a few rare rows carry the score.
+        weights = worth[codes[held]] / worth.max()
+        n_judged += round(weights.sum() ** 2 / np.square(weights).sum())
         yield np.bincount(held, minlength=len(codes)) > 0
