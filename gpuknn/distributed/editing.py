@@ -24,7 +24,7 @@ from .voting import Election
 
 
 def _agrees(election: Election, found: Voters, rows: Queries) -> tuple[Array]:
-    return (is_upheld(election.rule, election.voters(found, rows), rows.codes),)
+    return (is_upheld(election.rule.winners(election.voters(found, rows)), rows.codes),)
 
 
 def _edit(shards: Shards, rule: VoteRule, classes: Array, k: int, repeat: bool) -> Partitions:

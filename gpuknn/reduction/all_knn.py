@@ -2,9 +2,9 @@
 
 from ..backend import Array
 from ..search import Index
-from ..voting import NO_CLASS, Voters, decide
+from ..voting import Voters, decide
 from .classes import Classes
-from .judging import Judge
+from .judging import Judge, is_upheld
 
 
 def all_knn_edit(index: Index, classes: Classes, last_k: int) -> Array:
@@ -15,7 +15,6 @@ def all_knn_edit(index: Index, classes: Classes, last_k: int) -> Array:
     def is_always_upheld(voters: Voters) -> tuple[Array]:
         voters = voters.labelled(codes, sizes)
         winners = judge.rule.winners_by_k(voters, ks)  # (rows, ks)
-        is_upheld = (winners == voters.own_codes[:, None]) | (winners == NO_CLASS)
-        return (index.place.xp.all(is_upheld, axis=1),)
+        return (index.place.xp.all(is_upheld(winners, voters.own_codes[:, None]), axis=1),)
 
     return decide(judge.electorate, None, last_k, is_always_upheld, width=last_k)[0]

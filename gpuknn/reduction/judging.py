@@ -10,9 +10,8 @@ from .classes import Classes, mask_of
 from .shortlists import Shortlists
 
 
-def is_upheld(rule: VoteRule, voters: Voters, own: Array) -> Array:
-    """Whether the vote goes to each row's `own` class. A row with no voters is not outvoted."""
-    winners = rule.winners(voters)
+def is_upheld(winners: Array, own: Array) -> Array:
+    """Whether the vote went to each row's `own` class. A row with no voters is not outvoted."""
     return (winners == own) | (winners == NO_CLASS)
 
 
@@ -59,7 +58,7 @@ class Judge:
         """Whether each of `rows` wins its vote, or has no voters."""
         winners = self.winners(rows, k, are_voters=are_voters)
         own = self.classes if rows is None else self.classes.take(rows)
-        return (winners == own.codes) | (winners == NO_CLASS)
+        return is_upheld(winners, own.codes)
 
     def upholds_listed(self, lists: Shortlists, rows: Array, k: int, *, are_voters: bool) -> Array:
         """`upholds`, with a search only for the rows whose lists may not hold all their voters."""
@@ -68,7 +67,7 @@ class Judge:
         def from_lists(some: Array) -> tuple[Array, Array]:
             voters, is_open = lists.voters(some, k, may_vote)
             voters = self._labelled(replace(voters, own_rows=some) if are_voters else voters)
-            return is_upheld(self.rule, voters, ops.take(self.classes.codes, some)), is_open
+            return is_upheld(self.rule.winners(voters), ops.take(self.classes.codes, some)), is_open
 
         upheld, is_open = map_blocks(from_lists, rows, width=2 * lists.width)
         if (opened := ops.flatnonzero(is_open)).shape[0]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..backend import Array, map_blocks, namespace, ops, scratch_bytes, spans
-from ..search import NO_ROW, Index, Matches, RowFilter
+from ..search import NO_ROW, Index, RowFilter
 from ..voting import Voters
 
 # Most lists hold a row of a given group within this many entries, so no more are read at a time.
@@ -47,13 +47,6 @@ class Shortlists:
             rdist, others = self.index.nearest(self.index.own(short), self.width, live_others)
             ops.put(self.rdist, short, rdist)
             ops.put(self.entries, short, xp.where(others == NO_ROW, short[:, None], others))
-
-    def nearest(self, rows: Array, k: int) -> Matches:
-        """The k nearest live rows of each of `rows`, whose lists have been refilled to hold k."""
-        xp, (entries, is_usable) = self.index.place.xp, self.usable(rows)
-        is_near = is_usable & (xp.cumulative_sum(xp.astype(is_usable, xp.int32), axis=1) <= k)
-        parts = ops.take(self.rdist, rows), entries
-        return Matches(*(xp.reshape(part[is_near], (-1, k)) for part in parts))
 
     def voters(self, rows: Array, k: int, may_vote: Array) -> tuple[Voters, Array]:
         """The listed rows that `may_vote` on each of `rows`, and whether unlisted ones may too."""

@@ -26,8 +26,8 @@ def repeated_wilson(index: Index, classes: Classes, k: int, is_spared: Array) ->
         while live.shape[0] > 1:
             k = min(k, live.shape[0] - 1)
             lists.refill(live, min(k + 1, lists.width))
-            is_upheld = judge.only(live).upholds_listed(lists, live, k, are_voters=True)
-            outvoted = live[~(is_upheld | ops.take(is_spared, live))]
+            upheld = judge.only(live).upholds_listed(lists, live, k, are_voters=True)
+            outvoted = live[~(upheld | ops.take(is_spared, live))]
             if not outvoted.shape[0]:
                 break
             lists.drop(outvoted)
