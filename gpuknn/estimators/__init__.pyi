@@ -42,6 +42,7 @@ from .common.names import RowNames as RowNames
 from .common.outliers import decoded as decoded, outlier_labels as outlier_labels
 from .common.searches import KNeighborsMixin as KNeighborsMixin
 from .common.state import (
+    ClassifierAttribute as ClassifierAttribute,
     FittedAttribute as FittedAttribute,
     State as State,
     StatefulEstimator as StatefulEstimator,

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..backend import HOST, Array, ops, to_numpy
-from ..estimators import accuracy, check_labels, encode_labels
+from ..estimators import ClassifierAttribute, accuracy, check_labels, encode_labels
 from ..inputs import SCALINGS, as_matrix, check_width, is_frame
 from .arrays import refuse_infinity
 from .dataset import Choices, Dataset, codes_among
@@ -23,10 +23,12 @@ from .tuning import Wishes
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
-    """Classify the rows of a data frame, as `gpuknn fit` does those of a file. It answers in NumPy.
+    """Classify the rows of a data frame, as `gpuknn fit` does those of a file.
 
     It tells numbers, dates, categories and vectors apart, sets identifiers aside, and chooses the
-    distance and the vote. Queries are matched by column name, and extra columns are ignored.
+    distance and the vote. Queries are matched by column name, in any letter case, and extra columns
+    are ignored. Answers are NumPy arrays. The command line opens its saved models, and
+    `gpuknn.load` those of the command line.
 
     Parameters
     ----------
@@ -34,14 +36,20 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         "auto" takes the learned distance where that wins on held-out rows. The others are those of
         `gpuknn fit --method`, such as "knn".
     n_neighbors : int, default=None
-        None chooses it. This and the next two, if given, make "auto" mean "knn".
+        The rows that vote. None chooses it by leave-one-out. Giving it makes "auto" mean "knn".
     metric : {"euclidean", "manhattan", "chebyshev", "cosine"}, default="euclidean"
+        The distance between encoded rows. Any but the default makes "auto" mean "knn".
     scale : {"standard", "range", "none"}, default=None
-        How to scale numbers. None chooses it.
+        Scale numbers to a standard deviation of 1, to a range of 1, or not at all. None chooses
+        by leave-one-out. Giving it makes "auto" mean "knn".
     class_weight : "balanced", default=None
-        "balanced" makes each class count alike, however rare.
-    ignore, categorical, numeric : sequence of str, default=()
-        Columns to leave out, to use as categories, and to use as numbers.
+        "balanced" makes each class count alike, however rare. Only "auto" and "knn" take it.
+    ignore : sequence of str, default=()
+        Columns to leave out.
+    categorical : sequence of str, default=()
+        Columns to use as categories, even if they hold numbers or look like identifiers.
+    numeric : sequence of str, default=()
+        Columns to use as numbers, even if they look like identifiers.
     match_case : bool, default=False
         Whether "Good" and "good" are different categories.
 
@@ -55,18 +63,28 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         Its `numbers`, `dates` and `categories` name the columns in use. None for a matrix.
     notes_ : list of str
         What `fit` did with the columns. It is not saved.
+    n_samples_fit_ : int
+        The rows that vote, after any reduction.
+    device_ : str
+        Where `classifier_` computes.
+    engine_ : str
+        The engine of its latest search.
 
     See Also
     --------
     LearnedKNNClassifier : What "auto" fits, on every column that it is given.
+    KNeighborsClassifier : What "knn" fits, on the encoded rows.
 
     Examples
     --------
     >>> import pandas as pd
+    >>> from gpuknn import TableClassifier
     >>> X = pd.DataFrame({"id": range(40), "town": ["Oslo", "Rome"] * 20})
     >>> model = TableClassifier().fit(X, ["cold", "warm"] * 20)
-    >>> model.schema_.names, model.predict(pd.DataFrame({"Town": ["rome"]})).tolist()
-    (['town'], ['warm'])
+    >>> model.schema_.names
+    ['town']
+    >>> model.predict(pd.DataFrame({"Town": ["rome"]})).tolist()
+    ['warm']
     """
 
     classifier_: Any
@@ -77,6 +95,9 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     lines_: Array | None  # of each row that votes, in the training file; None for prototypes
     unit_: str  # what `lines_` counts: "line" or "row"
     ids_: Array | None  # of each row that votes, if a column named them
+    n_samples_fit_ = ClassifierAttribute()
+    device_ = ClassifierAttribute()
+    engine_ = ClassifierAttribute()
 
     def __init__(
         self,
@@ -115,15 +136,18 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : pandas or polars data frame, or a matrix of numbers
+        X : data frame or array of shape (rows, columns)
+            A pandas or polars frame, or a matrix of numbers. Values may be missing.
         y : array of shape (rows,)
+            The label of each row.
         groups : array of shape (rows,), default=None
             A name or number for each row's source. Choices are then judged without the whole
             group. None takes a column such as "patient_id", if there is one.
 
         Returns
         -------
-        self
+        self : TableClassifier
+            The fitted model.
         """
         if self.class_weight not in (None, "balanced"):
             raise ValueError(f"class_weight must be None or 'balanced'; got {self.class_weight!r}.")
@@ -169,18 +193,6 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
         return tags
 
-    @property
-    def n_samples_fit_(self) -> int:
-        return self.classifier_.n_samples_fit_
-
-    @property
-    def device_(self) -> str:
-        return self.classifier_.device_
-
-    @property
-    def engine_(self) -> str:
-        return self.classifier_.engine_
-
     def _encode(self, X: Any) -> Array:
         check_is_fitted(self)
         if (schema := self.schema_) is None:
@@ -206,11 +218,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : data frame, or a matrix if that is what the model was fitted on
+        X : data frame or array of shape (rows, columns)
+            A frame with the columns of `schema_`, or a matrix if the model was fitted on one.
 
         Returns
         -------
-        array of shape (rows,)
+        labels : array of shape (rows,)
+            Values of `classes_`.
         """
         queries = self._encode(X)
         return self.classes_[self.classifier_.predict(queries)]
@@ -220,11 +234,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : data frame, or a matrix if that is what the model was fitted on
+        X : data frame or array of shape (rows, columns)
+            A frame with the columns of `schema_`, or a matrix if the model was fitted on one.
 
         Returns
         -------
-        array of shape (rows, classes)
+        probabilities : array of shape (rows, classes)
+            Calibrated under the method "auto", and otherwise shares of the vote.
         """
         queries = self._encode(X)
         return self.classifier_.predict_proba(queries)
@@ -234,13 +250,20 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : data frame, or a matrix if that is what the model was fitted on
+        X : data frame or array of shape (rows, columns)
+            A frame with the columns of `schema_`, or a matrix if the model was fitted on one.
         confidence : float, default=0.9
             How often the true class is marked, over rows like the training rows.
 
         Returns
         -------
-        bool array of shape (rows, classes)
+        is_possible : bool array of shape (rows, classes)
+            In the order of `classes_`. A row may have any number of marks, or none.
+
+        Raises
+        ------
+        ValueError
+            If the model was fitted by another method.
         """
         queries = self._encode(X)
         check_calibrated(self.classifier_)
@@ -251,14 +274,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : data frame, or a matrix if that is what the model was fitted on
+        X : data frame or array of shape (rows, columns)
+            A frame with the columns of `schema_`, or a matrix if the model was fitted on one.
         y : array of shape (rows,)
-            It may hold numbers where the training file had numerals.
+            The true labels. They may be numbers where the training file had numerals.
         sample_weight : array of shape (rows,), default=None
+            How much each row counts. None counts them alike.
 
         Returns
         -------
-        float
+        accuracy : float
+            From 0 to 1.
         """
         queries = self._encode(X)
         labels, codes = np.unique(np.asarray(y).astype(str), return_inverse=True)

@@ -41,6 +41,16 @@ class FittedAttribute:
         return self._read(state) if self._read else state.learned[self._name]
 
 
+class ClassifierAttribute:
+    """A public attribute that a wrapper reads from its `classifier_`, under the same name."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, _owner: type) -> Any:
+        return self if model is None else getattr(model.classifier_, self._name)
+
+
 class _WriteLocks:
     """A lock for each estimator, kept outside it so that it can be copied and pickled."""
 

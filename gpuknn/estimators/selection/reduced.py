@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from ...backend import Array
 from ..common.base import accuracy
 from ..common.docstrings import documented
-from ..common.state import FittedAttribute, State, StatefulEstimator
+from ..common.state import ClassifierAttribute, FittedAttribute, State, StatefulEstimator
 from .choosing import take_rows
 
 
@@ -66,6 +66,11 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
     classifier_ = FittedAttribute()
     sample_indices_ = FittedAttribute()
     n_samples_fit_ = FittedAttribute()
+    classes_ = ClassifierAttribute()
+    n_features_in_ = ClassifierAttribute()
+    feature_names_in_ = ClassifierAttribute()
+    device_ = ClassifierAttribute()
+    engine_ = ClassifierAttribute()
 
     def __init__(self, reducers: Any, classifier: Any) -> None:
         self.reducers = reducers
@@ -172,26 +177,6 @@ class ReducedClassifier(ClassifierMixin, MetaEstimatorMixin, StatefulEstimator):
             fixed[name] = type(part)
             fixed |= {f"{name}.{key}": value for key, value in part.get_params().items()}
         return fixed
-
-    @property
-    def classes_(self) -> Array:
-        return self.classifier_.classes_
-
-    @property
-    def n_features_in_(self) -> int:
-        return self.classifier_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Array:
-        return self.classifier_.feature_names_in_
-
-    @property
-    def device_(self) -> str:
-        return self.classifier_.device_
-
-    @property
-    def engine_(self) -> str:
-        return self.classifier_.engine_
 
     def predict(self, X: Any) -> Array:
         """Predict the class of each query.
