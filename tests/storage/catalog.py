@@ -65,6 +65,20 @@ def _table_classifier():
     return Case(TableClassifier("knn").around(inner, encoder, data), DATED[30:])
 
 
+def _named_table():
+    """With all that version 3 added: ids, typed labels, conventions and whole categories."""
+    since = [f"{day % 28 + 1}/03/2024" for day in _STEPS * 5]
+    table = _TABLE.assign(since=since, key=[f"row {step}" for step in _STEPS], y=_STEPS % 3 * 10)
+    source = FrameSource(table[:30], Dialect(decimal=","))
+    data = read_training(source, Choices("y", ignore=("floor",), id="key"))
+    encoder = Encoder.keeping_columns(data.rows)
+    inner = gpuknn.KNeighborsClassifier(3, weights="distance", metric="heom")
+    inner.fit(encoder.encode(data.rows), data.codes)
+    model = TableClassifier(n_neighbors=3, ignore=("floor",)).around(inner, encoder, data)
+    model.notes_ = []  # They are not saved.
+    return Case(model, table[30:].assign(since="02/03/2024"))
+
+
 def _learned(name):
     """Rows enough to learn from, and a column with too many categories for one-hot coding."""
     steps = np.arange(220)
@@ -137,6 +151,7 @@ CASES = {
         TABLE, TABLE_QUERIES, metric="hvdm", metric_params={"categorical": ("floor",)}
     ),
     "table": _table_classifier,
+    "named_table": _named_table,
     "learned_distance": lambda: _learned("LearnedDistance"),
     "learned_classifier": lambda: _learned("LearnedKNNClassifier"),
     "hvdm_sampled": lambda: Case(
