@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from pyarrow import csv
 
+import gpuknn
 from gpuknn.tables.dataset import Choices, Dataset
 from gpuknn.tables.files import DataFile
 from gpuknn.tables.source import Dialect
@@ -23,6 +24,8 @@ from .harness import Bench, timed
 
 GPUKNN = ("-m", "gpuknn")
 TABLES = {"titanic": "Survived", "adult_sample": "class", "german_credit": "default"}
+# A table with fewer rows is tested on every fold, and a larger one on the first.
+_FOLDS, _FEW_ROWS = 5, 2000
 
 _PEER = """
 import sys, pandas as pd
@@ -126,6 +129,55 @@ def _reading(bench: Bench, path: Path) -> None:
         )
 
 
+def _auto_and_learned(table: pd.DataFrame, fold: int, folder: Path) -> list[float]:
+    """The accuracy of each on one fold, in percent."""
+    is_test = np.arange(len(table)) % _FOLDS == fold
+    train, test, paths = table[~is_test], table[is_test], (folder / "a.csv", folder / "b.csv")
+    for rows, path in zip((train, test), paths, strict=True):
+        rows.to_csv(path, index=False)
+    text = _python(*GPUKNN, "evaluate", paths[0], "--test", paths[1], "--label", "label", "--json")
+    model = gpuknn.LearnedKNNClassifier(random_state=0)
+    model.fit(train.drop(columns="label"), train.label)
+    learned = model.score(test.drop(columns="label"), test.label)
+    return [100 * json.loads(text)["accuracy"], 100 * learned]
+
+
+def _auto(bench: Bench, data: Path, folder: Path) -> None:
+    bench.table(
+        "`gpuknn evaluate` with only `--label`, beside `LearnedKNNClassifier`: accuracy %",
+        "table", "command", "class",
+    )  # fmt: skip
+    results = []
+    for path in sorted(data.glob("tables/*.csv.gz")):
+        if bench.wants(f"auto on {(name := path.name.removesuffix('.csv.gz'))}"):
+            table = pd.read_csv(path)
+            folds = range(_FOLDS if len(table) < _FEW_ROWS else 1)
+            results.append(np.mean([_auto_and_learned(table, fold, folder) for fold in folds], 0))
+            floor = 100 * table.label.value_counts(normalize=True).max()
+            bench.row(name, *map("{:.2f}".format, results[-1]), correct=results[-1][0] > floor)
+    if len(results) > 1:
+        ours, learned = np.mean(results, axis=0)
+        bench.row("mean", f"{ours:.2f}", f"{learned:.2f}", correct=ours > learned - 0.3)
+
+
+def _many_categories(bench: Bench, folder: Path) -> None:
+    bench.table(
+        "`gpuknn fit` on 200,000 rows of 20 text columns, each with 60 values",
+        "labels", "file MB", "seconds", "peak MB", "model MB",
+    )  # fmt: skip
+    rng, path, model = np.random.default_rng(0), folder / "wide.csv", folder / "model"
+    codes = rng.integers(0, 60, (200_000, 20))
+    table = pd.DataFrame(np.array([f"v{code:02}" for code in range(60)])[codes]).add_prefix("word")
+    labels = {"set by two columns": codes[:, 0] > codes[:, 1], "random": rng.random(200_000) < 0.5}
+    for name, y in labels.items():
+        if bench.wants(f"categories, {name}"):
+            table.assign(label=y.astype(int)).to_csv(path, index=False)
+            words = *GPUKNN, "fit", path, "--label", "label", "-o", model
+            seconds, peak = _seconds_and_megabytes(*words)
+            file_size, size = (each.stat().st_size / 1e6 for each in (path, model))
+            bench.row(name, file_size, seconds, peak, size, correct=peak < 1000 and size < 100)
+
+
 def run(bench: Bench) -> None:
     if bench.wants("help"):
         bench.table("Start-up", "command", "seconds")
@@ -140,9 +192,12 @@ def run(bench: Bench) -> None:
                 seconds, text = timed(lambda words=words: _python(*words), seconds=6, most=2)
                 accuracy, floor = (json.loads(text)[key] for key in ("accuracy", "majority_share"))
                 bench.row(name, accuracy, floor, seconds, correct=accuracy > floor)
-    if bench.wants("read"):
-        with TemporaryDirectory() as folder:
-            _reading(bench, Path(folder, "table.csv"))
-    if bench.wants("predict"):
-        with TemporaryDirectory() as folder:
-            _predictions(bench, Path(folder))
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        if bench.data is not None:
+            _auto(bench, bench.data, folder)
+        if bench.wants("read"):
+            _reading(bench, folder / "table.csv")
+        _many_categories(bench, folder)
+        if bench.wants("predict"):
+            _predictions(bench, folder)

@@ -14,16 +14,17 @@ _BUDGET_MB = 256
 _QUERIES_CHECKED = 20
 
 
+def _hybrid_pair() -> dict[str, object]:
+    return {"DROP3": gpuknn.DROP(), "ICF": gpuknn.IterativeCaseFiltering()}
+
+
 def _hybrids(bench: Bench) -> None:
     bench.table(
         f"DROP3 and ICF on all the rows of a set, under max_memory={_BUDGET_MB}MB",
         "case", "rows", "seconds", "rows kept",
     )  # fmt: skip
     for name in ("letter", "mnist"):
-        for method, reducer in {
-            "DROP3": gpuknn.DROP(),
-            "ICF": gpuknn.IterativeCaseFiltering(),
-        }.items():
+        for method, reducer in _hybrid_pair().items():
             if (
                 not bench.wants(case := f"{method} on {name}")
                 or (split := bench.load(name)) is None
@@ -37,32 +38,31 @@ def _hybrids(bench: Bench) -> None:
             bench.row(case, len(y), seconds, len(kept), correct=set(y[kept]) == set(y))
 
 
+def _peak_megabytes(reducer: object, X: np.ndarray, y: np.ndarray, budget: int) -> float:
+    tracemalloc.start()
+    try:
+        with gpuknn.config_context(max_memory=f"{budget}MB"):
+            reducer.fit(X, y)
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
 def _hybrid_memory(bench: Bench) -> None:
     bench.table(
-        "Their peak memory, beside that of one search of all rows", "case", "MB", "search MB"
-    )
-    cases = {"DROP3": gpuknn.DROP(), "ICF": gpuknn.IterativeCaseFiltering()}
-    cases = {
-        f"memory of {name}": each
-        for name, each in cases.items()
-        if bench.wants(f"memory of {name}")
-    }
-    if not cases or (split := bench.load("mnist")) is None:
-        return
-    X, y = np.concatenate([split.X, split.queries]), np.concatenate([split.y, split.truth])
-
-    def peak(reducer: object) -> float:
-        tracemalloc.start()
-        try:
-            with gpuknn.config_context(max_memory=f"{_BUDGET_MB}MB"):
-                reducer.fit(X, y)
-            return tracemalloc.get_traced_memory()[1] / 1e6
-        finally:
-            tracemalloc.stop()
-
-    search = peak(gpuknn.TomekLinks())
-    for case, reducer in cases.items():
-        bench.row(case, used := peak(reducer), search, correct=used < search + _BUDGET_MB)
+        "Their peak memory, which may exceed that of one search of all rows by `max_memory`",
+        "case", "peak MB", "search MB", "max_memory MB",
+    )  # fmt: skip
+    for name, budget in {"letter": 32, "mnist": _BUDGET_MB}.items():
+        cases = {f"memory of {method} on {name}": each for method, each in _hybrid_pair().items()}
+        cases = {case: reducer for case, reducer in cases.items() if bench.wants(case)}
+        if not cases or (split := bench.load(name)) is None:
+            continue
+        X, y = np.concatenate([split.X, split.queries]), np.concatenate([split.y, split.truth])
+        search = _peak_megabytes(gpuknn.TomekLinks(), X, y, budget)
+        for case, reducer in cases.items():
+            peak = _peak_megabytes(reducer, X, y, budget)
+            bench.row(case, peak, search, budget, correct=peak < search + budget)
 
 
 def _voronoi(bench: Bench) -> None:
