@@ -50,7 +50,7 @@ def shrink(
     check_model_output(output, train.path, train.labels)
     if plot:
         check_plot(plot, train.path, train.labels)
-    from ..estimators import shrinking
+    from .. import estimators
     from ..tables import TableClassifier, learn_encoder
 
     data = train.read()
@@ -58,7 +58,7 @@ def shrink(
     note_encoding(encoder, data)
     if encoder.categories and not real_rows:
         note("Categories cannot be averaged, so the model keeps real rows.")
-    small = shrinking.shrink(
+    small = estimators.shrink(
         encoder.encode(data.rows),
         data.codes,
         keep=keep,

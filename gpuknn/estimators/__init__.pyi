@@ -62,7 +62,6 @@ from .neighbors.radius import (
 )
 from .neighbors.regressor import KNeighborsRegressor as KNeighborsRegressor
 from .neighbors.transformer import KNeighborsTransformer as KNeighborsTransformer
-from .selection import shrinking as shrinking
 from .selection.audit import LabelAudit as LabelAudit, audit_labels as audit_labels
 from .selection.chains import nearest_neighbor_chains as nearest_neighbor_chains
 from .selection.choosing import classes_of as classes_of, take_rows as take_rows

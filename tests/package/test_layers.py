@@ -3,9 +3,11 @@
 import ast
 from importlib import import_module
 from importlib.util import resolve_name
+from inspect import ismodule
 from pathlib import Path
 
 import gpuknn
+from gpuknn._lazy import homes_in_stub
 
 LAYERS = [
     {"_lazy"},
@@ -87,3 +89,11 @@ def test_nothing_imports_a_test_module_or_a_conftest():
         if {module, module.rpartition(".")[0]} & private
     ]
     assert not imports, "Move what they share to tests/support."
+
+
+def test_no_lazy_name_is_a_submodule_of_its_home():
+    """Such a name loads only after something else has imported it, as other tests do."""
+    for stub in ROOT.rglob("__init__.pyi"):
+        package = import_module(".".join(stub.parent.relative_to(ROOT.parent).parts))
+        homes = homes_in_stub(package.__name__)
+        assert not [name for name in homes if homes[name] and ismodule(getattr(package, name))]
