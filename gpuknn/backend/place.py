@@ -26,7 +26,9 @@ class Place:
     device: Any
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle_place, (self.xp.__name__, None if self.is_cupy else self.device)
+        # CuPy and JAX unpickle arrays onto the current device, wherever they were.
+        follows_arrays = self.is_cupy or compat.is_jax_namespace(self.xp)
+        return _unpickle_place, (self.xp.__name__, None if follows_arrays else self.device)
 
     @cached_property
     def is_numpy(self) -> bool:
@@ -181,8 +183,7 @@ HOST = Place(np, "cpu")
 
 def _unpickle_place(library: str, device: Any) -> Place:
     xp = import_module(library)
-    # CuPy unpickles arrays onto the current GPU, wherever they were.
-    return Place(xp, xp.cuda.Device() if compat.is_cupy_namespace(xp) else device)
+    return place_of(xp.empty(0)) if device is None else Place(xp, device)
 
 
 def is_foreign_array(data: object) -> bool:

@@ -263,6 +263,16 @@ def test_pickles_and_clones_answer_alike(name):
         assert_same(ask(twin, QUERIES), expected(name))
 
 
+@over(["KNeighborsClassifierCV", "LearnedKNNClassifier", "DROP"])
+def test_a_model_of_any_library_pickles_and_still_answers_in_it(name, any_lib):
+    model = fitted(name, any_lib(X), any_lib(y))
+    found, wanted = (
+        ask(each, None if name == "KNeighborsClassifierCV" else any_lib(QUERIES))
+        for each in (pickle.loads(pickle.dumps(model)), model)
+    )
+    assert_same(map(any_lib.back, found), map(any_lib.back, wanted))
+
+
 CHANGES = {
     "n_neighbors": 2, "max_neighbors": 2, "weights": "dudani", "tie_break": "label", "delta": 0.6,
     "rule": "winners", "metric": "chebyshev", "scale": False, "class_weight": {0: 9}, "alpha": 3.0,
