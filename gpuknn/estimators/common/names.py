@@ -27,6 +27,8 @@ class RowNames:
         groups = None if groups is None else read_groups(groups, n_rows, "groups")
         if ids is None:
             return cls(None, groups)
+        if isinstance(ids, set | frozenset):
+            raise ValueError("ids is a set, which has no order to match the rows. Pass a list.")
         check_distinct(ids := as_vector(read_ids(ids, "ids"), n_rows, "ids"))
         return cls(Ids.of(ids), groups)
 

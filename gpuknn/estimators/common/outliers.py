@@ -17,9 +17,15 @@ def decoded(labels: Labels, codes: Array, is_outlier: Array, label: Any, home: P
 
 def _with_label(classes: Array, label: Any) -> Array:
     """`classes` and then `label`, in the same dtype if it can hold the label."""
-    joined = np.append(classes, label)
-    narrow = joined.astype(classes.dtype)
-    return narrow if narrow[-1] == joined[-1] else joined
+    with np.errstate(invalid="ignore"):
+        narrow = np.array([label]).astype(classes.dtype)
+        joined = np.append(classes, narrow if narrow[0] == label else label)
+        if (joined[:-1].astype(classes.dtype) != classes).any():
+            raise ValueError(
+                f"No dtype holds both outlier_label={label!r} and the classes exactly. Choose a "
+                f"label that fits {classes.dtype}."
+            )
+    return joined
 
 
 def outlier_labels(requested: Any, outputs: Sequence[Labels]) -> list[Any] | None:

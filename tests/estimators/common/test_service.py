@@ -200,6 +200,7 @@ def test_explained_weights_add_up_to_the_answer(weights, levels, rng):
         (lambda model: model.fit([[1], [2]], [0, 1], ids=[4, "4"]), "all integers"),
         (lambda model: model.fit([[1], [2]], [0, 1], ids=["a", None]), "none missing"),
         (lambda model: model.fit([[1], [2]], [0, 1], ids=[4]), "ids has 1 values"),
+        (lambda model: model.partial_fit([[1], [2]], [0, 1], ids={"x", "y"}), "no order"),
         (lambda model: model.predict([[1]], among=["x"]), "No row has the id 'x'"),
         (lambda model: model.predict([[1]], among=[True, False, True]), "among must be ids"),
         (lambda model: model.predict([[1]], within=1), "rows have groups"),
