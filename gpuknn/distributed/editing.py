@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from operator import itemgetter
 from typing import Any, Self
 
 import dask
@@ -10,7 +9,16 @@ import numpy as np
 
 from .. import estimators as local
 from ..backend import HOST, Array, to_numpy
-from ..estimators import FittedAttribute, check_count, classes_of, encode_labels, take_rows
+from ..estimators import (
+    FittedAttribute,
+    check_count,
+    classes_of,
+    depleted_classes,
+    encode_labels,
+    spared_classes,
+    take_rows,
+    warn_of_harm,
+)
 from ..inputs import as_matrix
 from ..reduction import is_upheld, kept_rows
 from ..search import Index, check_k
@@ -27,20 +35,31 @@ def _agrees(election: Election, found: Voters, rows: Queries) -> tuple[Array]:
     return (is_upheld(election.rule.winners(election.voters(found, rows)), rows.codes),)
 
 
-def _edit(shards: Shards, rule: VoteRule, classes: Array, k: int, repeat: bool) -> Partitions:
-    """The shards of the rows whose class wins the vote of their k nearest other rows."""
+def _stays(is_spared: Array, agreed: tuple[Array], shard: Shard) -> Array:
+    return agreed[0] | is_spared[shard.codes]
+
+
+def _edit(
+    shards: Shards, rule: VoteRule, classes: Array, is_spared: Array, k: int, repeat: bool
+) -> Shards:
+    """The rows whose class is spared, or wins the vote of their k nearest other rows."""
     while (n_rows := shards.shards.n_rows) > 1:
         agrees = partial(_agrees, Election(rule, classes, shards.class_sizes(len(classes))))
         agreed = shards.map_nearest(None, min(k, n_rows - 1), agrees, rule.shares_ties)
-        shards = shards.subset(agreed.map(itemgetter(0)), k if repeat else None)
+        stays = agreed.map(partial(_stays, is_spared), shards.shards)
+        shards = shards.subset(stays, k if repeat else None)
         if not repeat or shards.shards.n_rows == n_rows:
             break
-    return shards.shards
+    return shards
 
 
 def _summary(shard: Shard) -> tuple[int, Array]:
-    """Where the shard starts, and the classes that it has."""
-    return int(shard.row_numbers()[0]), np.unique(shard.codes)
+    """Where the shard starts, and the classes that it has, in the order met."""
+    return int(shard.row_numbers()[0]), _as_met(shard.codes)
+
+
+def _as_met(codes: Array) -> Array:
+    return codes[np.sort(np.unique(codes, return_index=True)[1])]
 
 
 def _members(lost: Array, rows: Any, codes: Array, numbers: Array) -> tuple[Array, Array, Array]:
@@ -110,8 +129,21 @@ class EditedNearestNeighbors(ShardedEstimator):
     __init__ = local.EditedNearestNeighbors.__init__
     n_neighbors: int
     repeat: bool
+    sampling_strategy: Any
 
     sample_indices_ = FittedAttribute()
+
+    def _edited(self, shards: Shards, rule: VoteRule, classes: Array, k: int) -> Shards:
+        met = _as_met(np.concatenate([codes for _, codes in shards.shards.map(_summary).compute()]))
+        names, sizes = classes[met].tolist(), shards.class_sizes(len(classes))[met]
+        is_spared = spared_classes(self.sampling_strategy, names, sizes)[met.argsort()]
+        edited = _edit(shards, rule, classes, is_spared, k, self.repeat)
+        if isinstance(self.sampling_strategy, str) and self.sampling_strategy == "all":
+            # Each class gets a row back in the end. What an editor drops was outvoted, and so lost.
+            left = np.maximum(edited.class_sizes(len(classes)), np.ones_like(sizes))[met]
+            is_harmed = depleted_classes(sizes, left)
+            warn_of_harm(type(self).__name__, names, sizes, left, is_harmed)
+        return edited
 
     def _choose_rows(self, X: Any, y: Any) -> tuple[Training, Partitions]:
         """The training set, and a mask of its rows to keep."""
@@ -121,7 +153,7 @@ class EditedNearestNeighbors(ShardedEstimator):
         if rows.n_rows > 1:
             check_k(k, rows.n_rows, leave_self_out=True)
         shards, facts = self._shard(training, state.features.count, k)
-        edited = _edit(shards, rule, training.classes, k, self.repeat)
+        edited = self._edited(shards, rule, training.classes, k).shards
         summaries = edited.map(_summary).compute()
         origins = np.searchsorted(rows.starts, [first for first, _ in summaries], "right") - 1
         survivors = dict(zip(origins.tolist(), edited.map(Shard.row_numbers).parts, strict=True))

@@ -76,6 +76,11 @@ from .selection.reducers.holdout import HoldoutEditing as HoldoutEditing
 from .selection.reducers.icf import IterativeCaseFiltering as IterativeCaseFiltering
 from .selection.reducers.multiedit import Multiedit as Multiedit
 from .selection.reducers.sampling import RandomSampling as RandomSampling
+from .selection.reducers.strategy import (
+    depleted_classes as depleted_classes,
+    spared_classes as spared_classes,
+    warn_of_harm as warn_of_harm,
+)
 from .selection.reducers.templates import TemplateReduction as TemplateReduction
 from .selection.reducers.tomek import TomekLinks as TomekLinks
 from .selection.reducers.voronoi import VoronoiCondensing as VoronoiCondensing

@@ -88,6 +88,23 @@ def test_editing_keeps_a_row_of_every_class(repeat):
     assert_same_editing(X[:1], y[:1], 1, repeat=repeat)
 
 
+@pytest.mark.parametrize(
+    ("strategy", "repeat"), [("auto", False), ("majority", True), (["ant", "elk"], True)]
+)
+def test_editing_spares_the_classes_asked_for(strategy, repeat):
+    labels = with_doomed_classes()
+    labels[191] = "asp"  # Now as rare as "elk", which is met first but sorts later.
+    assert_same_editing(X, labels, (0, 3, 70, 127), sampling_strategy=strategy, repeat=repeat)
+
+
+def test_editing_warns_of_a_rare_class_that_it_loses():
+    rows, labels = np.arange(120.0)[:, None], np.where(np.arange(120) % 10 == 5, "rare", "usual")
+    with pytest.warns(UserWarning, match="kept only 1 of the 12 rows of the rare class 'rare'"):
+        EditedNearestNeighbors().fit(sharded(rows, 50), labels)
+    with pytest.raises(ValueError, match="sampling_strategy must be one of"):
+        EditedNearestNeighbors(sampling_strategy="some").fit(sharded(rows, 50), labels)
+
+
 def test_an_edited_frame_keeps_its_index_columns_and_dtypes():
     table = pd.DataFrame(X, columns=list("abc"), index=np.arange(len(X)) * 3).astype({"b": "f4"})
     labels = pd.Series(with_doomed_classes(), table.index, "category", "kind")

@@ -68,6 +68,11 @@ def _codes_of(labels: Iterable[Any], names: list[Any]) -> list[int]:
     return [codes[label] for label in labels]
 
 
+def depleted_classes(sizes: Array, left: Array) -> Array:
+    """A mask of the rare classes that have under half their rows `left`."""
+    return (sizes >= _FEWEST_ROWS) & (_RARITY * sizes <= sizes.max()) & (2 * left < sizes)
+
+
 def warn_of_rare_classes(
     reducer: str, index: Index, classes: Classes, names: list[Any], kept: Array
 ) -> None:
@@ -80,7 +85,7 @@ def warn_of_rare_classes(
         to_numpy(classes.sizes()),
         to_numpy(classes.take(kept).sizes()),
     )
-    is_at_risk = (sizes >= _FEWEST_ROWS) & (_RARITY * sizes <= sizes.max()) & (2 * left < sizes)
+    is_at_risk = depleted_classes(sizes, left)
     if not is_at_risk.any():
         return
     dropped = ops.flatnonzero(
@@ -88,11 +93,17 @@ def warn_of_rare_classes(
     )
     nearest = index.nearest(index.own(dropped), 1, RowFilter(among=kept)).indices[:, 0]
     lost = dropped[classes.take(nearest).codes != classes.take(dropped).codes]
-    if harmed := np.flatnonzero(2 * to_numpy(classes.take(lost).sizes()) > sizes).tolist():
+    warn_of_harm(reducer, names, sizes, left, 2 * to_numpy(classes.take(lost).sizes()) > sizes)
+
+
+def warn_of_harm(
+    reducer: str, names: list[Any], sizes: Array, left: Array, is_harmed: Array
+) -> None:
+    if harmed := np.flatnonzero(is_harmed).tolist():
         code, more = harmed[0], f", and likewise of {len(harmed) - 1} more" * (len(harmed) > 1)
         warnings.warn(
             f"{reducer} kept only {left[code]} of the {sizes[code]} rows of the rare class "
             f"{names[code]!r}{more}. To spare it, set sampling_strategy to 'not minority', or to a "
             "list of the classes to reduce.",
-            stacklevel=3,
+            stacklevel=4,
         )
