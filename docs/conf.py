@@ -27,7 +27,7 @@ autodoc_typehints = "none"  # The docstrings give the types.
 autodoc_default_options = {
     "members": True,
     # Show inherited members, except those of these classes.
-    "inherited-members": "BaseEstimator, _SetOutputMixin, BaseException, tuple",
+    "inherited-members": "BaseEstimator, _MetadataRequester, _SetOutputMixin, BaseException, tuple",
 }
 numpydoc_show_class_members = False
 
@@ -42,13 +42,13 @@ SECTIONS = {
     "gpuknn.estimators.adaptive": "Classifiers that adapt their vote",
     "gpuknn.estimators.learned": "A learned distance",
     "gpuknn.tables": "Tables",
-    "gpuknn.estimators.selection": "Shrinking and auditing",
+    "gpuknn.estimators.selection": "Shrinking, auditing, and classifiers that keep fewer rows",
     "gpuknn.estimators.selection.reducers": "Reducers",
     "gpuknn.storage": "Saving and loading",
     "gpuknn.plot": "Plots",
     "gpuknn.distributed": "On Dask",
 }
-OTHER_SECTION = "Settings and other names"
+OTHER_SECTION = "Settings, results and warnings"
 
 
 def write_list_of_names() -> None:
@@ -71,11 +71,14 @@ def write_list_of_names() -> None:
     (folder / "index.rst").write_text("\n".join(lines), encoding="utf-8")
 
 
-def skip_metadata_requests(_app, _what, name, *_):
-    """scikit-learn adds methods such as `set_fit_request`, whose docstrings need its own site."""
-    return name.endswith("_request") or None
+def is_skipped(_app, _what, name, *_):
+    """Leave out fitted attributes, which a class lists itself, and the likes of `set_fit_request`.
+
+    scikit-learn adds the latter, and their docstrings link to labels in its own site.
+    """
+    return name.endswith(("_", "_request")) or None
 
 
 def setup(app):
     write_list_of_names()
-    app.connect("autodoc-skip-member", skip_metadata_requests)
+    app.connect("autodoc-skip-member", is_skipped)

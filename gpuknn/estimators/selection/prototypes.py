@@ -25,7 +25,7 @@ class PrototypeVoter(NeighborVoter):
 
     @property
     def prototypes_(self) -> Array:
-        """A copy of the prototypes: (n_samples_fit_, columns)."""
+        """A copy of the prototypes: (prototypes, columns)."""
         state = self._latest_state()
         index = state.index
         with index.place.active():
