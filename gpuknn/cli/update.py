@@ -25,17 +25,20 @@ def update(path: str, add: str | None, remove: str | None, dialect: "Dialect") -
     if not (add or remove):
         raise click.UsageError("Pass --add, --remove or both.")
     from ..storage import load
-    from ..tables import add_rows, data_file, remove_rows, updatable_schema
+    from ..tables import add_rows, data_file, listed_rows, remove_rows, updatable_schema
 
     model = load(path)
-    dialect, n_removed, n_added = updatable_schema(model).completing(dialect), 0, 0
+    dialect, n_added = updatable_schema(model).completing(dialect), 0
+    leaving: list[int] = []
     notes: list[str] = []
     if remove:
         with data_file(remove, dialect) as file:
-            n_removed = remove_rows(model, file)
+            leaving = listed_rows(model, file)
     if add:
         with data_file(add, dialect) as file:
-            n_added = add_rows(model, file, notes)
+            n_added = add_rows(model, file, leaving, notes)
+    if leaving:  # Last, so that all the rows of a class can be replaced.
+        remove_rows(model, leaving)
     save_model(model, path)
-    for message in (*notes, f"Removed {n_removed:,} row(s), and added {n_added:,}."):
+    for message in (*notes, f"Removed {len(leaving):,} row(s), and added {n_added:,}."):
         note(message)

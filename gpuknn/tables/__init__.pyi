@@ -25,6 +25,7 @@ from .training import read_like as read_like, read_training as read_training
 from .tuning import Wishes as Wishes, learn_encoder as learn_encoder
 from .updating import (
     add_rows as add_rows,
+    listed_rows as listed_rows,
     remove_rows as remove_rows,
     updatable_schema as updatable_schema,
 )

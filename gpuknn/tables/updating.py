@@ -1,5 +1,7 @@
 """Adding a file's rows to a table model, and removing rows by their ids."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,9 @@ from .model import TableClassifier
 from .schema import Schema
 from .source import Source, listing
 from .training import checked_ids, gather, read_like
+from .words import categorize
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)(\.0)?")
 
 
 def updatable_schema(model: object) -> Schema:
@@ -20,40 +25,63 @@ def updatable_schema(model: object) -> Schema:
     return schema
 
 
-def _ids_in(source: Source, name: str) -> tuple[Array, Array]:
-    """The ids of a file's rows, and their lines."""
-    (column,) = source.find(name)
-    cells, lines = gather(source, [column], {column})
-    return checked_ids(source, column, cells[column], lines), lines
+def _has_rows(source: Source) -> bool:
+    return next(source.blocks(source.names[:1], {source.names[0]}), None) is not None
 
 
-def remove_rows(model: TableClassifier, file: DataFile) -> int:
-    """Remove the rows whose ids `file` lists, and count them."""
-    schema, classifier = updatable_schema(model), model.classifier_
+def _rows_of(model: TableClassifier, ids: Array) -> Array:
+    """The model's row with each id, or -1. pandas may write the id 7 as 7.0."""
+    known = pd.Index(model.ids_, object)
+    rows = known.get_indexer(ids)
+    for row in np.flatnonzero(rows < 0):
+        if whole := _WHOLE_NUMBER.fullmatch(ids[row]):
+            other = whole[1] if whole[2] else f"{whole[1]}.0"
+            rows[row] = known.get_loc(other) if other in known else -1
+    return rows
+
+
+def listed_rows(model: TableClassifier, file: DataFile) -> list[int]:
+    """The model's rows whose ids `file` lists, once or more."""
+    schema = updatable_schema(model)
     source = file.table([str(schema.id)])
     if not source.has_header and len(source.names) == 1:
         source.rename([str(schema.id)])
     else:
         schema.align(source)
-    ids, _ = _ids_in(source, str(schema.id))
-    rows = pd.Index(model.ids_, object).get_indexer(ids)
-    if (rows < 0).any():
+    (name,) = source.find(str(schema.id))
+    cells = [block.cells[name] for block in source.blocks([name], {name})]
+    texts = (text.strip() for column in cells for text in categorize(column).categories)
+    ids = np.array([*filter(None, texts)], object)
+    if ((rows := _rows_of(model, ids)) < 0).any():
         raise ValueError(f"The model has no row with the id {listing(ids[rows < 0])}.")
+    return np.unique(rows).tolist()
+
+
+def remove_rows(model: TableClassifier, rows: list[int]) -> None:
+    classifier = model.classifier_
     classifier.remove(classifier.ids_[rows])
-    if len(classifier.classes_) < len(model.classes_):
-        raise ValueError(f"{file.title} lists every row of a class. Fit a new model without it.")
+    if lost := np.delete(model.labels_, classifier.classes_).tolist():
+        raise ValueError(
+            f"That removes every row of the class {listing(lost)}. Fit a new model without it."
+        )
     model.ids_, model.lines_ = (np.delete(np.asarray(a), rows) for a in (model.ids_, model.lines_))
-    return len(rows)
 
 
-def add_rows(model: TableClassifier, file: DataFile, notes: list[str]) -> int:
-    """Add the labelled rows of `file`, and count them. New classes come after the known ones."""
+def add_rows(model: TableClassifier, file: DataFile, leaving: list[int], notes: list[str]) -> int:
+    """Add the labelled rows of `file`, and count them. New classes come after the known ones.
+
+    They may have the ids of the rows `leaving`, which the caller then removes.
+    """
     schema = updatable_schema(model)
     source = file.table([str(schema.label), *schema.names])
+    if not _has_rows(source):
+        return 0
     data = read_like(source, schema, Choices(schema.label, match_case=model.match_case))
-    ids, lines = _ids_in(source, str(schema.id))
-    ids = ids[np.isin(lines, data.lines_of(np.arange(len(data))))]
-    if len(known := ids[pd.Index(ids, object).isin(model.ids_)]):
+    (name,) = source.find(str(schema.id))
+    cells, lines = gather(source, [name], {name})
+    is_labelled = np.isin(lines, data.lines_of(np.arange(len(data))))
+    ids = checked_ids(source, name, cells[name][is_labelled], lines[is_labelled])
+    if len(known := ids[~np.isin(_rows_of(model, ids), [-1, *leaving])]):
         raise ValueError(
             f"The model has the id {listing(known)}. To replace a row, --remove it too."
         )
@@ -68,5 +96,5 @@ def add_rows(model: TableClassifier, file: DataFile, notes: list[str]) -> int:
         values = None if model.classes_ is model.labels_ else typed_labels(labels)
         model.labels_, model.classes_ = labels, labels if values is None else values
     model.ids_ = np.append(np.asarray(model.ids_), ids)
-    model.lines_ = np.append(np.asarray(model.lines_), data.lines_of(np.arange(len(data))))
+    model.lines_ = np.append(np.asarray(model.lines_), lines[is_labelled])
     return len(data)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+import gpuknn
+
 
 @pytest.mark.parametrize("method", ["auto", "knn"])
 def test_rows_come_and_go_whole_or_not_at_all(method, run, refusal, table_of):
@@ -29,3 +31,19 @@ def test_rows_come_and_go_whole_or_not_at_all(method, run, refusal, table_of):
     assert nearest() == (["p2", "p18", "q"], ["a", "b", "c"])
     run("fit", "t.csv", "--label", "y", "-k", 1, "-o", "m")
     assert "--id COL" in refusal("update", "m", "--add", "add.csv")
+
+
+@pytest.mark.parametrize("method", ["auto", "knn"])
+def test_lists_of_ids_as_programs_write_them(method, run, refusal):
+    def update(gone, added, command=run):
+        Path("gone.csv").write_text("key\n" + gone)
+        Path("add.csv").write_text("key,x,y\n" + added)
+        return command("update", "m", "--remove", "gone.csv", "--add", "add.csv")
+
+    rows = "".join(f"{x},{x / 2},{'ab'[x > 9]}\n" for x in range(20))
+    Path("t.csv").write_text(f"key,x,y\n{rows}99,50,c\n")
+    run("fit", "t.csv", "--label", "y", "--id", "key", "--method", method, "-o", "m")
+    assert "has the id '3.0'" in update("", "3.0,1,a\n", refusal)
+    assert "every row of the class 'c'" in update("99\n", "", refusal)
+    assert "Removed 3 row(s), and added 1" in update("1\n\n2.0\n1\n99\n", "99,60,c\n").stderr
+    assert gpuknn.load("m").ids_.tolist() == ["0", *map(str, range(3, 20)), "99"]
