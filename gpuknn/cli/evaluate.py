@@ -38,8 +38,11 @@ def evaluate(
     unseen = None if test is None else train.read_test(test, test_labels, data)
     methods = ["auto", *COMPARED] if method == "all" else [method]
     result = evaluate_methods(data, unseen, methods, train.wishes)
-    for outcome in list(result.outcomes.values())[: 2 if "auto" in result.outcomes else 1]:
-        note_choices(outcome.choices, data, train.wishes)
+    # Only a learned or plain distance of "auto" has choices that the other methods do not share.
+    first, *others = result.outcomes.values()
+    note_choices(first.choices, data, train.wishes)
+    if others and any(each.distance in ("learned", "plain") for each in first.choices):
+        note_choices(others[0].choices, data, train.wishes)
     if strangers := [str(label) for label in result.classes[len(data.classes) :]]:
         note(f"No training row has the test label(s) {strangers[:8]}; such rows count as wrong.")
     summary = report.summarize(result)

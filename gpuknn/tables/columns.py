@@ -21,6 +21,7 @@ _MIN_ROWS = 5
 _FEW_SOURCES = 20
 _MANY_ROWS = 50
 
+_STARTS_WITH_NUMBER = re.compile(r"\W{0,3}\d")
 _KEY_NAME = re.compile(r"(?i:(^|[^a-z])(id|uuid|key)$|^id[^a-z]|^unnamed: )|[a-z](Id|ID)$")
 _SOURCE_NAME = re.compile(r"(?i)^(patient|subject|participant|speaker)[ _#]*(no|nr|number)?$")
 _COUNTER_NAME = re.compile(
@@ -93,6 +94,16 @@ def why_useless(name: str, column: ParsedColumn) -> str | None:
         if column.kind == "numbers" and n_filled and _is_identifier(name, filled):
             return "identifiers"
     return "empty" if not n_filled else "constant" if is_constant else None
+
+
+def unread_number(name: str, column: ParsedColumn) -> str | None:
+    """A text such as "12 kg" or "12:30", if most of the column's texts start with a number."""
+    if column.kind != "categories" or _KEY_NAME.search(name):
+        return None
+    texts = column.values.categories[:_MANY_ROWS]
+    numeric = [text for text in texts if _STARTS_WITH_NUMBER.match(text)]
+    is_numeric = len(numeric) > len(texts) * (1 - STRAY_SHARE)
+    return column.stray or (numeric[0] if is_numeric else None)
 
 
 def names_sources(name: str, column: ParsedColumn) -> bool:

@@ -16,15 +16,26 @@ _TIME = r"(?:,?[ t]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|[+-]\
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLEAR = re.compile(
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?"
-    rf"|\d\d?[ -]{_MONTH},?[ -]\d{{4}}"
-    rf"|{_MONTH} \d\d?,? \d{{4}}){_TIME}"
+    rf"|(?:[a-z]+day, )?\d\d?[ -]{_MONTH},?[ -]\d{{4}}"
+    rf"|(?:[a-z]+day, )?{_MONTH} \d\d?,? \d{{4}}){_TIME}"
 )
 # With a year of two digits, only slashes tell a date from a version or a part number.
 _YEAR_LAST = re.compile(rf"(\d\d?)(?:([-/.])(\d\d?)\2(\d{{4}})|/(\d\d?)/(\d\d))({_TIME})")
+_SHORT_YEAR = re.compile(rf"^(\d\d?-{_MONTH}-)(\d\d)(?!\d)")
+
+
+def _full_year(digits: str) -> int:
+    """POSIX's rule for years of two digits."""
+    return 1969 + (int(digits) - 69) % 100
+
+
+def _folded(text: str) -> str:
+    """With the whole year in Excel's 31-Jan-24."""
+    return _SHORT_YEAR.sub(lambda found: f"{found[1]}{_full_year(found[2])}", fold(text))
 
 
 def looks_like_date(text: str) -> bool:
-    folded = fold(text)
+    folded = _folded(text)
     return bool(_CLEAR.fullmatch(folded) or _YEAR_LAST.fullmatch(folded))
 
 
@@ -42,7 +53,7 @@ class DateReader:
         return self.values(distinct.categories.tolist())[distinct.codes]
 
     def values(self, texts: Sequence[str]) -> Array:
-        folded = [fold(text) for text in texts]
+        folded = [_folded(text) for text in texts]
         matches = [_YEAR_LAST.fullmatch(text) for text in folded]
         for match in filter(None, matches):
             first, second = int(match[1]), int(match[3] or match[5])
@@ -70,6 +81,5 @@ class DateReader:
                 "--dates month-first",
             )
         day, month = (first, second) if self.day_first else (second, first)
-        # POSIX's rule for years of two digits.
-        year = int(match[4]) if match[4] else 1969 + (int(match[6]) - 69) % 100
+        year = int(match[4]) if match[4] else _full_year(match[6])
         return f"{year:04}-{month:02}-{day:02}{match[7]}" if month <= 12 else ""

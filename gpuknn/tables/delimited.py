@@ -1,7 +1,5 @@
 """CSV, TSV and columns split by spaces, with each row's line."""
 
-import gzip
-import zlib
 from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
 from itertools import chain, islice
@@ -10,8 +8,10 @@ from typing import TextIO
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..backend import Array
+from .decoding import open_text
 from .headers import Row, find_layout, starts_with_data
 from .numbers import NumberReader, decimal_marks
 from .source import BLOCK_CELLS, Block, Dialect, Source
@@ -22,22 +22,6 @@ HEADER_LINES = 100
 _SAMPLE_CELLS = 20_000
 _CHARACTERS_PER_CELL, _BULK_ROWS = 4, 2**17
 _LONGEST_CELL = 2**24
-
-
-@contextmanager
-def open_text(path: Path, title: str, encoding: str) -> Iterator[TextIO]:
-    codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=codec, newline="") as file:
-            yield file
-    except UnicodeError as error:
-        raise ValueError(
-            f"{title} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding, as "
-            "in --encoding cp1252 or --encoding utf-16."
-        ) from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{title} is not a whole gzip file: {error}.") from error
 
 
 class DelimitedSource(Source):
@@ -71,6 +55,8 @@ class DelimitedSource(Source):
         self._lines_to_skip = self._first_row.end
         rows = layout.rows if has_header is False else layout.rows[:1]
         self._n_named = max(map(_n_filled, rows))
+        filled = [at for row in layout.rows for at, cell in enumerate(row.cells) if cell.strip()]
+        self.ends = {"first": min(filled), "last": min(max(filled), len(cells) - 1)}
         # Some programs end every line twice.
         self._has_blank_cells = len(cells) == 1 and "\r\r\n" not in "".join(lines)
         if layout.above:
@@ -88,6 +74,7 @@ class DelimitedSource(Source):
     def _number_the_columns(self) -> None:
         self._lines_to_skip, self.has_header = self._first_row.line, False
         self.names = [str(at + 1) for at in range(min(self._n_named, len(self._first_row.cells)))]
+        self.ends["last"] = -1
 
     def _number_reader(self) -> NumberReader:
         """A reader for the decimal mark that the first rows show, or else for the model's."""
@@ -127,6 +114,7 @@ class DelimitedSource(Source):
     def blocks(self, names: Sequence[str], as_text: Set[str]) -> Iterator[Block]:
         positions, texts = {name: at for at, name in enumerate(self.names)}, set(as_text)
         for table, lines in self._grids():
+            self._refuse_second_header(table, lines)
             cells = {}
             for name in names:
                 column = table[positions[name]]
@@ -135,6 +123,21 @@ class DelimitedSource(Source):
                     texts.add(name)
                 cells[name] = as_words(column) if values is None else values
             yield Block(cells, lines)
+
+    def _refuse_second_header(self, table: pa.Table, lines: Array) -> None:
+        """Joined files each bring theirs, which would pass for a row if all columns are text."""
+        header = self._first_row.cells[: self._n_named]
+        if not self.has_header or self.dialect.has_header or len(header) == 1:
+            return
+        rows = pc.indices_nonzero(pc.equal(table[len(header) - 1], header[-1])).to_numpy()
+        for column, name in zip(table.columns, header[:-1], strict=False):
+            if len(rows):
+                rows = rows[pc.equal(pc.utf8_trim(column.take(rows), "\ufeff "), name).to_numpy()]
+        if len(rows) and not self.starts_with_numbers():
+            raise ValueError(
+                f"{self.title}, line {lines[rows[0]]} repeats the header. Remove that line, or "
+                "pass --header if it is data."
+            )
 
     def _grids(self) -> Iterator[Grid]:
         """All the rows, each as wide as the header, with lines that count from 1."""

@@ -1,5 +1,6 @@
 """Opening a file by its kind."""
 
+import re
 import shutil
 import sys
 import zipfile
@@ -11,9 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .arff import ArffSource, is_arff
-from .delimited import DelimitedSource, open_text
+from .decoding import open_text
+from .delimited import DelimitedSource
 from .libsvm import LibsvmSource, is_libsvm
-from .source import Dialect, Source
+from .source import Dialect, Source, listing
 
 _KINDS = {
     b"PAR1": "parquet",
@@ -24,6 +26,10 @@ _KINDS = {
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers")
 #: An Excel or OpenDocument archive has one of these.
 _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml"}
+_OTHER_TEXTS = {
+    "JSON": re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:'),
+    "HTML or XML": re.compile(r"(?i)\s*<(\?xml|!doctype|html|table)[\s>]"),
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +54,16 @@ class DataFile:
     def _is_workbook(self) -> bool:
         try:
             with zipfile.ZipFile(self.path) as archive:
-                return not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist())
+                members = archive.namelist()
         except zipfile.BadZipFile:
             return self.path.suffix.lower() in _SPREADSHEETS
+        is_workbook = not _WORKBOOK_MEMBERS.isdisjoint(members)
+        if members and not is_workbook and not any(name.endswith(".npy") for name in members):
+            raise ValueError(
+                f"{self.title} is a ZIP archive of {listing(members, 3)}, and no table. If one is "
+                "inside, unpack it."
+            )
+        return is_workbook
 
     @property
     def holds_arrays(self) -> bool:
@@ -69,6 +82,11 @@ class DataFile:
             return read_sheet(*arguments)
         with open_text(self.path, self.title, self.dialect.encoding) as file:
             lines = list(islice((line for line in file if line.strip()[:1] not in "%#"), 20))
+            if lines and lines[0].count("\0") > 1:  # UTF-16 with no mark can be valid UTF-8.
+                raise UnicodeError
+        for name, pattern in _OTHER_TEXTS.items():
+            if pattern.match("".join(lines)):
+                raise ValueError(f"{self.title} is {name}. Save it as CSV, Parquet or .xlsx.")
         if is_arff(lines):
             return ArffSource(*arguments)
         is_sparse = self.dialect.separator is None and is_libsvm(lines)

@@ -97,6 +97,8 @@ def starts_with_data(layout: Layout, expected: Set[str]) -> bool:
     width = len(first)
     others = [row for row in (*below, *(row.cells for row in layout.above)) if len(row) == width]
     is_counting = first in ([str(start + at) for at in range(width)] for start in (0, 1))
+    # Joined files repeat their header.
+    others = [row for row in others if [row[0].lstrip("\ufeff"), *row[1:]] != first]
     if not others or layout.n_named > 1 or is_counting:
         return False
     fits, columns = NumberReader().fits, list(zip(first, *others, strict=True))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ..backend import spans
-from .delimited import open_text
+from .decoding import open_text
 from .source import BLOCK_CELLS, Block, Dialect, Source
 
 _NUMBER = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"

@@ -28,13 +28,15 @@ _NO_GROUPING = {
     ",": str.maketrans(",", ".", ". '\u2019"),
 }
 _DRESSED = re.compile(r"(\(?)([+-]?)[$€£¥]? ?([+-]?)([\d.,].*?) ?([$€£¥%]?)([)-]?)")
+_ACCOUNTING_ZERO = re.compile(r"[$€£¥] ?-|- ?[$€£¥]-?")
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _HAS_MARK = re.compile(r"[.,]\d")
 
 
 def _readings(text: str) -> dict[str, float]:
     """The value of a text under each decimal mark that can explain it."""
-    match = _DRESSED.fullmatch(plain(text).lower().replace("\u2212", "-"))
+    text = plain(text).lower().replace("\u2212", "-")
+    match = _DRESSED.fullmatch("0" if _ACCOUNTING_ZERO.fullmatch(text) else text)
     if not match or (sign := _SIGNS.get("".join(match.group(1, 2, 3, 6)))) is None:
         return {}
     digits, percent = match[4], "e-2" if match[5] == "%" else ""

@@ -16,7 +16,6 @@ from .numbers import AmbiguousCellError, NumberReader
 from .words import Vocabulary, as_texts, fold
 
 BLOCK_CELLS = 2**20
-_ENDS = {"first": 0, "last": -1}
 
 
 @dataclass(frozen=True)
@@ -62,6 +61,7 @@ class Source:
         decimal = dialect.decimal or dialect.trained_decimal
         self.numbers = NumberReader(decimal, dialect.decimal != ",", dialect.gaps)
         self.dates = DateReader(dialect.day_first, dialect.gaps, dialect.trained_day_first)
+        self.ends = {"first": 0, "last": -1}  # positions in `names`, short of any padding
         self.vectors: dict[str, list[str]] = {}  # the names of each vector's parts
         # What the format declares of its columns:
         self.measured: set[str] = set()  # numbers, to be used whatever they look like
@@ -99,8 +99,8 @@ class Source:
         """As `find`, for a user's names, where a vector stands for its parts."""
         found = []
         for name in wanted:
-            is_position = fold(name) in _ENDS and not self.has(name)
-            own = self.names[_ENDS[fold(name)]] if is_position else name
+            is_position = fold(name) in self.ends and not self.has(name)
+            own = self.names[self.ends[fold(name)]] if is_position else name
             found += self.vectors.get(own) or self.find(own)
         return found
 

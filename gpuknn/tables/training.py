@@ -9,7 +9,14 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from ..backend import Array
-from .columns import ParsedColumn, as_categories, names_sources, type_text, why_useless
+from .columns import (
+    ParsedColumn,
+    as_categories,
+    names_sources,
+    type_text,
+    unread_number,
+    why_useless,
+)
 from .dataset import Choices, Dataset, check_classes, text_labels, typed_labels
 from .numbers import AmbiguousCellError
 from .schema import Rows, Schema, without_gaps
@@ -224,6 +231,11 @@ def _useful(
             aside["identifiers" if name in keys else "a stored index"].append(name)
         elif name not in chosen and (reason := why_useless(name, column)):
             aside[reason].append(name)
+            if text := unread_number(name, column):
+                notes.append(
+                    f"{quoted(name)} counts as text, since {quoted(text)} is no number or date. To "
+                    "use it, write plain numbers, or dates such as 2024-01-31."
+                )
         elif column.stray is not None:
             notes.append(f"Read {quoted(name)} as categories, since it has {quoted(column.stray)}.")
     reasons = "; ".join(f"{listing(names)} ({reason})" for reason, names in aside.items())

@@ -25,7 +25,7 @@ def test_numbers_with_one_reading(reader):
         "1,234.0": 1234, "1.234,5": 1234.5, "1\u00a0234,5": 1234.5, "1'234.5": 1234.5,
         "1,234,567": 1234567, "1.5E3": 1500, "1,5e-1": 0.15, "\u22123": -3, "(3.5)": -3.5, "3-": -3,
         "-$1,200.50": -1200.5, "12,5 €": 12.5, "7%": 0.07, "\uff11\uff12": 12, ".5": 0.5, "007": 7,
-        "TRUE": 1, "false": 0,
+        "TRUE": 1, "false": 0, " $-   ": 0, " -   € ": 0,
         "": MISSING, " ?": MISSING, "NA": MISSING, "n/a": MISSING, "NaN": MISSING,
         "-": MISSING, "#DIV/0!": MISSING,
         "inf": NEITHER, "1e200": NEITHER, "1_000": NEITHER, "12 kg": NEITHER, "1,23,4": NEITHER,
@@ -61,6 +61,7 @@ def test_missing_values_that_the_user_names():
 def test_dates_count_as_in_a_spreadsheet():
     texts = ["2024-01-31", "2024/1/31", "31/01/2024", "1/31/2024", "31.01.2024", "31/1/24"]
     texts += ["31 Jan 2024", "31-JAN-2024", "January 31, 2024", "2024-01-31T01:00+01:00"]
+    texts += ["31-Jan-24", "31-Jan-24 0:00", "Wednesday, January 31, 2024"]
     for text in texts:
         assert DateReader().read(cells(text)).tolist() == [45322], text
     days = DateReader().read(

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import zipfile
 from datetime import datetime
 from decimal import Decimal
 
@@ -85,6 +86,11 @@ REFUSED = {
     "totals": (CLEAN + "Total,,,,11066.375,8,6\n", "line 8.*row of totals"),
     "comma or point": ("x;grade\n2;a\n1.234;b\n", "line 3, column 'x'.*1.234 or 1234.*--decimal"),
     "day or month": ("x,grade\n1/1/2024,a\n1/2/2024,b\n", "line 3, column 'x'.*--dates"),
+    "joined files": (CLEAN + "\ufeff" + CLEAN, "line 8 repeats the header"),
+    "joined files of words": ("x,grade\nu,a\nv,b\n" * 2, "line 4 repeats the header"),
+    "JSON": ('[\n {"x": 1, "grade": "a"}\n]', "is JSON"),
+    "JSON lines": ('{"x": 1, "grade": "a"}\n' * 2, "is JSON"),
+    "HTML": ("<table>\n<tr><td>grade</td></tr>", "is HTML"),
     "no labels": ("x,grade\n1,\n2,?\n", "No row .* has a label"),
     "nothing to use": ("id,x,grade\n1,0,a\n2,0,b\n", "no column to learn from: 'id' .identifiers"),
     "quantities": ("x,grade\n" + "".join(f"0,{i / 4}\n" * 2 for i in range(30)), "quantities"),
@@ -142,7 +148,18 @@ def test_encodings_and_containers(read):
         read(gzip.compress(CLEAN.encode())[:-20], "t.csv.gz")
     with pytest.raises(ValueError, match="not a readable spreadsheet"):
         read(b"PK\x03\x04", "t.xlsx")
-    for encoding in ("cp1252", "utf-16"):
+    assert_is_the_table(read(gzip.compress(CLEAN.encode("utf-16")), "t.csv"))
+    for encoding in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
+        marked = f"\ufeff{SAME['column order']}".encode(encoding)
+        for named in ("utf-8", "cp1252", encoding):
+            assert_is_the_table(read(marked, dialect=Dialect(encoding=named)))
+    with pytest.raises(ValueError, match="--encoding"):
+        read(CLEAN.replace("ö", "o").encode("utf-16-le"))
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as packed:
+        packed.writestr("grades.csv", CLEAN)
+    with pytest.raises(ValueError, match=r"ZIP archive of 'grades\.csv'"):
+        read(archive.getvalue())
+    for encoding in ("cp1252", "utf-16-le"):
         with pytest.raises(ValueError, match="--encoding"):
             read(CLEAN.encode(encoding))
         assert_is_the_table(read(CLEAN.encode(encoding), dialect=Dialect(encoding=encoding)))
@@ -244,6 +261,13 @@ def test_a_number_that_stands_for_a_missing_value(read):
 
 def test_two_columns_with_decimal_commas(read):
     assert read("x;grade\n1,5;2,5\n3,5;4,5\n").rows.numbers.tolist() == [[1.5], [3.5]]
+
+
+@pytest.mark.parametrize("form", ["{} kg", "12:{:02}", '"=""{}"""'])
+def test_numbers_that_are_set_aside_as_text_are_pointed_out(form, read):
+    data = read("x,z,grade\n" + "".join(f"{form.format(i)},{i % 3},a\n" for i in range(9)))
+    assert data.schema.names == ["z"]
+    assert "'x' counts as text" in data.notes[0]
 
 
 def test_labels(read):

@@ -64,6 +64,12 @@ def test_with_and_without_a_header(style, read):
         assert "1.5" not in str(caught.value)
 
 
+def test_first_and_last_are_no_padding(read):
+    rows = [["u", "v", "y"], *ROWS]
+    assert_is_the_table(read(text_of(rows, start=",", end=",,\n"), "last"))
+    assert_is_the_table(read(text_of([[y, *x] for *x, y in rows], start=","), "first"))
+
+
 def test_runs_of_tabs_and_quoted_spaces(read):
     assert_is_the_table(read(text_of(ROWS, "\t").replace("\t", "\t\t", 1), "3", has_header=False))
     data = read('x  y\n1  "New  York"\n2  Oslo\n')
