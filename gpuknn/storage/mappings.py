@@ -140,9 +140,8 @@ def _restore_training_set(state: IndexedState, node: Node) -> State:
                 values.require(UNSEEN <= codes.min() <= codes.max() < len(known), "known codes")
     training_set = TrainingSet(
         n_rows, rows, None if groups.is_null else groups.positions(n_rows, n_rows),
-        judged.positions(None, n_rows), seed.integer(),
+        judged.ascending_positions(None, n_rows), seed.integer(),
     )  # fmt: skip
-    judged.require(len(training_set.judged), "one or more rows")
     return with_learned(state, training_set=training_set)
 
 

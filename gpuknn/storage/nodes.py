@@ -132,6 +132,12 @@ class Node:
         self.require(not len(array) or 0 <= array.min() <= array.max() < limit, f"below {limit}")
         return array.astype(np.int64, copy=False)
 
+    def ascending_positions(self, length: int | None, limit: int) -> Array:
+        """`positions` that ascend, of which there is at least one."""
+        array = self.positions(length, limit)
+        self.require(len(array) and (np.diff(array) > 0).all(), "ascending, and not empty")
+        return array
+
     def floats(self, shape: Shape, low: float = -math.inf, *, allow_nan: bool = False) -> Array:
         """A finite float64 array with nothing below `low`; `allow_nan` allows NaN."""
         array = np.ascontiguousarray(self.array("f", shape), np.float64)

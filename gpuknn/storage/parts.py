@@ -90,8 +90,7 @@ def _restore_codes(node: Node, state: IndexedState, n_classes: int, may_be_spars
     if not (may_be_sparse and "rows" in node.members()):
         return place.put(node.positions(n_rows, n_classes))
     rows, codes, other_code = node.fields("rows", "codes", "other_code")
-    listed = rows.positions(None, n_rows)
-    rows.require(len(listed) and (np.diff(listed) > 0).all(), "ascending, and not empty")
+    listed = rows.ascending_positions(None, n_rows)
     theirs = place.put(codes.positions(len(listed), n_classes))
     return SparseCodes(n_rows, place.put(listed), theirs, other_code.integer(0, n_classes - 1))
 
@@ -125,9 +124,10 @@ def _dump_given(state: IndexedState) -> dict[str, Any]:
 def _restore_given(state: IndexedState, node: Node) -> State:
     weights, numbers, left_out = node.fields("sample_weights", "numbers", "n_left_out")
     n_rows, n_left_out = state.index.n_rows, left_out.integer()
+    numbers.require(not numbers.is_null or not n_left_out, "given, since rows were left out")
     given = GivenRows(
         None if weights.is_null else weights.floats((n_rows,), 0),
-        None if numbers.is_null else numbers.positions(n_rows, n_rows + n_left_out),
+        None if numbers.is_null else numbers.ascending_positions(n_rows, n_rows + n_left_out),
         n_left_out,
     )
     return replace(state, given=given)

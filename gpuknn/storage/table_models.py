@@ -88,6 +88,8 @@ def _restore_recent(
     given = zip(names, parameters.fields(*names), strict=True)
     model.set_params(**{name: each.value() for name, each in given})
     model.encoder_ = replace(model.encoder_, keeps_columns=keeps.flag())
+    are_distinct = all(len(set(words)) == len(words) for words in model.encoder_.categories)
+    keeps.require(are_distinct or not keeps.flag(), "false, since a category is listed twice")
     if not values.is_null:
         model.classes_ = values.array("bif", model.labels_.shape)
     if not ids.is_null:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..estimators import IndexedState, State, learned_from
+from ..estimators import IndexedState, State, check_count, learned_from
 from ..voting import WEIGHTINGS, Calibration, Coefficients, Tuning, VoteRule, Weighting
 from .nodes import Node, dump_value
 from .parts import Part, with_learned
@@ -42,6 +42,12 @@ def _ascending(node: Node) -> Any:
     return values
 
 
+def _restore_coefficients(node: Node) -> Coefficients:
+    found = Coefficients(*node.floats((4,)).tolist())
+    node.require(found.give_probabilities, "those of a finite floor and a sharpness above 0")
+    return found
+
+
 def _restore_calibration(node: Node, rule: VoteRule, n_rows: int) -> tuple[Calibration, Any]:
     weighting, k, distances, coefficients, true_probabilities = node.fields(
         "weighting", "n_neighbors", "distances", "coefficients", "true_probabilities"
@@ -50,9 +56,11 @@ def _restore_calibration(node: Node, rule: VoteRule, n_rows: int) -> tuple[Calib
     distances.require(spread > 0, "a distance and a spread above 0")
     calibration = Calibration(
         replace(rule, weighting=_restore_weighting(weighting)), k.integer(1, n_rows), usual, spread,
-        Coefficients(*coefficients.floats((4,)).tolist()),
+        _restore_coefficients(coefficients),
     )  # fmt: skip
-    return calibration, _ascending(true_probabilities)
+    known = _ascending(true_probabilities)
+    true_probabilities.require(0 <= known[0] <= known[-1] <= 1, "from 0 to 1")
+    return calibration, known
 
 
 def _dump_tuning(state: State) -> dict[str, Any] | None:
@@ -70,6 +78,8 @@ def _dump_tuning(state: State) -> dict[str, Any] | None:
 def _restore_scores(state: IndexedState, node: Node) -> State:
     """With k, these are all that a file without a calibration has. Its vote is as given."""
     given, scores = state.parameters, node.floats((None,))
+    node.require(len(scores) >= state.learned["n_neighbors_"], "a score for each k up to the best")
+    check_count(given["max_neighbors"], "max_neighbors")
     weights = "uniform" if given["weights"] == "auto" else given["weights"]
     rule = VoteRule(
         state.index.metric, Weighting(weights, given["temperature"]), given["tie_break"]
@@ -84,6 +94,7 @@ def _restore_tuning(state: IndexedState, node: Node) -> State:
         "weighting", "balance", "calibrations", "remoteness", "n_rows_tuned"
     )
     tuning = state.learned["tuning"]
+    balance.require(0 <= balance.number() <= 1, "from 0 to 1")
     rule = replace(tuning.rule, weighting=_restore_weighting(weighting), balance=balance.number())
     items = calibrations.items(len(state.outputs))
     fits = (_restore_calibration(item, rule, state.index.n_rows) for item in items)

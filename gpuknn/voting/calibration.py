@@ -30,6 +30,12 @@ class Coefficients(NamedTuple):
     by_size: float = 1.0
     sharpness: float = 1.0
 
+    @property
+    def give_probabilities(self) -> bool:
+        """Whether no floor can overflow, and a larger mass is the more likely."""
+        largest = self.level + _FARTHEST * abs(self.by_distance)
+        return largest < np.log(np.finfo(float).max) and self.by_size >= 0 and self.sharpness > 0
+
 
 _LIMITS = ((-30, 10), (-5, 5), (0, 3), (0.05, 10))
 # How far each may stray from its default for the price of one row. This tames fits to few rows.

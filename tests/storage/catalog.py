@@ -95,6 +95,12 @@ def _learned(name):
     return Case(model, table[214:].replace("Rome", "Bern"))
 
 
+def _served(model, ids):
+    """With ids, groups, rows of weight zero, and rows that have been removed."""
+    model.fit(X, Y, sample_weight=WEIGHTS, ids=ids, groups=np.array([*"pqrst"])[_STEPS[:30] // 6])
+    return Case(model.remove(ids[[4, 9]]))
+
+
 def _plain(name, y=Y, **parameters):
     return lambda: Case(getattr(gpuknn, name)(**parameters).fit(X, y))
 
@@ -152,6 +158,11 @@ CASES = {
     ),
     "table": _table_classifier,
     "named_table": _named_table,
+    "served": lambda: _served(gpuknn.KNeighborsClassifier(3), (_STEPS[:30] * 7 % 31).astype(str)),
+    "calibrated": lambda: _served(
+        gpuknn.KNeighborsClassifierCV(8, scoring="f1_macro", outlier_label="?", outlier_rate=0.3),
+        _STEPS[:30] * 7 % 31,
+    ),
     "learned_distance": lambda: _learned("LearnedDistance"),
     "learned_classifier": lambda: _learned("LearnedKNNClassifier"),
     "hvdm_sampled": lambda: Case(

@@ -84,7 +84,7 @@ def weighed(state: IndexedState, class_weight: Any) -> IndexedState:
         raise ValueError("class_weight needs a y of one column. Use sample_weight instead.")
     weights = row_weights(state.labels, class_weight, state.given.sample_weights)
     if weights is None:
-        return state
+        return state if state.weights is None else replace(state, weights=None)
     place = state.index.place
     if weights.all():
         return replace(state, weights=place.put(weights.copy()))
