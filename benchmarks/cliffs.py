@@ -5,12 +5,12 @@ from importlib.util import find_spec
 import numpy as np
 
 import gpuknn
-from tests.support import reference
 from tests.support.cliffs import CASES, make
+from tests.support.measures import Measure
 
 from . import peers
 from .harness import Bench, Split, timed
-from .race import COLUMNS, is_exact, race, warm_up
+from .race import COLUMNS, race, warm_up
 
 
 def _search_alone(bench: Bench, label: str, split: Split, metric: str) -> None:
@@ -18,9 +18,8 @@ def _search_alone(bench: Bench, label: str, split: Split, metric: str) -> None:
     X, y, queries, _ = split
     ours, found = timed(lambda: gpuknn.knn(X, queries, 10, metric=metric))
     theirs, _ = timed(lambda: peers.faiss_fit(X, y, 10, metric)(queries))
-    votes = np.array([reference.vote(y[rows]) for rows in found.indices])
     cells = "{:,} x {:,}".format(*X.shape), f"{len(queries):,}", ours, "faiss", theirs
-    correct = is_exact(split, 10, metric, votes)
+    correct = (found.indices[:5] == Measure(metric).knn(X, queries[:5], 10)[1]).all()
     bench.row(f"{label}, search alone", *cells, f"{theirs / ours:.1f}x", correct=correct)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import gpuknn
 from gpuknn.search.engines.cpu.packing.prepare import INTEGERS
-from tests.support import reference
+from tests.support import literal_votes
 from tests.support.measures import Measure
 
 from . import peers
@@ -29,7 +29,7 @@ def warm_up() -> None:
 
 
 def is_exact(split: Split, k: int, metric: str, predicted: np.ndarray) -> bool:
-    """Whether sampled predictions (or neighbours, if distances tie) are direct float64's."""
+    """Whether sampled predictions are those of a literal vote on direct float64 distances."""
     count = int(np.clip(5e7 / split.X.size, 2, 30))
     chosen = np.linspace(0, len(split.queries) - 1, count).astype(int)
     measure = Measure(metric)
@@ -38,14 +38,8 @@ def is_exact(split: Split, k: int, metric: str, predicted: np.ndarray) -> bool:
         measure = Measure(metric, params={"VI": inverse})
     parts = np.array_split(split.X, max(1, split.X.size // 10_000))
     rdist = np.hstack([measure.rdist(part, split.queries[chosen]) for part in parts])
-    nearest = np.argsort(rdist, axis=1, kind="stable")[:, : k + 1]
-    is_tied = (np.diff(np.take_along_axis(rdist, nearest, axis=1)) == 0).any(axis=1)
-    votes = [reference.vote(split.y[rows[:k]]) for rows in nearest]
-    if is_tied.any():
-        found = gpuknn.knn(split.X, split.queries, k, metric=metric).indices[chosen]
-        if (found != nearest[:, :k]).any():
-            return False
-    return bool((is_tied | (predicted[chosen] == votes)).all())
+    votes = [literal_votes.ballot(each, split.y, k).winner() for each in rdist]
+    return bool((predicted[chosen] == votes).all())
 
 
 def _seconds(fit: peers.Fit, split: Split, k: int, metric: str) -> tuple[float, np.ndarray]:

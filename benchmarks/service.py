@@ -58,11 +58,15 @@ def _among(bench: Bench, model: Any, data: Split) -> None:
 
 def _within(bench: Bench, model: Any, data: Split, groups: np.ndarray) -> None:
     within = np.random.default_rng(1).choice(groups, N_QUERIES)
-    peers = {
-        group: neighbors.KNeighborsClassifier(K).fit(data.X[rows], data.y[rows])
-        for group in np.unique(within)
-        for rows in [np.flatnonzero(groups == group)]
-    }
+
+    def fit_each() -> dict[int, Any]:
+        return {
+            group: neighbors.KNeighborsClassifier(K).fit(data.X[rows], data.y[rows])
+            for group in np.unique(within)
+            for rows in [np.flatnonzero(groups == group)]
+        }
+
+    fitting, peers = timed(fit_each, most=1)
 
     def loop() -> np.ndarray:
         shares = np.zeros((N_QUERIES, len(model.classes_)))
@@ -72,12 +76,15 @@ def _within(bench: Bench, model: Any, data: Split, groups: np.ndarray) -> None:
         return shares
 
     theirs, expected = timed(loop, 2)
-    for when, most in (("first call", 1), ("later calls", 4)):
-        ours, found = timed(lambda: model.predict_proba(data.queries, within=within), 3, most)
+    for when, most, peer, seconds in (
+        ("first call", 1, "fitting and calling a scikit-learn model each", fitting + theirs),
+        ("later calls", 7, "calling a scikit-learn model each", theirs),
+    ):
+        ours, found = timed(lambda: model.predict_proba(data.queries, within=within), 5, most)
         # The peer's float32 products swap a few rows that are almost equally near.
         correct = np.isclose(found, expected).all(axis=1).mean() > 0.999
         case = f"`within` 1,000 groups, 10,000 queries, {when}"
-        _compare(bench, case, 1e3 * ours, "a scikit-learn model each", 1e3 * theirs, correct)
+        _compare(bench, case, 1e3 * ours, peer, 1e3 * seconds, correct)
 
 
 def _changes(bench: Bench, model: Any, data: Split, groups: np.ndarray) -> None:

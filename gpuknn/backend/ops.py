@@ -179,6 +179,21 @@ def argpartition(matrix: Array, count: int) -> Array:
     return place.xp.argsort(matrix, axis=1)
 
 
+def smallest_columns(matrix: Array, count: int, period: int) -> Array:
+    """The columns of each row's `count` smallest entries, in any order. `period` divides the width.
+
+    Columns a period apart form a group, and those entries lie in the groups with the least minima.
+    """
+    place, (n_rows, width) = place_of(matrix), matrix.shape
+    if 4 * count > period or width < 4 * period:
+        return argpartition(matrix, count)[:, :count]
+    xp, shape = place.xp, (n_rows, width // period, period)
+    groups = argpartition(xp.min(xp.reshape(matrix, shape), axis=1), count)[:, :count]
+    columns = groups[:, None, :] + place.arange(0, width, period)[:, None]
+    columns = xp.reshape(columns, (n_rows, -1))
+    return take_in_rows(columns, argpartition(take_in_rows(matrix, columns), count)[:, :count])
+
+
 def lexsort(keys: Sequence[Array]) -> Array:
     """The stable order of vectors `keys`, most significant first."""
     xp = namespace(keys[0])

@@ -90,6 +90,8 @@ class Metric:
     is_precomputed = False
     #: Whether it makes sense to scale each column by its range first.
     suits_scaled_columns = True
+    #: Whether distances take so few values that many rows usually tie for the k-th place.
+    ties_often = False
     #: The reduced distance of a pair that has no distance. Such a row comes last, and has no vote.
     undefined_rdist = math.inf
     #: The default temperature of softmax weights, if distances have a scale of their own.

@@ -18,7 +18,7 @@ class Hamming(Metric):
     """The share of columns in which two rows differ."""
 
     has_means = suits_scaled_columns = False
-    takes_sparse = True
+    takes_sparse = ties_often = True
 
     def rdist(self, a: Array, b: Array) -> Array:
         return ops.divide(widened(namespace(a).count_nonzero(a != b, axis=-1)), a.shape[-1])
@@ -40,7 +40,7 @@ class Boolean(Metric):
     """One of `FORMULAS`. Every value but 0 counts as true."""
 
     has_means = suits_scaled_columns = False
-    takes_sparse = True
+    takes_sparse = ties_often = True
 
     name: str
 

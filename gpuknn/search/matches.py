@@ -40,7 +40,10 @@ def merge_pairs(best: Matches, queries: Array, rdist: Array, rows: Array) -> Mat
     queries = xp.concat([place.arange(n_queries * k) // k, queries])
     rdist = xp.concat([xp.reshape(best.rdist, (-1,)), rdist])
     rows = xp.concat([xp.reshape(best.indices, (-1,)), rows])
-    order = ops.lexsort([queries, rdist, rows])
+    # Only padding repeats a query's row, so the first sort need not be stable.
+    order = xp.argsort(rows, stable=False)
+    order = ops.take(order, xp.argsort(ops.take(rdist, order), stable=True))
+    order = ops.take(order, ops.argsort_codes(ops.take(queries, order), n_queries))
     starts = xp.searchsorted(ops.take(queries, order), place.arange(n_queries))
     chosen = ops.take(order, starts[:, None] + place.arange(k))
     return Matches(ops.take(rdist, chosen), ops.take(rows, chosen))

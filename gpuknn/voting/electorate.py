@@ -35,7 +35,7 @@ from .voters import Voters
 _FEW_DUPLICATES, _FEW_ROWS = 3, 128
 # A pilot search tells how many places most queries need. It takes one query in this many.
 _QUERIES_PER_PILOT, _LEAST_PILOT, _MOST_PILOT = 128, 16, 64
-_SPARE_WHEN_STREAMED = _SPARE_FOR_ONE = 8
+_SPARE_PLACES = 8
 # An entry's distance, row, count and weight, and their copies.
 _BYTES_PER_ENTRY = 128
 _NO_ENTRY = -2
@@ -191,7 +191,9 @@ class Electorate:
         """Enough entries for nine queries in ten."""
         n_queries, xp = queries.shape[0], self.index.place.xp
         if self.index.streamed:  # A second search would read all the rows again.
-            return k + _SPARE_WHEN_STREAMED
+            return k + _SPARE_PLACES
+        if self.index.metric.ties_often:
+            return 3 * k + _SPARE_PLACES
         if needs.is_decided and self.entries is None:  # Few will be asked again, so no pilot pays.
             return k + 1
         n_pilots = min(n_queries // _QUERIES_PER_PILOT, _MOST_PILOT)
@@ -211,7 +213,7 @@ class Electorate:
         is_plain = index is self.index and row_filter.allows_all and index.place.is_numpy
         if not is_plain or index.metric.is_precomputed:
             return None
-        places = k + self.shares_ties * (_SPARE_FOR_ONE if "meets_ties" in self._known else 1)
+        places = k + self.shares_ties * (_SPARE_PLACES if "meets_ties" in self._known else 1)
         if places > n_entries:
             return None
         rdist, rows = index.nearest(query, places)

@@ -63,7 +63,9 @@ def _draw_thresholds(seed, lib, metric=None):
     if lib.name.startswith("strict"):  # Its arrays take no subclass of int, as these would be.
         keys -= {"search.engines.portable _HOST_TILE", "search.engines.portable _LEAF_ROWS"}
         keys -= {"reduction _SPARE_ENTRIES", "reduction _PLACES", "reduction _MAX_ENTRIES"}
-        keys -= {key for key in keys if key.startswith("search.engines.brute")}
+        keys -= {
+            key for key in keys if key.startswith(("search.engines.brute", "search.queries.radius"))
+        }
     return sorted(keys)
 
 

@@ -259,7 +259,7 @@ class BlockSearch:
             scores = xp.where(
                 self.batch.may_see(self.groups, queries[:, None], rows), scores, _FILLER
             )
-        chosen = ops.argpartition(scores, self.k)[:, : self.k]
+        chosen = ops.smallest_columns(scores, self.k, self.segment.leaf_rows)
         places = ops.flatnonzero(ops.take_in_rows(scores, chosen) < _LARGEST_LIMIT)
         queries, rows = (
             places // self.k,
