@@ -18,7 +18,9 @@ import gpuknn
 from gpuknn.backend.blocks import thread_count
 from gpuknn.backend.gpus import cuda_place
 from gpuknn.backend.place import HOST, to_numpy
+from gpuknn.search import describe_engines
 
+from .embeddings import SETS as EMBEDDINGS
 from .harness import Bench, Split, embeddings, gaussian, timed
 
 N_ROWS, N_QUERIES, N_CHECKED = 1_000_000, 10_000, 200
@@ -133,8 +135,9 @@ def methods(bench: Bench) -> None:
     for case, fit in {
         "Wilson editing": partial(_kept_rows, gpuknn.EditedNearestNeighbors),
         "template reduction": partial(_kept_rows, gpuknn.TemplateReduction),
-        "choosing k": lambda X, y, device: (
-            gpuknn.KNeighborsClassifierCV(device=device).fit(X, y).cv_scores_
+        "choosing k": partial(_cv_scores, {}),
+        "choosing among 200 weighted values of k": partial(
+            _cv_scores, {"max_neighbors": 200, "weights": "distance"}
         ),
     }.items():
         if bench.wants(case):
@@ -146,10 +149,61 @@ def methods(bench: Bench) -> None:
             bench.row(case, seconds, correct=np.array_equal(found, expected))
 
 
+def _cv_scores(options: dict[str, Any], X: Any, y: Any, device: str) -> Any:
+    return gpuknn.KNeighborsClassifierCV(device=device, **options).fit(X, y).cv_scores_
+
+
 def _kept_rows(reducer: Any, X: Any, y: Any, device: str) -> Any:
     model = reducer(device=device)
     model.fit_resample(X, y)
     return model.sample_indices_
+
+
+def real_embeddings(bench: Bench) -> None:
+    """By cosine, so the peers get rows of unit length."""
+    bench.table("Real embeddings, k = 10", "set", "rows", "ms", "peers: ms (recall)", "ratio")
+    for name in filter(bench.wants, EMBEDDINGS):
+        if given := bench.load(name):
+            X, queries = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in given[::2])
+            split = given._replace(X=cuda_place().put(X), queries=cuda_place().put(queries))
+            model = gpuknn.NearestNeighbors(10, metric="cosine").fit(split.X)
+            seconds, found = on_gpu(partial(model.kneighbors, split.queries))
+            expected = gpuknn.knn(X, queries[:N_CHECKED], 10, metric="cosine", device="cpu")
+            rivals = beside_peers(seconds, peers(split, 10, tf32=True), expected)
+            cells = name, f"{len(X):,}", 1e3 * seconds, *rivals
+            bench.row(*cells, correct=has_same_bits(found, expected))
+
+
+def half_precision(bench: Bench) -> None:
+    bench.table(f"16-bit tensors, gaussian {N_ROWS:,} x 128", "dtype", "bytes a value", "ms")
+    for name in filter(bench.wants, ["float16", "bfloat16"] if find_spec("torch") else []):
+        torch, split = import_module("torch"), data(gaussian, N_ROWS, 128)[1]
+        X, queries = (torch.from_dlpack(rows).to(getattr(torch, name)) for rows in split[::2])
+        model = gpuknn.NearestNeighbors(10).fit(X)
+        seconds, found = on_gpu(partial(model.kneighbors, queries))
+        expected = gpuknn.knn(to_numpy(X), to_numpy(queries[:N_CHECKED]), 10, device="cpu")
+        n_bytes = model._state.index.rows.itemsize
+        bench.row(name, n_bytes, 1e3 * seconds, correct=has_same_bits(found, expected))
+
+
+def on_images(bench: Bench) -> None:
+    """From the host. Each is checked on 500 queries against the CPU, a learned map by accuracy."""
+    bench.table("Methods on images", "case", "fit (s)", "predict (s)", "accuracy", "on the CPU")
+    for name, make in [
+        ("mnist", partial(gpuknn.LearnedKNNClassifier, random_state=0)),
+        ("fashion_mnist", gpuknn.NeighborhoodClassifier),
+        ("fashion_mnist", gpuknn.FK3NClassifier),
+    ]:
+        model = make(device="cuda")
+        if bench.wants(case := f"{type(model).__name__}, {name}") and (split := bench.load(name)):
+            fitting, _ = on_gpu(partial(model.fit, split.X, split.y))
+            predicting, labels = on_gpu(partial(model.predict, split.queries))
+            is_learned = isinstance(model, gpuknn.LearnedKNNClassifier)
+            few = slice(None if is_learned else 500)
+            expected = make(device="cpu").fit(split.X, split.y).predict(split.queries[few])
+            ours, theirs = ((each[few] == split.truth[few]).mean() for each in (labels, expected))
+            correct = ours > theirs - 0.003 if is_learned else (labels[few] == expected).all()
+            bench.row(case, fitting, predicting, float(ours), float(theirs), correct=correct)
 
 
 def small_batches(bench: Bench) -> None:
@@ -228,5 +282,9 @@ def fresh_processes(bench: Bench) -> None:
 def run(bench: Bench) -> None:
     place = cuda_place()
     print(place.xp.cuda.runtime.getDeviceProperties(place.ordinal)["name"].decode())
-    for table in (searches, small_batches, with_fit, methods, fresh_processes):
+    print(f"Host: {thread_count(HOST, None)} cores; CPU kernels {describe_engines()['tuned CPU']}")
+    for table in (
+        searches, small_batches, with_fit, real_embeddings, half_precision, methods, on_images,
+        fresh_processes,
+    ):  # fmt: skip
         table(bench)

@@ -42,13 +42,14 @@ from .gpus import (
     gist as gist,
     hardware as hardware,
 )
-from .growth import appended as appended
+from .growth import appended as appended, joined as joined
 from .place import (
     HOST as HOST,
     Array as Array,
     Namespace as Namespace,
     Place as Place,
     computable as computable,
+    is_bfloat16_tensor as is_bfloat16_tensor,
     is_foreign_array as is_foreign_array,
     namespace as namespace,
     place_of as place_of,

@@ -9,7 +9,7 @@ import array_api_compat as compat
 
 from .config import check_device, setting
 from .gpus import cuda_place, cupy_status
-from .place import HOST, Array, Place, place_of
+from .place import HOST, Array, Place, is_bfloat16_tensor, place_of
 
 #: What a GPU holds for even the shortest row: it is padded for the tensor cores, and numbered.
 PADDING_BYTES = 128
@@ -25,7 +25,8 @@ def choose_place(
     device = setting("device") if device is None else check_device(device)
     source = place_of(data)
     if source.is_cuda and device in ("auto", "cuda", source.name):
-        if source.is_cupy or (source.is_torch and not cupy_status().n_gpus):
+        stays_on_torch = source.is_torch and (is_bfloat16_tensor(data) or not cupy_status().n_gpus)
+        if source.is_cupy or stays_on_torch:
             return source
         # CuPy, or else torch, shares the memory. A GPU that was asked for raises below.
         with suppress(RuntimeError):

@@ -1,5 +1,8 @@
 """Adding rows to an array many times over, without copying all the earlier rows each time."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from . import ops
@@ -30,16 +33,13 @@ def _claim_room(array: Array, n_rows: int, dtype: Array) -> _Store | None:
 
 
 def appended(array: Array, more: Array) -> Array:
-    """`array` and then `more`, in the wider of their dtypes. Neither of them changes.
+    """`array` and then `more`, in a dtype that holds both. Neither of them changes.
 
     Any threads may append to the same array, and each gets a result of its own.
     """
-    xp, dtype = namespace(array), array.dtype
-    if more.dtype != dtype:
-        dtype = max(dtype, more.dtype, key=lambda each: _bits(xp, each))
-    if xp is not np:
-        parts = map(ops.unflushed, (array, more)) if dtype == xp.float64 else (array, more)
-        return xp.concat([xp.astype(part, dtype, copy=False) for part in parts])
+    if namespace(array) is not np:
+        return joined([array, more])
+    dtype = _common_dtype([array, more])
     n_old, n_all = len(array), len(array) + len(more)
     if (store := _claim_room(array, n_all, dtype)) is None:
         store = _Store((n_all + n_all // 4, *array.shape[1:]), dtype)
@@ -49,5 +49,20 @@ def appended(array: Array, more: Array) -> Array:
     return np.asarray(store)[:n_all]
 
 
-def _bits(xp: Array, dtype: Array) -> int:
-    return (xp.iinfo if xp.isdtype(dtype, "integral") else xp.finfo)(dtype).bits
+def joined(parts: Sequence[Array]) -> Array:
+    """`parts` one after another, in a dtype that holds them all."""
+    xp, dtype = namespace(parts[0]), _common_dtype(parts)
+    exact = map(ops.unflushed, parts) if dtype == xp.float64 else parts
+    return xp.concat([ops.as_dtype(part, dtype) for part in exact])
+
+
+def _common_dtype(parts: Sequence[Array]) -> Any:
+    """The widest, or float32 where both kinds of 16-bit float meet."""
+    xp, dtypes = namespace(parts[0]), {part.dtype for part in parts}
+    if len(dtypes) == 1:
+        return parts[0].dtype
+    bits = {
+        each: (xp.iinfo if xp.isdtype(each, "integral") else xp.finfo)(each).bits for each in dtypes
+    }
+    widest = [each for each in dtypes if bits[each] == max(bits.values())]
+    return xp.float32 if len(widest) > 1 and bits[widest[0]] == 16 else widest[0]

@@ -123,6 +123,8 @@ class Place:
         if self.is_numpy:
             return to_numpy(array)
         source = place_of(array)
+        if source == self and is_bfloat16_tensor(array):
+            return array.detach()
         if source.is_torch:
             array = _plain_tensor(array)
         if source == self:
@@ -216,6 +218,11 @@ def place_of(data: object) -> Place:
     if not is_foreign_array(data):
         return HOST
     return Place(compat.array_namespace(data), compat.device(data))
+
+
+def is_bfloat16_tensor(array: Array) -> bool:
+    """Only torch can compute on these. They reach another library as float32."""
+    return compat.is_torch_array(array) and array.dtype == import_module("torch").bfloat16
 
 
 def _plain_tensor(tensor: Array) -> Array:

@@ -24,7 +24,8 @@ from .columns import has_plain_numbers, is_frame, numeric_matrix
 from .mapped import MappedRows
 from .sparse import DenseOnDemand, is_sparse
 
-_FITS_FLOAT32 = ("int8", "int16", "uint16", "float16", "bfloat16", "float32")
+_HALVES = ("float16", "bfloat16")
+_FITS_FLOAT32 = ("int8", "int16", "uint16", *_HALVES, "float32")
 _STORED = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))
 _FEW_VALUES = 4096
 _WORTH_NARROWING = 10**6
@@ -130,7 +131,8 @@ def _dtype_name(array: Array) -> str:
 def stored(rows: Array, place: Place) -> Array:
     """`rows` in `place`, contiguous, as uint8 or float32 if its dtype fits, else float64.
 
-    Sparse rows stay as they are.
+    Sparse rows stay as they are, and so do 16-bit floats anywhere but in NumPy, whose kernels
+    cannot read them.
     """
     if type(rows) is np.ndarray and place.is_numpy:
         if rows.dtype in _STORED and rows.flags.c_contiguous and rows.flags.aligned:
@@ -139,6 +141,8 @@ def stored(rows: Array, place: Place) -> Array:
         return rows
     rows, xp = place.put(rows), place.xp
     name = _dtype_name(rows)
+    if name in _HALVES and not place.is_numpy:
+        return rows
     dtype = xp.float32 if name in _FITS_FLOAT32 else xp.float64
     dtype = xp.uint8 if name in ("bool", "uint8") else dtype
     if place.is_numpy:

@@ -105,7 +105,7 @@ def dump_model(model: Any, *, with_state: bool = True) -> dict[str, Any]:
     }
     record = {"type": name, "parameters": parameters, "fitted": None}
     if with_state and model.__sklearn_is_fitted__():
-        state = model._fitted()
+        state = model._state_to_save()
         record["fitted"] = {part.name: part.dump(state) for part in MODELS[name]}
     return record
 

@@ -102,7 +102,8 @@ class Case:
         most_rows = min(most_rows, _MOST_ROWS.get(measure.name, most_rows))
         self.n_rows = n_rows = int(2 * (most_rows / 2) ** rng.random() ** 0.5)
         rows = awkward_rows(rng, n_rows + int(rng.integers(1, 12)), n_columns)
-        dtype = pick(rng, _DTYPES if is_numpy else [d for d in _DTYPES if d not in ("f2", "u2")])
+        lacking = () if is_numpy else ("u2",) if lib.name == "torch" else ("f2", "u2")
+        dtype = pick(rng, [each for each in _DTYPES if each not in lacking])
         if n_columns >= 32 and rng.random() < 0.4:  # Long rows of bytes have a kernel of their own.
             dtype = "u1"
         if measure.name == "haversine":

@@ -68,7 +68,7 @@ def test_tensors_stay_on_the_gpu_and_on_torchs_stream(torch, engine, monkeypatch
             keep_busy(torch, device="cuda")
             queries += rows[:500]
             found = model.kneighbors(queries)
-        assert model.engine_ == engine
+        assert (model.engine_, model._state.index.rows.itemsize) == (engine, rows.itemsize)
         assert all(part.device == rows.device for part in found)
         assert_as_on_cpu(found, values, values[:500], 5)
 

@@ -185,7 +185,13 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         is_small = left.index.n_rows <= max(_ALWAYS_TUNED_ROWS, self.max_neighbors)
         if is_small or any(old.n_classes != new.n_classes for old, new in pairs):
             return self._tuned(left, _group_codes(left))
-        return self._tuned_if_due(left)
+        return self._tuned_if_due(replace(left, learned={**left.learned, "has_lost_rows": True}))
+
+    def _state_to_save(self) -> IndexedState:
+        """The calibration has a score for each row, and a file must hold none of a removed one."""
+        state = self._fitted()
+        is_stale = state.learned.get("has_lost_rows")
+        return self._tuned(state, _group_codes(state)) if is_stale else state
 
     def _tuned_if_due(self, state: IndexedState) -> IndexedState:
         n_rows, n_tuned = state.index.n_rows, state.learned.get("n_rows_tuned", 0)
@@ -202,6 +208,7 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         self._outlier_labels(state)
         tuning = tune(self, state, groups, judged_rows)
         learned = learned_from(tuning) | {
+            "has_lost_rows": False,
             "cv_scores_": state.home.put(tuning.scores),
             "n_rows_tuned": state.index.n_rows if groups is None or state.names.groups else None,
         }

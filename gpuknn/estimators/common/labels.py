@@ -13,6 +13,7 @@ from ...backend import (
     LiveVector,
     Place,
     computable,
+    is_bfloat16_tensor,
     is_foreign_array,
     namespace,
     ops,
@@ -137,6 +138,8 @@ def as_array(values: Any) -> Array:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
     array = place_of(values).put(values)
+    if is_bfloat16_tensor(array):  # Only rows are worth keeping in 16 bits.
+        return array.float()
     if isinstance(values, list | tuple) and array.dtype.kind == "U":
         # NumPy would turn a NaN or a number among text into text.
         is_text = all(isinstance(value, str) for value in np.asarray(values, object).flat)

@@ -104,6 +104,9 @@ class StatefulEstimator(BaseEstimator):
             )
         return state
 
+    def _state_to_save(self) -> Any:
+        return self._fitted()
+
     def _fitted(self) -> Any:
         """The state for one call, unless a parameter that it was built on has changed."""
         state = self._latest_state()

@@ -70,7 +70,9 @@ def awkward_case(n_columns: int = 37, dtype: Any = np.float32, k: int = 7) -> Ca
     rng, n_rows, n_queries = np.random.default_rng(n_columns), 523, 23
     values = rng.normal(size=(n_rows + n_queries, n_columns)) * np.linspace(9, 2, n_columns)
     values[::2] = values[::2].round()  # Whole numbers tie.
-    values = (values + 128).clip(0, 255) if dtype == np.uint8 else values + 1000
+    # Floats of 16 bits would lose most of the values to a large offset.
+    offset = 1000 if np.dtype(dtype).itemsize > 2 else 10
+    values = (values + 128).clip(0, 255) if np.dtype(dtype) == np.uint8 else values + offset
     rows, queries = np.split(values.astype(dtype), [n_rows])
     rows[5::50] = rows[5]
     queries[:6] = rows[:6]

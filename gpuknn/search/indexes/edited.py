@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import HOST, Array, Tombstones, namespace, ops, to_numpy
+from ...backend import HOST, Array, Tombstones, joined, ops, to_numpy
 from ..engines.base import Engine
 from ..filters import NO_FILTER, RowFilter
 from ..index import STEADY_QUERIES, Index
@@ -158,13 +158,7 @@ class EditedIndex(Index):
         ids = to_numpy(ids)
         order, place = ids.argsort(), self.place
         parts = [run.index.take(place.put(held)) for run, held in self._by_run(ids[order])]
-        xp, dtype = namespace(parts[0]), self._widest_dtype(parts)
-        joined = xp.concat([xp.astype(ops.unflushed(part), dtype, copy=False) for part in parts])
-        return ops.take(joined, place.put(order.argsort()))
-
-    def _widest_dtype(self, parts: list[Array]) -> Any:
-        xp, dtypes = self.place.xp, [part.dtype for part in parts]
-        return next(dtype for dtype in (xp.float64, xp.float32, xp.uint8) if dtype in dtypes)
+        return ops.take(joined(parts), place.put(order.argsort()))
 
     def extended(self, data: Any) -> Index:
         more = self._first.check_queries(data)

@@ -20,6 +20,7 @@ from gpuknn import (
     RadiusNeighborsRegressor,
 )
 from gpuknn.backend import to_numpy, tombstones
+from gpuknn.estimators.adaptive import tuned
 from gpuknn.estimators.common import ids as ids_module
 from gpuknn.search import index as index_module
 from gpuknn.search.indexes import edited
@@ -257,6 +258,16 @@ def test_a_saved_file_is_that_of_a_fit_without_the_removed_rows(template, rng):
     rows, labels = model.get_rows(["5", "1"])
     assert pd.DataFrame(rows).fillna(0).values.tolist() == X.iloc[[6, 2]].fillna(0).values.tolist()
     assert labels.tolist() == y[[6, 2]].tolist()
+
+
+def test_a_large_tuned_model_is_saved_without_the_scores_of_removed_rows(monkeypatch, rng):
+    monkeypatch.setattr(tuned, "_ALWAYS_TUNED_ROWS", 10)
+    X, y = draw(rng, 200, 1000)
+    model = KNeighborsClassifierCV(5).fit(X, y).remove([0, 1])
+    fresh = KNeighborsClassifierCV(5).fit(X[2:], y[2:])
+    assert (model.score_samples(X) != fresh.score_samples(X)).any()
+    assert (reloaded(model).score_samples(X) == fresh.score_samples(X)).all()
+    assert (reloaded(model).predict_proba(X) == fresh.predict_proba(X)).all()
 
 
 def test_a_learned_classifier_forgets_rows_and_keeps_its_map(rng):

@@ -7,6 +7,7 @@ unable to compile. So the interpreter is entered here one launch at a time.
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from itertools import product
 from unittest.mock import patch
 
@@ -15,6 +16,7 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
+from gpuknn.backend import is_bfloat16_tensor
 from gpuknn.search.engines.cuda import launch
 
 builder = interpreter.interpreter_builder
@@ -27,7 +29,12 @@ def _rewritten(function):
 
 def _memory(array):
     """A NumPy view of a CPU tensor, or of an array of the mock of CuPy."""
-    return array.numpy() if hasattr(array, "data_ptr") else array.host
+    if not hasattr(array, "data_ptr"):
+        return array.host
+    # The interpreter holds bfloat16 as its bits too.
+    return (
+        array.view(import_module("torch").int16) if is_bfloat16_tensor(array) else array
+    ).numpy()
 
 
 def _tensor(value, kind):

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....backend import HOST, Array, Place, place_of
+from ....inputs import stored
 from ....metrics import Mahalanobis, Metric, Minkowski, Weighted
 from ...matches import Matches
 from ...screening.transform import learn_transform
@@ -50,20 +51,26 @@ def check(place: Place, metric: Metric, usage: Usage) -> None:
     key = place.xp, place.name, recipe.form, recipe.parameters is None, usage
     if key in _passed:
         return
-    case = awkward_case(usage.n_columns, np.dtype(usage.row_dtype))
+    case = awkward_case(usage.n_columns, usage.row_dtype.replace("bfloat", "float"))
     pairs = _MOST_TERMS / usage.n_columns ** (2 if recipe.form == "mapped" else 1)
     n_queries = int(max(_FEWEST_QUERIES, min(_MOST_QUERIES, pairs / len(case.rows))))
     n_rows = int(max(_FEWEST_ROWS, pairs / n_queries))
     rows, batch = case.rows[:n_rows], case.batch.select(slice(n_queries))
     # Bytes take the remainders of larger values.
     queries = batch.rows % 256 if usage.query_dtype == "uint8" else batch.rows
-    batch = batch._replace(rows=queries.astype(usage.query_dtype))
+    with place.active():
+        given_rows = _as_dtype(rows, usage.row_dtype, place)
+        given_queries = _as_dtype(queries, usage.query_dtype, place)
+    rows, batch = stored(given_rows, HOST), batch._replace(rows=stored(given_queries, HOST))
     groups = case.groups[:n_rows]
     if not usage.has_groups:
         batch = batch._replace(groups=None)
 
-    def answer(segment: Segment, where: Place) -> Matches:
-        asked = QueryBatch(*(part if part is None else where.put(part) for part in batch))
+    def answer(segment: Segment, queries: Array) -> Matches:
+        where = place_of(queries)
+        asked = QueryBatch(
+            queries, *(part if part is None else where.put(part) for part in batch[1:])
+        )
         by_row = where.put(groups) if usage.has_groups else None
         return Matches(*map(HOST.put, segment.nearest(asked, case.k, by_row, lambda _: None)))
 
@@ -71,10 +78,19 @@ def check(place: Place, metric: Metric, usage: Usage) -> None:
     plan = _plan(rows, metric, usage)
     with place.active():
         plan = replace(plan, transform=plan.transform.moved_to(place))
-        found = answer(_TrialSegment(place.put(rows), plan, usage.refine_warps), place)
+        found = answer(_TrialSegment(given_rows, plan, usage.refine_warps), given_queries)
     what = f"a {usage.encoding.name} search of {usage.n_columns} {usage.row_dtype} columns"
-    require_same(found, answer(BruteForceSegment(rows, metric, 1), HOST), f"{what} ({recipe.form})")
+    require_same(
+        found, answer(BruteForceSegment(rows, metric, 1), batch.rows), f"{what} ({recipe.form})"
+    )
     _passed.add(key)
+
+
+def _as_dtype(values: Array, name: str, place: Place) -> Array:
+    """Host values, rounded to the named dtype in `place`. NumPy has no bfloat16."""
+    if name != "bfloat16":
+        return place.put(values.astype(name))
+    return place.put(values.astype(np.float32)).bfloat16()
 
 
 def _suited_to(rows: Array, metric: Metric) -> Metric:

@@ -27,7 +27,7 @@ _WARP_THREADS = 32
 _ALIGNMENT = 16
 _POINTERS = {
     "uint8": "*u8", "int8": "*i8", "int32": "*i32", "int64": "*i64",
-    "float16": "*fp16", "float32": "*fp32", "float64": "*fp64",
+    "float16": "*fp16", "bfloat16": "*bf16", "float32": "*fp32", "float64": "*fp64",
 }  # fmt: skip
 # Triton gives every kernel two more pointers, to scratch space that these kernels do not use.
 # Triton 3.4 gives one, and the driver then reads no further.

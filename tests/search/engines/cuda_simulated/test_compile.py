@@ -52,7 +52,7 @@ def cache(tmp_path_factory):
     [
         ("seuclidean", 128, np.float32, 10, "float16"),
         ("correlation", 601, np.uint8, 300, "float16"),
-        ("euclidean", 300, np.float32, 10, "int8"),
+        ("euclidean", 300, np.float16, 10, "int8"),
     ],
 )
 def test_kernels_compile(

@@ -35,13 +35,14 @@ def library(torch_gpu):
     pass
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_strided_tensors_are_classified_where_they_are(launched, rng, dtype):
     rows = torch.asarray(rng.normal(size=(9, 200))).to(getattr(torch, dtype)).requires_grad_().T
     values, y = rows.detach().double().numpy(), rng.integers(0, 3, 200)
     model = gpuknn.KNeighborsClassifier(3, device="auto").fit(rows, torch.asarray(y))
     found = model.predict_proba(rows[:4:2])
     assert (model.device_, model.engine_, launched[-1]) == ("cuda:0", "tuned", "refine")
+    assert model._state.index.rows.dtype == rows.dtype
     expected = gpuknn.KNeighborsClassifier(3, device="cpu").fit(values, y)
     np.testing.assert_array_equal(found.numpy(), expected.predict_proba(values[:4:2]))
 
