@@ -110,7 +110,8 @@ class Archive:
             raise FormatError(f"is not a gpuknn model: it is an archive without {_INDEX}.")
         if any(entry.compress_type or entry.flag_bits & 1 for entry in entries):
             raise FormatError("has compressed or encrypted members, as no gpuknn model does.")
-        if sum(entry.file_size for entry in entries) > size or not all(
+        self._n_bytes = sum(entry.file_size for entry in entries)
+        if self._n_bytes > size or not all(
             entry.file_size == entry.compress_size and 0 <= entry.header_offset < size
             for entry in entries
         ):
@@ -140,7 +141,8 @@ class Archive:
         with self._archive.open(entry) as member:
             dtype, shape, order = _read_header(member, entry)
             start, n_bytes = member.tell(), dtype.itemsize * math.prod(shape)
-            if start + n_bytes != entry.file_size or max(shape, default=0) > n_bytes:
+            # An empty array could declare any length, but a model has data for each of its sizes.
+            if start + n_bytes != entry.file_size or max(shape, default=0) > self._n_bytes:
                 raise damaged(f"{name} declares the shape {shape}, which its size does not fit")
             data = np.empty(0 if mapped else n_bytes, np.uint8)
             for offset in range(0, n_bytes, _CHUNK_BYTES):

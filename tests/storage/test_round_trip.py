@@ -79,6 +79,18 @@ def test_nothing_is_lost(name, reloaded):
     assert answers(loaded, queries) == answers(model, queries)
 
 
+@pytest.mark.parametrize("name", ["LearnedDistance", "LearnedKNNClassifier"])
+@pytest.mark.parametrize("columns", ["words", "wide"])
+def test_a_map_with_no_numbers_or_no_hidden_units_comes_back(name, columns, reloaded, rng):
+    """Their bin edges or hidden weights are arrays with one length of zero."""
+    y = np.arange(120) % 3
+    wide = rng.normal(size=(120, 150)) + 9 * y[:, None] * (np.arange(150) == 0)
+    rows = pd.DataFrame({"word": Y[y]}) if columns == "words" else wide
+    model = getattr(gpuknn, name)(hidden_units=0, max_steps=30, random_state=0).fit(rows, y)
+    assert model.is_learned_ or columns == "words"
+    assert answers(reloaded(model), rows[:9]) == answers(model, rows[:9])
+
+
 def assert_answers(found, expected, queries=slice(None)):
     for part, wanted in zip(map(np.array, found), map(np.array, expected), strict=True):
         if wanted.dtype.kind == "f":
