@@ -20,10 +20,8 @@ from ..index import Index
 from ..matches import NO_ROW, Matches, no_matches, renumber
 
 # Narrow bands list few rows in vain, and wide ones take few searches. A band spans the first ratio
-# of scales, or up to the second if it would otherwise be too small to repay a search of its own.
-_NARROW, _WIDE = 1.15, 1.5
-# It repays that from this many values on, but from no less and no more than these shares of all.
-_LEAST_VALUES, _LEAST_SHARES = 2**15, (1 / 64, 1 / 8)
+# of scales, or up to the second if it would otherwise hold less than this share of the rows.
+_NARROW, _WIDE, _LEAST_SHARE = 1.15, 1.5, 1 / 64
 _GROWTH = 8
 # These cover the rounding and the underflow of a quotient, a product, a power and its root.
 _SLACK, _TINY = 1 + 2.0**-32, sys.float_info.min
@@ -48,8 +46,7 @@ class ScaledIndex:
         """The fullest first, since they lower the bounds most."""
         scales, bands, start = to_numpy(self.scales), [], 0
         order = np.argsort(-scales, kind="stable")[: np.count_nonzero(scales)]
-        keys, limits = -scales[order], np.multiply(_LEAST_SHARES, len(order))
-        least = int(np.clip(_LEAST_VALUES / self.index.n_columns, *limits))
+        keys, least = -scales[order], int(_LEAST_SHARE * len(order))
         while start < len(order):
             narrow, wide = keys.searchsorted(keys[start] / np.array([_NARROW, _WIDE]), "right")
             stop = min(max(narrow, start + least), wide)
