@@ -6,6 +6,7 @@ The checks are only that answers are plausible; the other suites and the tests c
 """
 
 import json
+import shutil
 import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -46,6 +47,8 @@ def _beats_chance(accuracy: Any) -> bool:
 def _use(model: Any, split: Split) -> bool:
     """Fit `model` and call its main method."""
     X, y, queries, truth = split
+    if isinstance(model, gpuknn.VoronoiCondensing):  # It is for a few columns only.
+        X = X[:, :2]
     if hasattr(model, "fit_resample"):
         return 0 < len(model.fit_resample(X, y)[1]) < len(y)
     model.fit(X, y)
@@ -53,6 +56,9 @@ def _use(model: Any, split: Split) -> bool:
         return _beats_chance(model.score(queries, truth))
     if is_regressor(model):
         return bool(np.corrcoef(model.predict(queries), truth)[0, 1] > 0)
+    if isinstance(model, gpuknn.LearnedDistance):
+        voter = gpuknn.KNeighborsClassifier().fit(model.transform(X), y)
+        return _beats_chance(voter.score(model.transform(queries), truth))
     graph = getattr(model, "transform", model.kneighbors_graph)(queries)
     return graph.shape == (len(queries), len(X))
 
@@ -96,6 +102,39 @@ def _functions(split: Split, folder: Path) -> Iterator[tuple[str, Case]]:
     yield "load", lambda: gpuknn.load(path).n_samples_fit_ == len(X)
 
 
+def _service(split: Split) -> Iterator[tuple[str, Case]]:
+    """On fitted models. Each change is undone, so that every run does the same work."""
+    X, y, queries, truth = split
+    ids, groups = np.char.add("row ", np.arange(len(X)).astype(str)), np.arange(len(X)) % 10
+    tuned = gpuknn.KNeighborsClassifierCV(weights="uniform").fit(X, y)
+    model = gpuknn.KNeighborsClassifier().fit(X, y, ids=ids, groups=groups).prepare()
+
+    def is_right(labels: Any) -> bool:
+        return _beats_chance((labels == truth).mean())
+
+    def change() -> bool:
+        model.remove(ids[0]).partial_fit(X[:1], y[:1], ids=ids[:1], groups=groups[:1])
+        return model.explain(X[:1])["id"][0] == ids[0]
+
+    def on(convert: Callable[[Any], Any]) -> bool:
+        learned = gpuknn.LearnedKNNClassifier(random_state=0).fit(convert(X), y)
+        return is_right(np.asarray(learned.predict(convert(queries))))
+
+    yield "predict, among half", lambda: is_right(model.predict(queries, among=ids[::2]))
+    yield (
+        "predict, within 10",
+        lambda: is_right(model.predict(queries, within=groups[: len(queries)])),
+    )
+    yield "explain", lambda: len(model.explain(queries)) == 5 * len(queries)
+    yield "remove, add and explain one row", change
+    yield (
+        "predict_set",
+        lambda: tuned.predict_set(queries)[np.arange(len(truth)), truth].mean() > 0.6,
+    )
+    yield "score_samples", lambda: 0.2 < tuned.score_samples(queries).mean() < 0.8
+    yield "LearnedKNNClassifier, on a frame", partial(on, pd.DataFrame)
+
+
 def _command(*words: object) -> str:
     result = CliRunner().invoke(main, list(map(str, words)))
     if result.exit_code:
@@ -111,6 +150,13 @@ def _commands(split: Split, folder: Path) -> Iterator[tuple[str, Case]]:
     train = data, "--label", "label"
     _command("fit", *train, "-k", 5, "--scale", "standard", "-o", model)
 
+    _command("fit", *train, "-o", tuned := folder / "tuned.gpuknn")
+
+    def update() -> bool:
+        shutil.copy(model, small)
+        _command("update", small, "--add", data)
+        return small.stat().st_size > model.stat().st_size
+
     def writes(command: str, *options: str) -> bool:
         _command(command, *train, *options, "-o", small)
         return gpuknn.load(small).score(table[:100], split.y[:100].astype(str)) > 1 / N_CLASSES
@@ -121,14 +167,29 @@ def _commands(split: Split, folder: Path) -> Iterator[tuple[str, Case]]:
     yield "gpuknn evaluate", evaluate
     yield "gpuknn fit", partial(writes, "fit")
     yield "gpuknn predict", lambda: _command("predict", model, data).count("\n") == len(table) + 1
+    for option in (["--explain"], ["--confidence", "0.9"]):
+        yield (
+            f"gpuknn predict {option[0]}",
+            lambda option=option: (
+                _command("predict", tuned, data, *option).count("\n") > len(table)
+            ),
+        )
     yield "gpuknn shrink", partial(writes, "shrink", "--keep", "2%")
+    yield "gpuknn update, adding as many", update
     yield "gpuknn audit", lambda: "suggested" in _command("audit", *train)
 
 
 def _cases(n_rows: int, folder: Path) -> dict[str, Case]:
     split = _clusters(n_rows)
     folder.mkdir()
-    return dict([*_estimators(split), *_functions(split, folder), *_commands(split, folder)])
+    return dict(
+        [
+            *_estimators(split),
+            *_functions(split, folder),
+            *_service(split),
+            *_commands(split, folder),
+        ]
+    )
 
 
 def _peak_megabytes(case: Case) -> float:
