@@ -46,6 +46,7 @@ from .common.state import (
     FittedAttribute as FittedAttribute,
     State as State,
     StatefulEstimator as StatefulEstimator,
+    check_unchanged as check_unchanged,
 )
 from .common.voter import check_ks as check_ks
 from .learned.base import plain_and_learned_points as plain_and_learned_points

@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from ..inputs import SCALINGS
 from ..tables import Encoder, Schema, TableClassifier
@@ -16,7 +15,7 @@ _SINCE_VERSION_3 = ("parameters", "values", "ids", "conventions", "keeps_columns
 
 
 def dump_table(model: TableClassifier) -> dict[str, Any]:
-    check_is_fitted(model)
+    model._check_fitted()
     schema, encoder = model.schema_, model.encoder_
     return {
         "classes": model.labels_,
@@ -71,7 +70,7 @@ def restore_table(node: Node, classifier: Any) -> TableClassifier:
     model.unit_, model.ids_, model.notes_ = unit.text("line", "row"), None, []
     if is_recent:
         _restore_recent(model, *recent)
-    width = model.encoder_.width
+    model._parameters_at_fit, width = model.get_params(), model.encoder_.width
     encoding.require(width == classifier.n_features_in_, "as wide as the classifier's rows")
     return model
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..backend import HOST, Array, ops, to_numpy
-from ..estimators import ClassifierAttribute, accuracy, check_labels, encode_labels
+from ..estimators import ClassifierAttribute, accuracy, check_labels, check_unchanged, encode_labels
 from ..inputs import SCALINGS, as_matrix, check_width, is_frame
 from .arrays import refuse_infinity
 from .dataset import Choices, Dataset, codes_among
@@ -186,7 +186,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = data.classes if data.values is None else data.values
         self.lines_ = None if kept is None else data.lines_of(kept)
         self.ids_ = None if kept is None or data.ids is None else data.ids[kept]
+        self._parameters_at_fit = self.get_params()
         return self
+
+    def _check_fitted(self) -> None:
+        """Every parameter goes into the fit, so none can act if it is set later."""
+        check_is_fitted(self)
+        check_unchanged(self, self.get_params(), self._parameters_at_fit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -194,7 +200,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _encode(self, X: Any) -> Array:
-        check_is_fitted(self)
+        self._check_fitted()
         if (schema := self.schema_) is None:
             matrix = to_numpy(as_matrix(X, "X"))
             check_width(matrix.shape[1], len(self.encoder_.means), "X")
@@ -286,8 +292,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         accuracy : float
             From 0 to 1.
         """
-        queries = self._encode(X)
-        labels, codes = np.unique(np.asarray(y).astype(str), return_inverse=True)
+        queries, y = self._encode(X), to_numpy(y)
+        if {y.dtype.kind, self.classes_.dtype.kind} <= set("biuf"):  # True is 1, however spelled.
+            return accuracy(self.classes_[self.classifier_.predict(queries)], y, sample_weight)
+        labels, codes = np.unique(y.astype(str), return_inverse=True)
         spelled, typed = (codes_among(each, labels) for each in (self.labels_, self.classes_))
         truth = np.where(spelled < 0, typed, spelled)[codes]
         return accuracy(self.classifier_.predict(queries), truth, sample_weight)

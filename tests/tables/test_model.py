@@ -70,3 +70,19 @@ def test_mistakes(table):
     ]:
         with pytest.raises(ValueError, match=cause):
             TableClassifier(**parameters).fit(*table)
+
+
+def test_a_parameter_set_after_fit_asks_for_a_new_fit(table, tmp_path):
+    model = TableClassifier("knn", n_neighbors=3).fit(*table)
+    gpuknn.save(model, tmp_path / "m")
+    for each in (model, gpuknn.load(tmp_path / "m")):
+        score = each.score(*table)
+        with pytest.raises(NotFittedError, match="n_neighbors=3, which has changed to 9"):
+            each.set_params(n_neighbors=9).predict(table[0])
+        assert each.set_params(n_neighbors=3).score(*table) == score
+
+
+def test_true_labels_may_be_other_numbers_in_any_library(lib):
+    X, y = np.arange(20.0)[:, None], np.arange(20) // 10
+    for fitted, truth in ((y > 0, y), (y, y > 0)):
+        assert TableClassifier("knn", n_neighbors=1).fit(X, fitted).score(lib(X), lib(truth)) == 1

@@ -70,6 +70,16 @@ def _is_same(now: Any, then: Any) -> bool:
     return joblib.hash(now) == joblib.hash(then)
 
 
+def check_unchanged(model: Any, parameters: Mapping[str, Any], at_fit: Mapping[str, Any]) -> None:
+    for name, now in parameters.items():
+        then = at_fit.get(name)
+        if now is not then and not _is_same(now, then):
+            raise NotFittedError(
+                f"This {type(model).__name__} was fitted with {name}={then!r}, which has "
+                f"changed to {now!r} since. Call 'fit' again, or set it back."
+            )
+
+
 class StatefulEstimator(BaseEstimator):
     """An estimator that holds its parameters, and one `State`."""
 
@@ -110,11 +120,5 @@ class StatefulEstimator(BaseEstimator):
     def _fitted(self) -> Any:
         """The state for one call, unless a parameter that it was built on has changed."""
         state = self._latest_state()
-        for name, now in self._fixed_parameters().items():
-            then = state.parameters.get(name)
-            if now is not then and not _is_same(now, then):
-                raise NotFittedError(
-                    f"This {type(self).__name__} was fitted with {name}={then!r}, which has "
-                    f"changed to {now!r} since. Call 'fit' again, or set it back."
-                )
+        check_unchanged(self, self._fixed_parameters(), state.parameters)
         return state
