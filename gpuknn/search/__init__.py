@@ -45,7 +45,7 @@ from .engines.cpu.native.library import LIBRARIES, Library
 from .engines.cuda.choice import as_part_of
 from .engines.self_check import SlowEngineWarning
 from .filters import RowFilter
-from .index import MAX_RESULTS, STEADY_QUERIES, Index, check_k
+from .index import MAX_RESULTS, STEADY_QUERIES, Index, check_k, check_result_size
 from .matches import NO_ROW, Matches, merge, no_matches, renumber, without_rows
 from .queries.by_class import Requests, RowsByClass, nearest_in_classes, nearest_of_each
 from .queries.counts import RangeQueries, map_range_queries
@@ -72,6 +72,7 @@ __all__ = [
     "as_part_of",
     "build_index",
     "check_k",
+    "check_result_size",
     "describe_engines",
     "map_range_queries",
     "map_within",

@@ -285,7 +285,7 @@ class Index:
         with self.place.active():
             if queries is None or isinstance(queries, slice):
                 queries, row_filter = self._as_queries(queries, row_filter)
-            _check_result_size(n_queries := queries.shape[0], k)
+            check_result_size(n_queries := queries.shape[0], k)
             self._check_file()  # Prepared rows may be views of it.
             if not n_queries:
                 return no_matches(self.place, 0, k)
@@ -403,7 +403,7 @@ def check_k(k: object, n_rows: int, leave_self_out: bool, name: str = "n_neighbo
     return int(k)
 
 
-def _check_result_size(n_queries: int, k: int) -> None:
+def check_result_size(n_queries: int, k: int) -> None:
     if n_queries * k > MAX_RESULTS:
         raise ValueError(
             f"{n_queries:,} queries times {k:,} neighbours is more than the limit of "

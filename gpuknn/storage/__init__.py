@@ -39,6 +39,11 @@ def save(model: Any, path: PathOrFile) -> None:
     --------
     load : Reads it back.
 
+    Notes
+    -----
+    A large `KNeighborsClassifierCV` that has lost rows to `remove` is tuned anew for the file, so
+    that it holds no score of theirs. Its answers can then differ a little from the model's.
+
     Examples
     --------
     >>> from gpuknn import KNeighborsClassifier, load, save

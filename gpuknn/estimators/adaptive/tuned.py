@@ -67,6 +67,12 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
     LearnedKNNClassifier : Also learns the distance, which is often more accurate.
     gpuknn.plot.accuracy_by_k : Draws `cv_scores_`.
 
+    Notes
+    -----
+    The scores, probabilities and sets assume that a query is as near the training rows as they are
+    to each other. If rows were copied, oversampled or augmented, pass `groups` to `fit`, so that no
+    row is judged by its own copies.
+
     References
     ----------
     G. Góra and A. Wojna (2002). RIONA: a new classification system combining rule induction and
@@ -221,8 +227,9 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
     def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
         """Predict the class of each query, or `outlier_label` if it is unlike the training rows.
 
-        A filter leaves the vote as it was chosen for all the rows. A query that it allows no row
-        gets `outlier_label`, or is an error if that is None.
+        A filter leaves the vote and the outlier threshold as they were set for all the rows. So the
+        fewer rows it allows, the more queries get `outlier_label`. A query that it allows no row
+        gets that label too, or is an error if there is none.
 
         Parameters
         ----------

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...backend import Array, to_numpy
-from ...search import STEADY_QUERIES
+from ...search import STEADY_QUERIES, check_result_size
 from ...voting import Electorate, Poll, VoteRule
 from .base import Call
 from .explaining import ExplainedEstimator
@@ -25,7 +25,9 @@ class ServedNeighbors(KNeighborsMixin, ExplainedEstimator):
         electorate = Electorate(
             state.index, weights=state.weights, shares_ties=shares_ties, lists_duplicates=True
         )
-        return electorate.polls(call.queries, self._checked_k(call))
+        k = self._checked_k(call)
+        check_result_size(state.index.n_rows if call.queries is None else call.queries.shape[0], k)
+        return electorate.polls(call.queries, k)
 
     def _prepare(self, state: IndexedState) -> None:
         k = min(self._default_k(state) or 1, state.index.n_rows)

@@ -216,6 +216,12 @@ def test_a_bad_call_changes_nothing(change, message):
     assert saved(model) == before
 
 
+def test_too_long_an_explanation_is_refused_before_any_work():
+    X = np.arange(50_000.0)[:, None]
+    with pytest.raises(ValueError, match="more than the limit"):
+        NearestNeighbors(45_000).fit(X).explain(X)
+
+
 def test_default_ids_are_never_used_twice():
     model = reloaded(NearestNeighbors(1).fit([[0], [1], [2]]).remove([2, 0]))
     assert model.partial_fit([[3], [4]]).ids_.tolist() == [1, 3, 4]
