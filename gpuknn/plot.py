@@ -93,6 +93,8 @@ def decision_regions(
 ) -> Axes:
     """Colour the plane by what a classifier predicts, and draw the rows over it.
 
+    Where it predicts an `outlier_label` that is no class, the plane is left blank.
+
     Parameters
     ----------
     model : classifier
@@ -129,7 +131,9 @@ def decision_regions(
     classes = np.union1d(labels, to_numpy(model.classes_))
 
     def colors(names: Array) -> Array:
-        return _palette(len(classes))[np.searchsorted(classes, to_numpy(names))]
+        """An `outlier_label` that is no class is white."""
+        codes = np.searchsorted(classes, names := to_numpy(names)).clip(max=len(classes) - 1)
+        return np.where((classes[codes] == names)[..., None], _palette(len(classes))[codes], 1.0)
 
     ax, extent, keys = _axes(ax), (low[0], high[0], low[1], high[1]), []
     ax.imshow(colors(predicted), origin="lower", extent=extent, aspect="auto", alpha=0.22)
@@ -157,7 +161,8 @@ def _predict_grid(model: Any, X: Any, low: Array, high: Array, size: int) -> Arr
     centers = low + (np.arange(size)[:, None] + 0.5) / size * (high - low)
     columns = [axis.ravel() for axis in np.meshgrid(*centers.T)]
     # A model that was fitted to a frame expects its column names.
-    if hasattr(X, "columns") and hasattr(model, "feature_names_in_"):
+    wants_names = hasattr(model, "feature_names_in_") or getattr(model, "schema_", None)
+    if hasattr(X, "columns") and wants_names:
         grid = type(X)(dict(zip(X.columns, columns, strict=True)))
     else:
         grid = np.column_stack(columns)

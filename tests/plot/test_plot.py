@@ -50,6 +50,21 @@ def test_frames_name_the_axes_and_prototypes_are_drawn(library, ax):
     assert dots(ax)[-1] == model.prototypes_.tolist()
 
 
+@pytest.mark.parametrize(("labels", "stand_in"), [(y, -1), (y.astype(str), "unknown")])
+def test_the_region_of_outliers_is_blank(labels, stand_in, ax):
+    model = gpuknn.KNeighborsClassifierCV(outlier_label=stand_in, outlier_rate=0.2).fit(X, labels)
+    plot.decision_regions(model, [[0, 0], [90, 90]], labels[[0, 5]], resolution=20, ax=ax)
+    pixels = ax.images[0].get_array()
+    assert (tuple(pixels[1, 1]), tuple(pixels[-1, -1])) == (to_rgba("C1"), to_rgba("white"))
+
+
+def test_a_table_model_gets_its_column_names(ax):
+    frame = pd.DataFrame(X, columns=["width", "height"])
+    model = gpuknn.TableClassifier(n_neighbors=1).fit(frame, y)
+    pixels = plot.decision_regions(model, frame, y, resolution=4, ax=ax).images[0].get_array()
+    assert (tuple(pixels[0, 0]), tuple(pixels[-1, -1])) == (to_rgba("C1"), to_rgba("C0"))
+
+
 def test_many_classes_get_distinct_colours_and_no_legend(rng):
     rows, labels = rng.normal(size=(30, 2)), np.arange(30)
     model = gpuknn.KNeighborsClassifier(1).fit(rows, labels)
