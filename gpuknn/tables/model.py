@@ -61,6 +61,16 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         It takes encoded rows, and answers with positions in `classes_`.
     schema_ : Schema or None
         Its `numbers`, `dates` and `categories` name the columns in use. None for a matrix.
+    encoder_ : Encoder
+        What turns those columns into the rows that `classifier_` takes.
+    labels_ : array of shape (classes,)
+        `classes_` as the training file spelled them.
+    ids_ : array of shape (rows that vote,) or None
+        Their ids, if the command line was given a column of them.
+    lines_ : array of shape (rows that vote,) or None
+        Where each was in the training file or frame. None if they are computed prototypes.
+    unit_ : {"line", "row"}
+        What `lines_` counts.
     notes_ : list of str
         What `fit` did with the columns. It is not saved.
     n_samples_fit_ : int
@@ -91,10 +101,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     classes_: Array
     schema_: Schema | None
     encoder_: Encoder
-    labels_: Array  # `classes_` as the training file spelled them
-    lines_: Array | None  # of each row that votes, in the training file; None for prototypes
-    unit_: str  # what `lines_` counts: "line" or "row"
-    ids_: Array | None  # of each row that votes, if a column named them
+    labels_: Array
+    lines_: Array | None
+    unit_: str
+    ids_: Array | None
     n_samples_fit_ = ClassifierAttribute()
     device_ = ClassifierAttribute()
     engine_ = ClassifierAttribute()
@@ -124,7 +134,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     @classmethod
     def asked_for(cls, method: str, wishes: Wishes, choices: Choices) -> Self:
-        """The unfitted model that a command's options describe."""
+        """The unfitted model that a command's options describe.
+
+        :meta private:
+        """
         return cls(
             method, n_neighbors=wishes.k, metric=wishes.metric, scale=wishes.scaling,
             class_weight="balanced" if wishes.balanced else None, ignore=choices.ignore,
@@ -179,7 +192,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return Dataset(Rows(table), labels.classes, labels.codes)
 
     def around(self, classifier: Any, encoder: Encoder, data: Dataset) -> Self:
-        """Take on a `classifier` that was fitted on the encoded rows of `data`."""
+        """Take on a `classifier` that was fitted on the encoded rows of `data`.
+
+        :meta private:
+        """
         kept = origins(classifier)
         self.classifier_, self.encoder_, self.schema_ = classifier, encoder, data.schema
         self.labels_, self.unit_, self.notes_ = data.classes, data.unit, data.notes
@@ -270,6 +286,14 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         ------
         ValueError
             If the model was fitted by another method.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from gpuknn import TableClassifier
+        >>> X = pd.DataFrame({"town": ["Oslo", "Rome"] * 20})
+        >>> TableClassifier().fit(X, ["cold", "warm"] * 20).predict_set(X[:1])
+        array([[ True, False]])
         """
         queries = self._encode(X)
         check_calibrated(self.classifier_)

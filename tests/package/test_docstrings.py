@@ -13,20 +13,28 @@ from numpydoc.docscrape import NumpyDocString
 import gpuknn
 from gpuknn.backend import config
 
+
+def is_own_method(member):
+    """Neither another library's, nor marked as left out of the reference."""
+    is_method = inspect.isfunction(member) or inspect.ismethod(member)
+    is_own = is_method and member.__module__.startswith("gpuknn")
+    return is_own and ":meta private:" not in (member.__doc__ or "")
+
+
 NAMES = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (gpuknn, gpuknn.plot, gpuknn.distributed)
     for name in module.__all__
 }
 CLASSES = {name: each for name, each in NAMES.items() if inspect.isclass(each)}
-#: Each once, under a class that has it. Those inherited from other libraries are theirs.
+#: Each once, under a class that has it.
 METHODS = {
     f"{owner}.{name}": method
     for method, (owner, name) in {
         method: (owner, name)
         for owner, cls in CLASSES.items()
-        for name, method in inspect.getmembers(cls, inspect.isfunction)
-        if not name.startswith("_") and method.__module__.startswith("gpuknn")
+        for name, method in inspect.getmembers(cls, is_own_method)
+        if not name.startswith("_")
     }.items()
 }
 EVERYTHING = NAMES | METHODS
@@ -36,7 +44,7 @@ USUAL |= {"get_params", "set_params"}
 
 
 def over(names):
-    unfinished = re.compile(r"gpuknn\.(Learned|TableClassifier)")
+    unfinished = re.compile(r"gpuknn\.Learned")
     return pytest.mark.parametrize("name", [name for name in names if not unfinished.match(name)])
 
 

@@ -32,8 +32,8 @@ class ExplainedEstimator(ServedEstimator):
     def explain(self, X: Any, *, among: Any = None, within: Any = None) -> Any:
         """List the training rows that vote on each query.
 
-        Rows that share the last place are all listed, so a query may have more than k. One that a
-        filter allows no row has none.
+        Rows that share the last place are all listed, so a query may have more than k. A query
+        that may see no row gets no line.
 
         Parameters
         ----------
