@@ -152,10 +152,15 @@ def _commands(split: Split, folder: Path) -> Iterator[tuple[str, Case]]:
 
     _command("fit", *train, "-o", tuned := folder / "tuned.gpuknn")
 
+    named, first, later = folder / "named.gpuknn", folder / "first.csv", folder / "later.csv"
+    for path, prefix in ((first, "a"), (later, "b")):
+        table.assign(label=split.y, key=prefix + table.index.astype(str)).to_csv(path, index=False)
+    _command("fit", first, *train[1:], "--id", "key", "-k", 5, "-o", named)
+
     def update() -> bool:
-        shutil.copy(model, small)
-        _command("update", small, "--add", data)
-        return small.stat().st_size > model.stat().st_size
+        shutil.copy(named, small)
+        _command("update", small, "--add", later)
+        return small.stat().st_size > named.stat().st_size
 
     def writes(command: str, *options: str) -> bool:
         _command(command, *train, *options, "-o", small)
