@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import HOST, Array, scratch_bytes, to_numpy
-from ..estimators import Call, KNeighborsMixin, find_neighbors
+from ..estimators import Call, KNeighborsMixin, LearnedKNNClassifier, find_neighbors
 from .model import TableClassifier, check_calibrated, origins, searcher_of
 from .output import readable
 
@@ -13,6 +13,7 @@ from .output import readable
 BATCH_ROWS = 2**14
 _TARGET_DIGITS = 14
 _EXPLAINING_ROWS = 5  # for a model without a k
+_LEARNED_ROWS = 10  # A hundred vote under a learned distance, and the nearest weigh most.
 
 
 class Answers:
@@ -58,7 +59,8 @@ class Answers:
     def _n_voters(self) -> int:
         searcher = self._searcher
         if isinstance(searcher, KNeighborsMixin):
-            return searcher._checked_k(Call(searcher._state, (), HOST))
+            k = searcher._checked_k(Call(searcher._state, (), HOST))
+            return min(k, _LEARNED_ROWS) if isinstance(searcher, LearnedKNNClassifier) else k
         return min(getattr(searcher, "n_neighbors", _EXPLAINING_ROWS), searcher.n_samples_fit_)
 
     def columns(self, queries: Any) -> list[Array]:

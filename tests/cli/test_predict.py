@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import gpuknn
 from gpuknn.cli import main
-from gpuknn.tables import answers, delimited
+from gpuknn.tables import Answers, answers, delimited
 from gpuknn.tables.methods import METHODS
 from tests.storage import catalog
 from tests.support import reference
@@ -189,3 +189,12 @@ def test_mistakes(refusal, model):
     assert "not a gpuknn model" in refusal("predict", "train.csv", model)
     assert "no column 'income'. Did you mean 'incomes'" in refusal("predict", model, "new.csv")
     assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_a_learned_model_is_explained_by_its_ten_nearest_rows(rng):
+    X = rng.normal(size=(400, 6))
+    model = gpuknn.LearnedKNNClassifier(max_steps=60, random_state=0).fit(X, X[:, 0] > 0)
+    answers = Answers(model, proba=False, explain=True)
+    assert (model.n_neighbors_, answers.header[-1]) == (100, "neighbor_10_distance")
+    listed = np.concat(answers.columns(X[:1])[1::3])
+    assert listed.tolist() == model.kneighbors(X[:1], 10).indices[0].tolist()
