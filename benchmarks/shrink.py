@@ -4,9 +4,16 @@ from functools import partial
 
 import gpuknn
 
+from .embeddings import SETS as EMBEDDINGS
 from .harness import Bench, Split, timed
 
-_BUDGETS = {"mnist": 0.02, "fashion_mnist": 0.02, "letter": 0.1, "magic": 0.02}
+_BUDGETS = {
+    "mnist": 0.02,
+    "fashion_mnist": 0.02,
+    "letter": 0.1,
+    "magic": 0.02,
+    "debian_minilm": 0.02,
+}
 _MAX_LOSS = 0.01
 
 
@@ -29,12 +36,15 @@ def run(bench: Bench) -> None:
         if not goals or (split := bench.load(name)) is None:
             continue
         X, y = split.X, split.y
-        full = _percent(gpuknn.KNeighborsClassifier(5).fit(X, y), split)
+        metric = "cosine" if name in EMBEDDINGS else "euclidean"
+        full = _percent(gpuknn.KNeighborsClassifier(5, metric=metric).fit(X, y), split)
         for case, goal in goals.items():
-            seconds, model = timed(partial(gpuknn.shrink, X, y, random_state=0, **goal), most=1)
+            seconds, model = timed(
+                partial(gpuknn.shrink, X, y, metric=metric, random_state=0, **goal), most=1
+            )
             size = model.n_samples_fit_
             sample = gpuknn.RandomSampling(size / len(y), random_state=0).fit_resample(X, y)
-            sampled = gpuknn.KNeighborsClassifierCV(15).fit(*sample)
+            sampled = gpuknn.KNeighborsClassifierCV(15, metric=metric).fit(*sample)
             accuracies = _percent(model, split), full, _percent(sampled, split)
             is_valid = size <= goal.get("keep", 1) * len(y) and set(model.prototype_labels_) == set(
                 y

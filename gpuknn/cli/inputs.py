@@ -187,7 +187,9 @@ def note_choices(choices: Sequence["Choice"], data: "Dataset", wishes: "Wishes")
         note("Kept the plain distance, as a learned one did not win on held-out rows.")
     else:
         note_encoding(encoders[0], data, *encoders[1:])
-    if wishes.k is None:
+    if n_learned:
+        note(f"The vote has {vote}, and was tuned on held-out rows.")
+    elif wishes.k is None:
         note(f"{who} chose {vote}, by leave-one-out.")
     else:
         note(f"Used k = {wishes.k} and {rules[0]} weights.")

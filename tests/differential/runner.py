@@ -53,19 +53,15 @@ _PLANNED_EVERY = 250
 _LIBRARIES = [LIBRARIES[0]] * 100 + [LIBRARIES[1]] * 30 + LIBRARIES[2:] + LIBRARIES[2:4] * 2
 
 
-def _draw_thresholds(seed, lib, metric=None):
+def _lower_thresholds(seed, lib, stack, metric=None):
     """None, some or most of them: one that is lowered can keep a case from reaching another."""
     share = pick(np.random.default_rng([seed, 2]), [0, 0, 0.3, 0.6, 0.9])
     # Each has a draw of its own, so that a new threshold leaves the others' cases as they are.
     keys = {key for key in thresholds.LOWERED if Random(f"{seed} {key}").random() < share}
     if metric == "hvdm":  # The blocks set the order in which its deviations are added.
         keys -= {"metrics _BLOCK_VALUES"}
-    if lib.name.startswith("strict"):  # Its arrays take no subclass of int, as these would be.
-        keys -= {"search.engines.portable _HOST_TILE", "search.engines.portable _LEAF_ROWS"}
-        keys -= {"reduction _SPARE_ENTRIES", "reduction _PLACES", "reduction _MAX_ENTRIES"}
-        keys -= {
-            key for key in keys if key.startswith(("search.engines.brute", "search.queries.radius"))
-        }
+    # Strict arrays take no subclass of int, which is what a watched threshold is.
+    thresholds.lower(sorted(keys), stack, is_watched=not lib.name.startswith("strict"))
     return sorted(keys)
 
 
@@ -82,7 +78,7 @@ def run_case(seed, libraries=_LIBRARIES):
         # The seed decides for engine="auto", which otherwise minds what has been loaded.
         stack.enter_context(mock.patch.object(choice, "repays_kernels", return_value=seed % 3 == 0))
         if rng.random() < _SHARE_OF_KNN:
-            thresholds.lower(_draw_thresholds(seed, lib), stack)
+            _lower_thresholds(seed, lib, stack)
             check_case(seed, lib, most_rows=600)
             return "knn"
         check, _, most_rows, takes = pick(rng, _DRAWS)
@@ -91,8 +87,7 @@ def run_case(seed, libraries=_LIBRARIES):
         if rng.random() < 0.4:
             planner = random_plan(np.random.default_rng(seed))
             stack.enter_context(mock.patch.object(segments, "choose_plan", planner))
-        lowered = _draw_thresholds(seed, lib, case.measure.name)
-        thresholds.lower(lowered, stack)
+        lowered = _lower_thresholds(seed, lib, stack, case.measure.name)
         try:
             check(case)
         except Exception as error:

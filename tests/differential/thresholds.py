@@ -214,6 +214,8 @@ def _watched(number, shipped, key):
 
 
 def _plain(number):
+    if isinstance(number, tuple):
+        return tuple(map(_plain, number))
     return number.plain if isinstance(number, _Watched) else number
 
 
@@ -297,11 +299,11 @@ def _changes(key):
     return changes
 
 
-def lower(keys, stack):
+def lower(keys, stack, is_watched=True):
     """Lower these thresholds until `stack` closes."""
     for owner, attribute, value in [change for key in keys for change in _changes(key)]:
         stack.callback(setattr, owner, attribute, getattr(owner, attribute))
-        setattr(owner, attribute, value)
+        setattr(owner, attribute, value if is_watched else _plain(value))
 
 
 def absent():
