@@ -189,7 +189,9 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         left = super()._without_rows(state, numbers)
         pairs = zip(state.outputs, left.outputs, strict=True)
         is_small = left.index.n_rows <= max(_ALWAYS_TUNED_ROWS, self.max_neighbors)
-        if is_small or any(old.n_classes != new.n_classes for old, new in pairs):
+        # Tuning refuses a single group. It must do so now, or the model could never be saved.
+        is_one_group = left.names.groups is not None and left.names.groups.n_classes == 1
+        if is_small or is_one_group or any(old.n_classes != new.n_classes for old, new in pairs):
             return self._tuned(left, _group_codes(left))
         return self._tuned_if_due(replace(left, learned={**left.learned, "has_lost_rows": True}))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import Array
+from ...backend import Array, to_numpy
 from .indexed import GivenRows, IndexedState
 from .labels import check_sample_weight, row_weights
 from .outputs import MultiOutputClassifier, read_outputs
@@ -82,6 +82,10 @@ def weighed(state: IndexedState, class_weight: Any) -> IndexedState:
     """`state` with a weight for each row, and without the rows that have no vote."""
     if class_weight is not None and len(state.outputs) > 1:
         raise ValueError("class_weight needs a y of one column. Use sample_weight instead.")
+    if isinstance(class_weight, dict) and state.names.n_removed:
+        # A name that matches no class need not be misspelt: the class may have been removed.
+        names = to_numpy(state.labels.classes).tolist()
+        class_weight = {name: class_weight.get(name, 1.0) for name in names}
     weights = row_weights(state.labels, class_weight, state.given.sample_weights)
     if weights is None:
         return state if state.weights is None else replace(state, weights=None)

@@ -276,6 +276,23 @@ def test_a_large_tuned_model_is_saved_without_the_scores_of_removed_rows(monkeyp
     assert (reloaded(model).predict_proba(X) == fresh.predict_proba(X)).all()
 
 
+@pytest.mark.parametrize("n_rows", [9, 200])
+def test_a_tuned_model_of_any_size_keeps_two_groups(monkeypatch, n_rows, rng):
+    monkeypatch.setattr(tuned, "_ALWAYS_TUNED_ROWS", 10)
+    X, groups = rng.random((n_rows, 2)), np.arange(n_rows) == 0
+    model = KNeighborsClassifierCV(5).fit(X, np.arange(n_rows) % 2, groups=groups)
+    with pytest.raises(ValueError, match="at least 2 groups"):
+        model.remove(0)
+    assert reloaded(model.remove(1)).n_samples_fit_ == n_rows - 1
+
+
+def test_a_model_learns_on_after_a_weighted_class_has_gone():
+    model = KNeighborsClassifier(3, class_weight={"c": 4}).fit([[0], [1], [2], [3]], [*"aabc"])
+    model.remove(3).partial_fit([[4]], ["b"])
+    assert model.predict_proba([[0]]).tolist() == [[2 / 3, 1 / 3]]
+    assert model.partial_fit([[0.5]], ["c"]).predict_proba([[0]]).tolist() == [[1 / 3, 0, 2 / 3]]
+
+
 def test_a_learned_classifier_forgets_rows_and_keeps_its_map(rng):
     X, y = draw(rng, 120, 1000)
     model = gpuknn.LearnedKNNClassifier(max_steps=2, random_state=0)
