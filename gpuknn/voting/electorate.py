@@ -19,22 +19,20 @@ from ..backend import (
     Array,
     config_context,
     memory_share,
-    namespace,
     ops,
     progress,
-    runs_of_duplicates,
     scratch_bytes,
     spans,
     to_numpy,
 )
 from ..inputs import RowsOf
 from ..search import Index, Matches, RowFilter, without_rows
+from .entries import Entries, find_entries, pays_to_count
 from .voters import Voters
 
-# With no more duplicates than this for a typical row, or fewer rows, listing them is as quick.
-_FEW_DUPLICATES, _FEW_ROWS = 3, 128
 # A pilot search tells how many places most queries need. It takes one query in this many.
 _QUERIES_PER_PILOT, _LEAST_PILOT, _MOST_PILOT = 128, 16, 64
+# Asked for beyond k, where a tie is likely or a second search is costly.
 _SPARE_PLACES = 8
 # An entry's distance, row, count and weight, and their copies.
 _BYTES_PER_ENTRY = 128
@@ -71,15 +69,6 @@ EVERY_VOTER = Needs()
 
 
 @dataclass(frozen=True, eq=False)
-class Entries:
-    """The rows in sets of equal ones that vote alike."""
-
-    index: Index  # of one row from each set
-    rows: Array  # (sets,) those rows, ascending
-    of_rows: Array  # (rows,) the set of each
-
-
-@dataclass(frozen=True, eq=False)
 class Electorate:
     """The training rows that vote."""
 
@@ -91,6 +80,7 @@ class Electorate:
     shares_ties: bool = True  # if not, just the first k rows vote
     among: Array | None = None  # the ascending rows that vote, if not all
     lists_duplicates: bool = False  # whether equal rows stay entries of their own
+    # What has been found out: the entries, whether lone queries meet ties, and each k's places.
     _known: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     def only(self, rows: Array) -> "Electorate":
@@ -106,21 +96,10 @@ class Electorate:
         return self._known["entries"]
 
     def _find_entries(self) -> Entries | None:
-        index, place, xp = self.index, self.index.place, self.index.place.xp
-        if self.lists_duplicates or not self.shares_ties or index.n_rows < _FEW_ROWS:
+        if self.lists_duplicates or not self.shares_ties or not pays_to_count(self.index):
             return None
-        if index.metric.is_precomputed or not index.has_duplicates(_FEW_DUPLICATES):
-            return None
-        order, is_first = map(place.put, runs_of_duplicates(index.rows, index.threads))
-        sets = place.empty(index.n_rows, xp.int64)
-        ops.put(sets, order, ops.run_numbers(is_first))
-        for codes in chain(self.labellings(), [] if self.groups is None else [self.groups]):
-            sets = _renumbered(sets * (int(xp.max(codes)) + 1) + codes)
-        members = place.empty(int(xp.max(sets)) + 1, xp.int64)
-        ops.put(members, sets, place.arange(index.n_rows))  # Any row of a set will do.
-        is_member = ops.bincount(members, index.n_rows) > 0
-        rows, numbers = ops.flatnonzero(is_member), ops.take(ops.run_numbers(is_member), members)
-        return Entries(index.subset(rows), rows, ops.take(numbers, sets))
+        groups = [] if self.groups is None else [self.groups]
+        return find_entries(self.index, chain(self.labellings(), groups))
 
     @cached_property
     def _totals(self) -> tuple[Array, Array | None]:
@@ -308,11 +287,3 @@ class Electorate:
 def _more_places(places: int, k: int) -> int:
     """Most ties end soon. One that has not may be of any length, so growth then quickens."""
     return max(places, k // 2) * (3 if places < 4 * k + 16 else 8) + 4
-
-
-def _renumbered(keys: Array) -> Array:
-    """Each of the non-negative `keys` as its rank among the distinct ones."""
-    xp = namespace(keys)
-    if (top := int(xp.max(keys))) > 4 * keys.shape[0]:
-        return xp.astype(xp.unique_inverse(keys).inverse_indices, xp.int64)
-    return ops.take(ops.run_numbers(ops.bincount(keys, top + 1) > 0), keys)

@@ -8,7 +8,7 @@ from scipy import sparse
 from ..backend import Array, block_rows, fill_blocks, ops, place_of, spans, to_numpy
 from ..inputs import is_sparse
 from ..metrics import ordered_sum
-from .electorate import Entries
+from .entries import Entries
 from .voters import Voters
 
 
