@@ -12,7 +12,7 @@ from .place import Array, namespace
 class _Store(np.ndarray):
     """Rows, and room for more. Those in use are never written to again."""
 
-    #: The number of rows in use, or nothing while someone adds more.
+    #: Holds the number of rows in use. A writer claims the room by removing that number.
     open_end: set[int]
 
 

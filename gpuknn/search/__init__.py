@@ -45,8 +45,9 @@ from .engines.cpu.native.library import LIBRARIES, Library
 from .engines.cuda.choice import as_part_of
 from .engines.self_check import SlowEngineWarning
 from .filters import RowFilter
-from .index import MAX_RESULTS, STEADY_QUERIES, Index, check_k, check_result_size
-from .matches import NO_ROW, Matches, merge, no_matches, renumber, without_rows
+from .index import STEADY_QUERIES, Index
+from .limits import MAX_RESULTS, check_k, check_result_size
+from .matches import NO_ROW, Matches, merge, no_matches, without_rows
 from .queries.by_class import Requests, RowsByClass, nearest_in_classes, nearest_of_each
 from .queries.counts import RangeQueries, map_range_queries
 from .queries.pairwise import all_distances
@@ -81,7 +82,6 @@ __all__ = [
     "nearest_of_each",
     "no_matches",
     "pair_rdist",
-    "renumber",
     "visit_within",
     "within",
     "without_rows",

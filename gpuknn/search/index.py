@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,11 +47,11 @@ from .engines.choose import choose_engine
 from .engines.cuda.choice import faster_gpu
 from .filters import NO_FILTER, RowFilter
 from .job import Job
+from .limits import check_k, check_result_size
 from .matches import Matches, no_matches
 from .merging import Part, query_blocks, search_parts
 from .planning.segments import PreparedIndex, Statistics, prepare_index
 
-MAX_RESULTS = 2**31
 #: A plan for so many queries is never replaced.
 STEADY_QUERIES = 2**20
 # Rows chosen from a file are copied if this many such copies would fit the scratch space.
@@ -261,6 +260,10 @@ class Index:
     def check_k(self, k: object, leave_self_out: bool, name: str = "n_neighbors") -> int:
         return check_k(k, self.n_rows, leave_self_out, name)
 
+    def count_queries(self, queries: Array | None) -> int:
+        """None stands for all the training rows."""
+        return self.n_rows if queries is None else queries.shape[0]
+
     def own(self, rows: Array | slice) -> RowsOf:
         """Some training rows as queries. They meet themselves, unless a filter says otherwise."""
         return RowsOf(self.rows, rows)
@@ -387,25 +390,3 @@ class Index:
         if prepared is None or not prepared.serves(self._queries_seen):
             prepared = self._prepared = prepare_index(self._job(self._queries_seen, k), prepared)
         return prepared
-
-
-def check_k(k: object, n_rows: int, leave_self_out: bool, name: str = "n_neighbors") -> int:
-    """A user's k, which `n_rows` training rows must be able to fill."""
-    if not isinstance(k, Integral) or isinstance(k, bool):
-        raise TypeError(f"{name} must be an integer of at least 1; got {k!r}.")
-    available = n_rows - leave_self_out
-    if not 1 <= int(k) <= available:
-        others = ", and each row is left out of its own neighbours" if leave_self_out else ""
-        raise ValueError(
-            f"Expected 1 <= {name} <= {available}, but {name} = {k}: there are "
-            f"n_samples_fit = {n_rows} training rows{others}."
-        )
-    return int(k)
-
-
-def check_result_size(n_queries: int, k: int) -> None:
-    if n_queries * k > MAX_RESULTS:
-        raise ValueError(
-            f"{n_queries:,} queries times {k:,} neighbours is more than the limit of "
-            f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
-        )

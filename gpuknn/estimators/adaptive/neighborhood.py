@@ -34,7 +34,7 @@ def _map_neighborhoods(
 ) -> Any:
     """Join `reduce` over blocks of the `queries`, or of the training rows if there are none."""
     index, labels, scaling = state.index, state.labels, state.learned["scaling"]
-    n_queries = index.n_rows if queries is None else queries.shape[0]
+    n_queries = index.count_queries(queries)
 
     def answer(rows: Array) -> Array:
         block = slice(int(rows[0]), int(rows[-1]) + 1)

@@ -65,7 +65,7 @@ class Filter(NamedTuple):
         self, call: Call, answer: Callable[[Call], tuple[Array, ...]]
     ) -> tuple[tuple[Array, ...], Array]:
         """The arrays of `answer`, and a host mask of the queries that see no row: they get 0."""
-        place, n_queries = call.state.index.place, _n_queries(call)
+        place, n_queries = call.state.index.place, call.state.index.count_queries(call.queries)
         is_alone = np.ones(n_queries, bool)
         outputs: list[Array] = []
         for chosen, some in self.calls(call):
@@ -99,10 +99,6 @@ class Filter(NamedTuple):
 
 
 NO_FILTER = Filter()
-
-
-def _n_queries(call: Call) -> int:
-    return call.state.index.n_rows if call.queries is None else call.queries.shape[0]
 
 
 def _blank(like: Array, n_queries: int) -> Array:

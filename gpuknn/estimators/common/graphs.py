@@ -82,7 +82,7 @@ def _visit_runs(
     by_distance: bool,
     visit: Callable[[_Runs], None],
 ) -> None:
-    n_queries, lock = index.n_rows if queries is None else queries.shape[0], threading.Lock()
+    n_queries, lock = index.count_queries(queries), threading.Lock()
     n_seen = n_found = 0
 
     def flatten(members: Members) -> None:
@@ -116,7 +116,7 @@ def find_within(
     by_distance: bool,
 ) -> Any:
     """`(distances, indices)` or the indices, as object arrays that hold arrays in `home`."""
-    n_queries = index.n_rows if queries is None else queries.shape[0]
+    n_queries = index.count_queries(queries)
     distances, indices = np.empty(n_queries, object), np.empty(n_queries, object)
 
     def store(runs: _Runs) -> None:

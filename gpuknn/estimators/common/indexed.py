@@ -193,10 +193,10 @@ class IndexedState(State):
 
     def averager(self, shares_ties: bool) -> Averager:
         """A regressor's targets, for the voters of `electorate(shares_ties)`."""
-        if (key := (Averager, shares_ties)) not in self._prepared:
-            entries = self.electorate(shares_ties).entries
-            self._prepared[key] = Averager.of(self.targets.values, entries)
-        return self._prepared[key]
+        return self.derived(
+            (Averager, shares_ties),
+            lambda: Averager.of(self.targets.values, self.electorate(shares_ties).entries),
+        )
 
     def votes(
         self, rule: VoteRule, count: Callable[[VoteRule, Voters], Array], voters: Voters

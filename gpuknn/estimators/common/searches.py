@@ -113,7 +113,7 @@ class RadiusNeighborsMixin(IndexedEstimator):
         if not isinstance(radius, list | tuple) and not hasattr(radius, "shape"):
             return check_radius(radius)
         radii = to_numpy(radius).astype(np.float64)
-        n_queries = index.n_rows if queries is None else queries.shape[0]
+        n_queries = index.count_queries(queries)
         if radii.shape not in ((), (n_queries,)):
             raise ValueError(
                 f"radius must be one number, or one for each of the {n_queries} queries; got shape "

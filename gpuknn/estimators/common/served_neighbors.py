@@ -26,7 +26,7 @@ class ServedNeighbors(KNeighborsMixin, ExplainedEstimator):
             state.index, weights=state.weights, shares_ties=shares_ties, lists_duplicates=True
         )
         k = self._checked_k(call)
-        check_result_size(state.index.n_rows if call.queries is None else call.queries.shape[0], k)
+        check_result_size(state.index.count_queries(call.queries), k)
         return electorate.polls(call.queries, k)
 
     def _prepare(self, state: IndexedState) -> None:

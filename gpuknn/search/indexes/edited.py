@@ -66,7 +66,7 @@ class _Run:
 
     @cached_property
     def _mask(self) -> tuple[Array, Array]:
-        """In the place that computes: the group 1 for a masked row, and the masked rows."""
+        """In the place that computes: each row's group (1 if masked), and the masked rows."""
         place, groups = self.index.place, np.zeros(self.index.n_rows, np.int64)
         groups[self.masked.positions] = 1
         moved = place.put(groups), place.put(self.masked.positions)
@@ -183,9 +183,10 @@ class EditedIndex(Index):
                 settled.append(_Run(run.compacted()) if is_thin else run)
                 while len(settled) > 1 and _merges(*settled[-2:]):
                     settled[-2:] = [_Run(EditedIndex(settled[-2:])._whole)]
+        # A model that `prepare` has readied stays so: the writer pays for that, and no reader.
         first, prepared = settled[0].index, self._first._prepared
         if first is not self._first and prepared and prepared.job.n_queries >= STEADY_QUERIES:
-            first.prepare(STEADY_QUERIES, prepared.job.k)  # The writer pays, and not a reader.
+            first.prepare(STEADY_QUERIES, prepared.job.k)
         return _over(settled)
 
     def only(self, rows: Array, n_queries: int) -> Index:

@@ -98,7 +98,7 @@ def visit_within(
 
     `width` is the number of values that `visit` makes for a query, if that is many.
     """
-    n_queries = index.n_rows if queries is None else queries.shape[0]
+    n_queries = index.count_queries(queries)
 
     def visit_parts(answer: _Answer) -> None:
         longest = int(answer.counts[answer.complete[-1]]) if answer.complete.shape[0] else 0
@@ -123,7 +123,7 @@ def map_within(
 
     The `options` are those of `visit_within`.
     """
-    place, n_queries = index.place, index.n_rows if queries is None else queries.shape[0]
+    place, n_queries = index.place, index.count_queries(queries)
     outputs: list[Array] = []
     lock = threading.Lock()
 
@@ -140,7 +140,7 @@ def map_within(
 
 
 def _answers(index: Index, queries: Array | None, radii: Array | float) -> Iterator[_Answer]:
-    place, n_queries = index.place, index.n_rows if queries is None else queries.shape[0]
+    place, n_queries = index.place, index.count_queries(queries)
     if isinstance(radii, int | float):
         radii = place.full(n_queries, float(radii), place.xp.float64)
     if n_queries <= 4 * _PILOT_QUERIES:
@@ -159,12 +159,17 @@ def _answers(index: Index, queries: Array | None, radii: Array | float) -> Itera
     yield from _complete(index, queries, radii, ops.flatnonzero(is_left), places)
 
 
+def _row_bytes(index: Index, queries: Array | None) -> int:
+    """The scratch space for one row's values. An edited index would copy itself to give `rows`."""
+    return 32 * row_length(index.rows if queries is None else queries)
+
+
 def _complete(
     index: Index, queries: Array | None, radii: Array, waiting: Array, places: int
 ) -> Iterator[_Answer]:
     """Ask the `waiting` queries with ever more places, until each has one to spare."""
     xp, n_available = index.place.xp, index.n_rows - (queries is None)
-    query_bytes = 32 * row_length(index.rows if queries is None else queries)
+    query_bytes = _row_bytes(index, queries)
     while True:
         places = max(1, min(places, n_available))
         size = scratch_bytes() // (_BYTES_PER_PLACE * places + query_bytes)
@@ -196,9 +201,7 @@ def _whole_neighborhood(index: Index, queries: Array | None, own: Array, radius:
     place, xp = index.place, index.place.xp
     rdist: Array = []
     rows: Array = []
-    size = scratch_bytes() // (
-        2 * _BYTES_PER_PLACE + 32 * row_length(index.rows if queries is None else queries)
-    )
+    size = scratch_bytes() // (2 * _BYTES_PER_PLACE + _row_bytes(index, queries))
     for span in spans(index.n_rows, size):
         among = place.arange(span.start, span.stop)
         found, count = _ask(index, queries, own, radius, among.shape[0], among)
