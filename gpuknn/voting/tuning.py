@@ -88,27 +88,35 @@ class Tuner:
     labellers: Sequence[Labeller]
     threads: int = 1
     keeps_last_k: bool = False  # rather than choose among those up to it
+    chosen: Tuning | None = None  # if its vote and calibration stand, and rows are just scored anew
 
     def tune(self, poll: Poller, keep: Callable[[Voters], Voters], rows: Array) -> Tuning:
         """Judge by the ascending training `rows`. `keep` makes voters as small as they can be."""
         size = min(len(rows), _SAMPLE_ROWS, max(1, _SAMPLE_NEIGHBORS // self.last_k))
         is_sampled = ops.bincount(ops.scattered_order(HOST, len(rows), size), len(rows)) > 0
         sample = [each for each in poll(rows[is_sampled], keep) if each.rdist.shape[0]]
+        tuning = self.chosen or self._choose(sample, partial(poll, rows[~is_sampled]))
+        distances = [
+            to_numpy(remoteness(tuning.rule, each, tuning.remoteness_k)) for each in sample
+        ]
+        return tuning._replace(
+            true_probabilities=self._true_probabilities(tuning, sample),
+            remoteness=np.sort(np.concatenate(distances)),
+        )
+
+    def _choose(
+        self, sample: Sequence[Voters], poll_others: Callable[..., Iterable[Any]]
+    ) -> Tuning:
         usual, spread = self._distances(sample)
         calibration = Calibration(self.rule, self.last_k, usual, spread)
         if self.scoring == LOG_LOSS:
             calibrations, scores = self._by_log_loss(calibration, sample)
             rule = calibrations[0].rule
         else:
-            rule, scores = self._by_score(spread, sample, partial(poll, rows[~is_sampled]))
+            rule, scores = self._by_score(spread, sample, poll_others)
             calibration = replace(calibration, rule=replace(self.rule, balance=rule.balance))
             calibrations = self._best_calibrations(calibration, sample, None)
-        tuning = Tuning(rule, self._best_k(scores), scores, calibrations)
-        distances = [to_numpy(remoteness(rule, each, tuning.remoteness_k)) for each in sample]
-        return tuning._replace(
-            true_probabilities=self._true_probabilities(tuning, sample),
-            remoteness=np.sort(np.concatenate(distances)),
-        )
+        return Tuning(rule, self._best_k(scores), scores, calibrations)
 
     def _best_k(self, scores: Array) -> int:
         return self.last_k if self.keeps_last_k else int(scores.round(12).argmax()) + 1

@@ -77,6 +77,8 @@ def tune(model: Any, state: IndexedState, groups: Array | None, rows: Array | No
         )
         labellers = [labels.of_voters for labels in state.outputs]
         tuner = tuner_of(model, index.metric, state.labels.sizes, largest, labellers)
+        if (chosen := state.learned.get("standing")) and len(chosen.scores) == tuner.last_k:
+            tuner = replace(tuner, chosen=chosen)
         shares_ties = tuner.rule.shares_ties
         electorate = state.electorate(shares_ties)
         if groups is not None:

@@ -196,10 +196,12 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         return self._tuned_if_due(replace(left, learned={**left.learned, "has_lost_rows": True}))
 
     def _state_to_save(self) -> IndexedState:
-        """The calibration has a score for each row, and a file must hold none of a removed one."""
-        state = self._fitted()
-        is_stale = state.learned.get("has_lost_rows")
-        return self._tuned(state, _group_codes(state)) if is_stale else state
+        """A tuning has scores of single rows, and a file must hold none of a removed one."""
+        learned = (state := self._fitted()).learned
+        if not (learned.get("has_lost_rows") and learned["tuning"].calibrations):
+            return state
+        state = replace(state, learned={**learned, "standing": learned["tuning"]})
+        return self._tuned(state, _group_codes(state))
 
     def _tuned_if_due(self, state: IndexedState) -> IndexedState:
         n_rows, n_tuned = state.index.n_rows, state.learned.get("n_rows_tuned", 0)
