@@ -8,7 +8,8 @@ Rows come as a coded matrix of numbers, category codes and NaN, and are read a b
 3. `network` maps them to a point. `loss` lets a batch's points vote on each other. Both have their
    gradients written out, so that any Array API library can train.
 4. `training` follows those gradients with the `optimizer`, until `validation` stops it.
-5. `fitting` runs all this, and gives a `Mapping`: the learned one only if it beats the plain one.
+5. `fitting` runs all this, several times for few rows, and gives a `Mapping`: the learned one only
+   if it beats the plain one.
 """
 
 from .features import CODE_SHIFT, FeatureMap

@@ -22,12 +22,18 @@ _SAMPLE_ROWS = 8192
 _SMALL_SAMPLE_ROWS = 1024
 #: With fewer columns, the matrix products are too small to gain from BLAS's threads.
 _THREADED_COLUMNS = 256
+#: A network trained on few rows owes much to chance, so several are averaged. Together they
+#: train on at most so many rows.
+_ENSEMBLE_ROWS, _MOST_NETWORKS = 3000, 4
+_UNITS_PER_ROOT_ROW, _UNITS_RANGE = 2.2, (128, 512)
+#: The first layer's weights set the cost of a step.
+_MOST_WEIGHTS = 2**18
 _PLAIN_TEMPERATURES = (1 / 32, 1 / 8, 1 / 3, 1, 3)
 
 
 class Settings(NamedTuple):
     n_components: int
-    n_units: int
+    n_units: int | None  # None follows the numbers of rows and features
     max_steps: int | None = None
     #: Whether even the plain distance must have just `n_components` coordinates.
     has_fixed_width: bool = False
@@ -47,7 +53,9 @@ def learn_mapping(
     def sample(wanted: int, width: int) -> Array:
         return data.sample(rows_within_budget(wanted, 48 * width), rng)
 
-    train, held = data.split(min(int(len(data) * _VALIDATION_SHARE), _MOST_VALIDATION_ROWS), rng)
+    n_components = settings.n_components
+    n_held = min(int(len(data) * _VALIDATION_SHARE), _MOST_VALIDATION_ROWS)
+    train, held = data.split(n_held, rng)
     is_threaded = threads > 1 and len(n_categories) >= _THREADED_COLUMNS
     with (
         data.place.active(),
@@ -55,21 +63,38 @@ def learn_mapping(
         progress("Learning the distance", None, "steps") as advance,
     ):
         features = learn_features(data, sample(_SAMPLE_ROWS, len(n_categories)), n_categories, rng)
-        width = features.width + settings.n_units + settings.n_components
+        n_networks, n_units = _ensemble_shape(len(data), features.width, settings.n_units)
+        width = features.width + n_networks * (n_units + n_components)
         few = to_numpy(data.take(sample(_SMALL_SAMPLE_ROWS, width)))
         plain = _plain_mapping(features, few, settings)
         can_learn = len(held) >= _FEWEST_VALIDATION_ROWS and np.ptp(data.codes[data.ids]) > 0
         if settings.max_steps == 0 or not can_learn:
             return plain
-        validation = Validation.of(train, held, max(plain.width, settings.n_components), rng)
         inputs = Inputs.of(features, data, sample(_SAMPLE_ROWS, features.width))
-        trainer = Trainer(inputs, data, settings.n_units, rng, advance)
-        best, losses = trainer.descend(settings.n_components, train, validation, settings.max_steps)
-        if not _is_worth_keeping(losses, plain, validation, settings.margin):
-            return replace(plain, n_steps=trainer.n_steps)
-        network = inputs.absorbed_by(trainer.cool_down(best, data).average)
-    shares = _shares_of_distance(network, features(few, np.float64), rng)
+        trainer = Trainer(inputs, data, n_units, rng, advance)
+        networks: list[Network] = []
+        while len(networks) < n_networks:
+            # Each stops on other rows, unless groups leave too few of them.
+            if networks and len((split := data.split(n_held, rng))[1]) >= _FEWEST_VALIDATION_ROWS:
+                train, held = split
+            validation = Validation.of(train, held, max(plain.width, n_components), rng)
+            best, losses = trainer.descend(n_components, train, validation, settings.max_steps)
+            # The first decides for all, so that noise labels get just one chance to pass.
+            if not networks and not _is_worth_keeping(losses, plain, validation, settings.margin):
+                return replace(plain, n_steps=trainer.n_steps)
+            networks.append(inputs.absorbed_by(trainer.cool_down(best, data).average))
+    few_features, network = features(few, np.float64), Network.side_by_side(networks)
+    network = network.projected(principal_axes(network(few_features), n_components))
+    shares = _shares_of_distance(network, few_features, rng)
     return Mapping(plain.features, network, None, _by_column(features, shares), trainer.n_steps)
+
+
+def _ensemble_shape(n_rows: int, n_features: int, n_units: int | None) -> tuple[int, int]:
+    """The number of networks, and the hidden units of each."""
+    if n_units is None:
+        wanted = min(_UNITS_PER_ROOT_ROW * n_rows**0.5, _MOST_WEIGHTS / max(n_features, 1))
+        n_units = 16 * round(float(np.clip(wanted, *_UNITS_RANGE)) / 16)
+    return int(np.clip(_ENSEMBLE_ROWS // n_rows, 1, _MOST_NETWORKS)), n_units
 
 
 def _is_worth_keeping(losses: Array, plain: Mapping, validation: Validation, margin: float) -> bool:

@@ -1,9 +1,10 @@
 """The map from features to the learned space: a linear map plus one hidden layer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ..backend import Array, namespace, ops
 
@@ -37,6 +38,23 @@ class Network(NamedTuple):
             0.3 * rng.standard_normal(n_units),
             normal(n_units, n_components, unit),
         )
+
+    @classmethod
+    def side_by_side(cls, networks: Sequence["Network"]) -> "Network":
+        """On the host, one network whose squared distances are the mean of theirs."""
+        scale = len(networks) ** -0.5
+        return cls(
+            np.ones_like(networks[0].gains),
+            scale * np.hstack([each.gains[:, None] * each.linear for each in networks]),
+            np.hstack([each.gains[:, None] * each.hidden for each in networks]),
+            np.hstack([each.bias for each in networks]),
+            scale * block_diag(*[each.output for each in networks]),
+        )
+
+    def projected(self, axes: Array) -> "Network":
+        """The network followed by the linear map `axes`."""
+        axes = axes.astype(self.linear.dtype)
+        return self._replace(linear=self.linear @ axes, output=self.output @ axes)
 
     def map(self, function: Callable[..., Array], *others: "Network") -> "Network":
         """`function` of each field, and of the same field of the `others`."""

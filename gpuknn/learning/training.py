@@ -16,10 +16,10 @@ from .validation import Validation
 #: Few rows are overfitted within a few steps, so they start more slowly.
 _RATE_PER_ROW, _RATE_RANGE = 4e-6, (0.008, 0.02)
 _WARM_UP_STEPS = 8
-_STEPS_PER_ROOT_ROW = 5
-#: Steps are wider, and so dearer, for more features than this. Fewer are then taken.
+_STEPS_PER_ROOT_ROW = 3.75
+#: With more features than this, steps are dearer and noisier: fewer are taken, at a lower rate.
 _NARROW_FEATURES = 256
-_LEAST_STEPS = 1 / 3
+_LEAST_STEPS = 0.6
 _FIRST_CHECK = 10
 _CHECK_GROWTH = 1 / 3
 #: Training stops after so many worse checks, not counting those in the first share of the steps.
@@ -27,14 +27,16 @@ _PATIENCE, _PATIENT_SHARE = 2, 0.25
 #: A loss within this share of the least is no worse. Later weights then tend to do better.
 _TOLERANCE = 0.02
 _TEMPERATURES = (1.0, 2.0)
-_COOLING_SHARE = 0.3
+_COOLING_SHARE = 0.6
 LEAST_COOLING = 15
 _BATCH_ROWS = (512, 1024)
 #: Weight decay and dropout are strongest for few rows, and weaken as rows are added.
-_DECAY_ROWS, _DECAY_RANGE = 6000, (0.05, 2.0)
-_DROPOUT_ROWS, _DROPOUT_RANGE = 1200, (0.05, 0.3)
-#: Dropping inputs helps only where other columns can make up for them.
-_INPUT_DROPOUT_COLUMNS, _MOST_INPUT_DROPOUT = 400, 0.1
+_DECAY_ROWS, _DECAY_RANGE = 6000, (0.15, 2.0)
+_DROPOUT_ROWS, _MOST_DROPOUT = 1200, 0.3
+#: A wide layer needs some dropout however many the rows.
+_DROPOUT_PER_UNIT = 1 / 4000
+#: Noise in the inputs helps only where other columns can make up for it. This is its variance.
+_NOISE_PER_COLUMN, _MOST_NOISE = 1 / 400, 0.16
 
 
 class Trainer:
@@ -51,25 +53,23 @@ class Trainer:
         self.inputs, self.rng, self.advance = inputs, rng, advance
         self.n_units, self.n_steps = n_units, 0
         n_rows, n_features = len(data), inputs.features.width
+        narrowness = min(_NARROW_FEATURES / n_features, 1)
         self.most_steps = round(
-            _STEPS_PER_ROOT_ROW
-            * math.sqrt(n_rows)
-            * np.clip(_NARROW_FEATURES / n_features, _LEAST_STEPS, 1)
+            _STEPS_PER_ROOT_ROW * math.sqrt(n_rows) * max(narrowness, _LEAST_STEPS)
         )
         wanted = min(2 * n_rows, int(np.clip(2 * n_features, *_BATCH_ROWS)))
         size = self.batch_rows = rows_within_budget(wanted, 64 * (n_features + n_units + wanted))
         self.rate = float(np.clip(_RATE_PER_ROW * n_rows, *_RATE_RANGE))
+        self.rate *= math.sqrt(narrowness)
         self.decay = float(np.clip(_DECAY_ROWS / n_rows, *_DECAY_RANGE))
 
-        def masks(width: int, rate: float) -> Array:
-            # Drawing them anew would cost more than the step. Each takes a random window instead.
-            is_kept = rng.random((2 * size, width), np.float32) >= rate
-            return data.place.put(is_kept / np.float32(1 - rate))
-
-        self.unit_masks = masks(n_units, float(np.clip(_DROPOUT_ROWS / n_rows, *_DROPOUT_RANGE)))
-        n_columns = data.rows.shape[1]
-        self.input_masks = masks(
-            n_features, min(n_columns / _INPUT_DROPOUT_COLUMNS, _MOST_INPUT_DROPOUT)
+        # Drawing these anew would cost more than the step. Each takes a random window instead.
+        dropout = min(max(_DROPOUT_ROWS / n_rows, _DROPOUT_PER_UNIT * n_units), _MOST_DROPOUT)
+        is_kept = rng.random((2 * size, n_units), np.float32) >= dropout
+        self.unit_masks = data.place.put(is_kept / np.float32(1 - dropout))
+        spread = math.sqrt(min(_NOISE_PER_COLUMN * data.rows.shape[1], _MOST_NOISE))
+        self.noise = data.place.put(
+            spread * rng.standard_normal((2 * size, n_features), np.float32)
         )
         self.diagonal = data.place.put(loss.EXCLUDED * np.eye(size, dtype=np.float32))
 
@@ -84,7 +84,7 @@ class Trainer:
         ids, first = data.batch(self.batch_rows, self.rng), int(self.rng.integers(self.batch_rows))
         window = slice(first, first + len(ids))
         inputs = self.inputs(data, ids)
-        inputs *= self.input_masks[window, :]
+        inputs += self.noise[window, :]
         mapped, backward = state.network.forward(inputs, self.unit_masks[window, :])
         gradient = backward(loss.gradient(mapped, data.labels(ids), self._exclusions(data, ids)))
         self.n_steps += 1

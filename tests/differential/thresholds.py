@@ -139,7 +139,8 @@ NOT_LOWERED = {
         "estimators.learned _ROWS_TO_CHOOSE_BY", "estimators.learned MOST_JUDGED",
         "inputs.coded MOST_CATEGORIES", "inputs.encoder _BLOCK_CELLS", "learning MOST_CATEGORIES",
         "learning _BINS_IN_ALL", "learning _MANY_COLUMNS", "learning _MOST_VALIDATION_ROWS",
-        "learning _THREADED_COLUMNS", "learning _INPUT_DROPOUT_COLUMNS",
+        "learning _THREADED_COLUMNS", "learning _ENSEMBLE_ROWS",
+        "learning _DROPOUT_ROWS", "learning _MOST_WEIGHTS", "learning _NARROW_FEATURES",
     ],
     "The cases have too few classes to meet it, so test_chains.py lowers it.": [
         "reduction _MANY_CLASSES",

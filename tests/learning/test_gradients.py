@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from gpuknn.backend.place import to_numpy
 from gpuknn.learning import Network, loss
@@ -64,6 +64,16 @@ def test_the_slope_in_the_features(rng):
     wanted = finite_differences(lambda at: (network(at) * direction).sum(), features)
     np.testing.assert_allclose(network.input_gradient(features, direction), wanted, atol=1e-7)
     np.testing.assert_allclose(network.forward(features, np.ones((5, 6)))[0], network(features))
+
+
+@pytest.mark.parametrize("n_units", [0, 6])
+def test_networks_side_by_side_average_their_squared_distances(n_units, rng):
+    networks = [Network.random(4, n_units, 3, rng)._replace(gains=rng.random(4)) for _ in range(3)]
+    features, axes = rng.normal(size=(7, 4)), rng.normal(size=(9, 2))
+    joined = Network.side_by_side(networks)
+    wanted = np.mean([pdist(each(features)) ** 2 for each in networks], axis=0)
+    np.testing.assert_allclose(pdist(joined(features)) ** 2, wanted)
+    np.testing.assert_allclose(joined.projected(axes)(features), joined(features) @ axes)
 
 
 def test_the_first_step_follows_the_gradient_with_its_singular_values_levelled(rng):

@@ -44,8 +44,7 @@ USUAL |= {"get_params", "set_params"}
 
 
 def over(names):
-    unfinished = re.compile(r"gpuknn\.Learned")
-    return pytest.mark.parametrize("name", [name for name in names if not unfinished.match(name)])
+    return pytest.mark.parametrize("name", list(names))
 
 
 def parsed(name):

@@ -158,7 +158,7 @@ _PARAMETERS = {
             "majority", the largest; "not majority"; or those listed. The others keep every row.""",
     "learning_parameters": f"""
         max_steps : int, default=None
-            The most training steps before the cool-down. None grows with the root of the rows.
+            A network's most steps before its cool-down. None grows with the root of the rows.
         random_state : int, numpy.random.Generator or RandomState, default=None
             A seed repeats the training on one machine. None follows NumPy's global seed.{_N_JOBS}
         device : {{"auto", "cpu", "cuda", "cuda:N"}}, default=None
@@ -221,7 +221,7 @@ _ATTRIBUTES = {
         is_learned_ : bool
             False if learning did not beat the plain distance on held-out rows, which was kept.
         n_steps_ : int
-            The training steps taken.""",
+            The training steps taken, by all the networks together.""",
 }
 
 _ARGUMENTS = {

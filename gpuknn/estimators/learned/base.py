@@ -17,7 +17,7 @@ class Learner(StatefulEstimator):
     """Its state has `features`, and has learned a "mapping" and the columns' "categories"."""
 
     n_components: int
-    hidden_units: int
+    hidden_units: int | None
     max_steps: int | None
     random_state: Any
     n_jobs: int | None
@@ -53,9 +53,10 @@ class Learner(StatefulEstimator):
         return tags
 
     def _settings(self) -> Settings:
+        units = self.hidden_units
         return Settings(
             check_count(self.n_components, "n_components"),
-            check_count(self.hidden_units, "hidden_units", 0),
+            None if units is None else check_count(units, "hidden_units", 0),
             None if self.max_steps is None else check_count(self.max_steps, "max_steps"),
         )
 

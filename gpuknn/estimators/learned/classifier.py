@@ -39,35 +39,47 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
 
     Parameters
     ----------
-    class_weight : "balanced" or dict, default=None
-        Multiplies the votes of each class, and how much its rows count in the score.
+    $scored_class_weight
     scoring : {"accuracy", "balanced_accuracy", "f1_macro", "neg_log_loss"}, default="accuracy"
         What the vote maximises on the held-out rows.
     max_neighbors : int, default=100
-        The rows that vote. If the plain distance is kept, it is the last k to try.
+        The number of rows that vote. If the plain distance is kept, it is the last k to try.
     outlier_label : label, default=None
-        What `predict` gives a query whose `score_samples` is below `outlier_rate`.
+        What `predict` gives a query whose `score_samples` is below `outlier_rate`. None gives every
+        query a class.
     outlier_rate : float, default=0.05
+        About this share of ordinary queries gets `outlier_label`.
     n_components : int, default=32
-        The columns of the learned space.
-    hidden_units : int, default=256
-        The width of the network. With 0, the map is linear in the features.
+        The number of columns of the learned space.
+    hidden_units : int, default=None
+        The width of a network's hidden layer. With 0, the map is linear in the features. None is
+        from 128 to 512: more for many rows, and fewer for very many features.
     $learning_parameters
 
     Attributes
     ----------
-    classes_ : array of shape (classes,)
     $learning_attributes
-    n_neighbors_, weights_, temperature_, balance_, cv_scores_
-        As for `KNeighborsClassifierCV`, from the held-out rows.
+    $tuning_attributes
+        Only the held-out rows are scored.
+    $output_attributes
+    $served_attributes
 
     See Also
     --------
     LearnedDistance : The map alone, to put before any estimator.
+    KNeighborsClassifierCV : The same tuned vote, under a fixed distance.
+
+    References
+    ----------
+    J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov (2004). Neighbourhood components
+    analysis. Advances in Neural Information Processing Systems 17.
+
+    H.-J. Ye, H.-H. Yin and D.-C. Zhan (2024). Modern neighborhood components analysis.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from gpuknn import LearnedKNNClassifier
     >>> X, y = load_wine(return_X_y=True)
     >>> model = LearnedKNNClassifier(random_state=0).fit(X[::2], y[::2])
     >>> model.score(X[1::2], y[1::2]) > 0.9
@@ -87,7 +99,7 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         outlier_label: Any = None,
         outlier_rate: float = 0.05,
         n_components: int = 32,
-        hidden_units: int = 256,
+        hidden_units: int | None = None,
         max_steps: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -117,20 +129,19 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
 
         Parameters
         ----------
-        X : array or data frame of shape (rows, columns)
+        $dense_rows
             A frame may hold text, dates and missing values.
-        y : array of shape (rows,)
+        $labels
         groups : array of shape (rows,), default=None
             A name or number for each row. Rows then learn from, and are judged by, other groups.
         sample_weight : array of shape (rows,), default=None
             Scales each row's vote, and how much it counts in the score. The map learns alike from
             all rows whose weight is above zero.
-        ids : array of shape (rows,), default=None
-            Unique integers or texts, for `remove`, `among` and `explain`. None numbers the rows.
+        $ids
 
         Returns
         -------
-        self
+        $self
         """
         check_tuning(self)
         state = self._first_state(X, y, None, sample_weight, groups)
@@ -146,14 +157,22 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
 
         Parameters
         ----------
-        X, y, sample_weight, ids
-            As for `fit`.
-        classes : array, default=None
-            Gives `predict_proba` columns for classes that are yet to come.
+        $dense_rows
+        $labels
+        $classes
+        $scored_sample_weight
+        $ids
 
         Returns
         -------
-        self
+        $self
+
+        Examples
+        --------
+        >>> from gpuknn import LearnedKNNClassifier
+        >>> model = LearnedKNNClassifier().fit([[0], [1], [5], [6]], ["a", "a", "b", "b"])
+        >>> model.partial_fit([[20], [21]], ["c", "c"]).predict([[22]]).tolist()
+        ['c']
         """
         return super().partial_fit(X, y, classes, sample_weight, ids=ids)
 

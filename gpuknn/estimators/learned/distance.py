@@ -25,20 +25,22 @@ class DistanceState(State):
 class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):
     """Map rows to points among which the nearest, by Euclidean distance, share a class.
 
-    This is neighbourhood components analysis [1], trained in batches, with a small network as the
-    map [2]. It takes arrays, and data frames with text, dates and missing values.
+    This is neighbourhood components analysis, trained in batches, with a small network as the map.
+    It takes arrays, and data frames with text, dates and missing values.
 
     Parameters
     ----------
     n_components : int, default=64
-        The columns of the result.
-    hidden_units : int, default=256
-        The width of the network. With 0, the map is linear in the features.
+        The number of columns of the result.
+    hidden_units : int or None, default=256
+        The width of a network's hidden layer. With 0, the map is linear in the features. None is
+        from 128 to 512: more for many rows, and fewer for very many features.
     $learning_parameters
 
     Attributes
     ----------
     $learning_attributes
+    $column_attributes
 
     See Also
     --------
@@ -51,13 +53,15 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner
 
     References
     ----------
-    .. [1] J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov, "Neighbourhood Components
-       Analysis", 2004.
-    .. [2] H.-J. Ye, H.-H. Yin and D.-C. Zhan, "Modern Neighborhood Components Analysis", 2024.
+    J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov (2004). Neighbourhood components
+    analysis. Advances in Neural Information Processing Systems 17.
+
+    H.-J. Ye, H.-H. Yin and D.-C. Zhan (2024). Modern neighborhood components analysis.
 
     Examples
     --------
     >>> from sklearn.datasets import load_wine
+    >>> from gpuknn import LearnedDistance
     >>> X, y = load_wine(return_X_y=True)
     >>> LearnedDistance(2, random_state=0).fit(X, y).transform(X).shape
     (178, 2)
@@ -65,7 +69,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner
 
     n_components: int = 64
     _: KW_ONLY
-    hidden_units: int = 256
+    hidden_units: int | None = 256
     max_steps: int | None = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -85,14 +89,15 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner
 
         Parameters
         ----------
-        X : array or data frame of shape (rows, columns)
-        y : array of shape (rows,)
+        $dense_rows
+            A frame may hold text, dates and missing values.
+        $labels
         groups : array of shape (rows,), default=None
             A name or number for each row. Rows then learn only from those of other groups.
 
         Returns
         -------
-        self
+        $self
         """
         # A map that had memorised meaningless labels would flatter every later step.
         settings = self._settings()._replace(has_fixed_width=True, margin=2.0)
@@ -115,10 +120,12 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner
         Parameters
         ----------
         X : array or data frame of shape (rows, columns)
+            Any rows with the columns of the training rows.
 
         Returns
         -------
-        float32 array of shape (rows, n_components)
+        points : float32 array of shape (rows, n_components)
+            The mapped rows, in the array library of X.
         """
         state = self._fitted()
         rows = self._coded(state, X)

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpuknn
-from gpuknn.learning import training
+from gpuknn.learning import fitting, training
 
 
 def small(**parameters):
@@ -45,6 +45,22 @@ def test_it_learns_to_ignore_noise_on_every_library(any_lib, rng):
 
 def test_no_hidden_units_still_learns(rng):
     assert accuracy(small(hidden_units=0), *rings(rng)) > 0.87
+
+
+@pytest.mark.parametrize(("n_rows", "n_networks"), [(400, 4), (1200, 2), (2000, 1)])
+def test_few_rows_get_several_networks_and_the_same_width(n_rows, n_networks, rng):
+    X, y = rings(rng, n_rows)
+    model = small(max_steps=10).fit(X, y)
+    assert model.n_steps_ == n_networks * (10 + training.LEAST_COOLING)
+    assert model._state.learned["mapping"].network.output.shape == (16 * n_networks, 4)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_features", "n_units"),
+    [(100, 10, 128), (10_000, 10, 224), (10**6, 10, 512), (10**6, 1024, 256), (10**6, 10**5, 128)],
+)
+def test_the_default_width_follows_the_rows_and_features(n_rows, n_features, n_units):
+    assert fitting._ensemble_shape(n_rows, n_features, None)[1] == n_units
 
 
 def test_a_seed_repeats_it_whatever_the_names_of_the_classes(rng):
@@ -159,7 +175,7 @@ def test_it_goes_before_shrink(rng, hasty):
 def test_the_progress_bar_counts_the_steps(rng, capsys, monkeypatch):
     monkeypatch.setattr("gpuknn.backend.progress_bars.DELAY_SECONDS", 0)
     with gpuknn.config_context(progress=True):
-        model = small(max_steps=10).fit(*rings(rng))
+        model = small(max_steps=10).fit(*rings(rng, 2000))
     assert model.n_steps_ == 10 + training.LEAST_COOLING
     assert f"Learning the distance: {model.n_steps_} steps" in capsys.readouterr().err
 
