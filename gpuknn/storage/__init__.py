@@ -41,8 +41,9 @@ def save(model: Any, path: PathOrFile) -> None:
 
     Notes
     -----
-    A large `KNeighborsClassifierCV` that has lost rows to `remove` is tuned anew for the file, so
-    that it holds no score of theirs. Its answers can then differ a little from the model's.
+    A large `KNeighborsClassifierCV` that has lost rows to `remove` scores its other rows anew, so
+    that the file holds no score of a removed one. `predict_set`, `score_samples` and the outliers
+    of `predict` can then differ a little after `load`.
 
     Examples
     --------
