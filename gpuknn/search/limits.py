@@ -19,9 +19,9 @@ def check_k(k: object, n_rows: int, leave_self_out: bool, name: str = "n_neighbo
     return int(k)
 
 
-def check_result_size(n_queries: int, k: int) -> None:
+def check_result_size(n_queries: int, k: int, unit: str = "neighbours") -> None:
     if n_queries * k > MAX_RESULTS:
         raise ValueError(
-            f"{n_queries:,} queries times {k:,} neighbours is more than the limit of "
-            f"{MAX_RESULTS:,} results. Ask in batches, or for fewer neighbours."
+            f"{n_queries:,} queries times {k:,} {unit} is more than the limit of "
+            f"{MAX_RESULTS:,} results. Ask in batches, or for fewer {unit}."
         )

@@ -4,7 +4,7 @@ from . import vote
 from .adaptive import AKNN_RULES, AdaptiveRule
 from .adaptive_distance import AdaptiveElectorate
 from .calibration import Calibration, Coefficients
-from .conformal import least_probability
+from .conformal import least_probability, remoteness
 from .electorate import Asked, Electorate, Poll
 from .fusion import fused_ballots, index_profiles, training_profiles
 from .means import Averager
@@ -53,6 +53,7 @@ __all__ = [
     "majorities",
     "merged",
     "outcomes_by_k",
+    "remoteness",
     "score",
     "smoothed",
     "training_profiles",

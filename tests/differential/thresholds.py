@@ -142,6 +142,9 @@ NOT_LOWERED = {
         "learning _THREADED_COLUMNS", "learning _ENSEMBLE_ROWS",
         "learning _DROPOUT_ROWS", "learning _MOST_WEIGHTS", "learning _NARROW_FEATURES",
     ],
+    "The tuned cases have too few rows to meet it, and test_tuned.py has enough.": [
+        "estimators _FEWEST_DISTINCT",
+    ],
     "The cases have too few classes to meet it, so test_chains.py lowers it.": [
         "reduction _MANY_CLASSES",
     ],

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import Array, memory_share, ops, progress, to_numpy
+from ...backend import HOST, Array, memory_share, ops, progress, to_numpy
 from ...metrics import Metric
 from ...voting import (
     LOG_LOSS,
@@ -23,11 +23,14 @@ from ...voting import (
     check_scoring,
     check_tie_break,
     compacted,
+    remoteness,
 )
 from ..common.base import check_count
 from ..common.indexed import IndexedState
+from .copies import groups_of_copies
 
 _GROUP_FOLDS = 10
+_FILTERED_SAMPLE = 1000
 
 
 def _is_auto(weights: Any) -> bool:
@@ -71,6 +74,9 @@ def tune(model: Any, state: IndexedState, groups: Array | None, rows: Array | No
     """Tune by the ascending host `rows`, or by all. `groups` has a code for each row."""
     index, xp = state.index, state.index.place.xp
     rows = np.arange(index.n_rows) if rows is None else rows
+    if groups is None and not (index.is_sparse or index.metric.is_precomputed):
+        copies = groups_of_copies(index.rows, index.threads)
+        groups = None if copies is None else index.place.put(copies)
     with index.place.active(), progress("Choosing k", len(rows)) as advance:
         largest = (
             None if groups is None else int(xp.max(ops.bincount(groups, int(xp.max(groups)) + 1)))
@@ -93,6 +99,19 @@ def tune(model: Any, state: IndexedState, groups: Array | None, rows: Array | No
 
         with memory_share(0.7):
             return replace(tuner, threads=index.threads).tune(poll, partial(_small, state), rows)
+
+
+def remoteness_of_rows(state: IndexedState, rule: VoteRule, groups: Array | None, k: int) -> Array:
+    """`Tuning.remoteness` among the rows that a filter allows, from a sample of them."""
+    index, n_rows = state.index, state.index.n_rows
+    if n_rows == 1:
+        return np.zeros(0)
+    electorate = Electorate(index, groups=groups, shares_ties=False)
+    with index.place.active():
+        rows = index.place.put(np.sort(ops.scattered_order(HOST, n_rows, _FILTERED_SAMPLE)))
+        polls = electorate.polls(None, min(k, n_rows - 1), Asked(rows))
+        found = [to_numpy(remoteness(rule, voters, voters.k)) for _, voters in polls]
+    return np.sort(np.concat(found))
 
 
 def _small(state: IndexedState, voters: Voters) -> Voters:

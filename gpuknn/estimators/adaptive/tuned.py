@@ -14,7 +14,7 @@ from ..common.outliers import decoded, outlier_labels
 from ..common.serving import named, with_more_names
 from ..common.state import FittedAttribute
 from ..common.weighted import WeightedVoter
-from .leave_one_out import check_tuning, tune
+from .leave_one_out import check_tuning, remoteness_of_rows, tune
 
 # A change tunes anew up to so many rows, and beyond that once their number moves by this factor.
 _ALWAYS_TUNED_ROWS, _RETUNING_GROWTH = 4096, 9 / 8
@@ -70,8 +70,9 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
     Notes
     -----
     The scores, probabilities and sets assume that a query is as near the training rows as they are
-    to each other. If rows were copied, oversampled or augmented, pass `groups` to `fit`, so that no
-    row is judged by its own copies.
+    to each other. If a tenth of the rows or more are exact copies, as after oversampling, no row is
+    judged by its own copies. For rows that are only alike, such as augmented ones, pass `groups` to
+    `fit`.
 
     References
     ----------
@@ -231,9 +232,9 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
     def predict(self, X: Any, *, among: Any = None, within: Any = None) -> Array:
         """Predict the class of each query, or `outlier_label` if it is unlike the training rows.
 
-        A filter leaves the vote and the outlier threshold as they were set for all the rows. So the
-        fewer rows it allows, the more queries get `outlier_label`. A query that it allows no row
-        gets that label too, or is an error if there is none.
+        Under a filter, the vote stays as it was chosen for all the rows, and a query is an outlier
+        if it is unlike the allowed ones. A query that is allowed no row gets `outlier_label` too,
+        or is an error if there is none.
 
         Parameters
         ----------
@@ -250,9 +251,11 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         tuning, stand_ins = _calibrated_tuning(state), self._outlier_labels(state) or []
 
         def answer(some: Call) -> tuple[Array, ...]:
+            judge = self._among_allowed(some.state, tuning) if some.state.is_filtered else tuning
+
             def decision(rule: VoteRule, voters: Voters) -> list[Array]:
                 winners = some.state.votes(rule, VoteRule.winners, rule.at(voters, tuning.k))
-                return [*winners, tuning.typicality(voters) < self.outlier_rate]
+                return [*winners, judge.typicality(voters) < self.outlier_rate]
 
             k = max(tuning.k, tuning.remoteness_k)
             return self._decide(some, decision, len(state.outputs), k)
@@ -263,6 +266,17 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         return side_by_side(
             [decoded(ls, codes, is_outlier, label, home) for ls, codes, label in columns]
         )
+
+    def _among_allowed(self, state: IndexedState, tuning: Tuning) -> Tuning:
+        """Fewer rows lie further apart, so those of a filter set their own outlier threshold."""
+
+        def measure() -> Array:
+            groups = _group_codes(state)
+            if groups is not None and not to_numpy(groups).any():  # They are all of one group.
+                groups = None
+            return remoteness_of_rows(state, self._vote_rule(state), groups, tuning.remoteness_k)
+
+        return tuning._replace(remoteness=state.derived("remoteness", measure))
 
     def _probabilities(self, call: Call, least: list[float] | None = None) -> tuple[Array, ...]:
         """For each output, the calibrated probabilities, or whether they reach the `least`."""

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ...backend import Array, is_foreign_array, to_numpy
+from ...search import check_result_size
 from ...voting import Voters, VoteRule, decide
 from .base import Call, IndexedClassifier, check_count
 from .deciding import probabilities_in, require_voters, side_by_side
@@ -43,6 +44,7 @@ class NeighborVoter(KNeighborsMixin, IndexedClassifier):
     ) -> tuple[Array, ...]:
         """The arrays of `decision`. A query with no voter is an error."""
         state, rule = call.state, self._vote_rule(call.state)
+        check_result_size(state.index.count_queries(call.queries), width, "values")
         rows_weigh_alike = state.weights is None and len(state.outputs) == 1
         may_stop_early = wants_winners and rows_weigh_alike and rule.has_fixed_places
 

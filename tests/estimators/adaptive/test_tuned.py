@@ -360,3 +360,41 @@ def test_a_saved_model_answers_and_grows_alike(tmp_path, parameters, arguments):
     assert_same_model(loaded, model, queries)
     more = {"X": queries[:9]} | {name: values[:9] for name, values in arguments.items()}
     assert_same_model(loaded.partial_fit(**more), model.partial_fit(**more), queries)
+
+
+def overlapping(rng, n_rows):
+    y = rng.integers(0, 2, n_rows)
+    return rng.normal(size=(n_rows, 4)) + 0.6 * y[:, None], y
+
+
+@pytest.mark.parametrize("n_copies", [2, 12])
+def test_no_row_is_judged_by_its_own_copy(lib, n_copies, rng):
+    (X, y), (queries, truth) = overlapping(rng, 150), overlapping(rng, 400)
+    rows = rng.permutation(np.repeat(np.arange(150), n_copies))
+    model = KNeighborsClassifierCV(15, weights="uniform").fit(lib(X[rows]), lib(y[rows]))
+    grouped = KNeighborsClassifierCV(15, weights="uniform").fit(lib(X[rows]), lib(y[rows]), rows)
+    np.testing.assert_array_equal(lib.back(model.cv_scores_), lib.back(grouped.cv_scores_))
+    assert lib.back(model.predict_set(lib(queries)))[np.arange(400), truth].mean() > 0.82
+    assert (lib.back(model.score_samples(lib(queries))) < 0.05).mean() < 0.15
+
+
+def test_rows_that_are_equal_by_chance_judge_each_other(rng):
+    X = rng.integers(0, 2, (3000, 8))
+    assert KNeighborsClassifierCV(5).fit(X, X.sum(axis=1) % 2).cv_scores_.max() > 0.99
+
+
+@pytest.mark.parametrize("allowed", [{"within": 3}, {"among": range(400)}], ids=["within", "among"])
+def test_a_filter_keeps_the_outlier_rate(allowed, rng):
+    (X, y), queries = overlapping(rng, 4000), overlapping(rng, 1000)[0]
+    model = KNeighborsClassifierCV(12, weights="uniform", outlier_label=-1)
+    model.fit(X, y, np.arange(4000) % 20)
+    assert 0.02 < (model.predict(queries, **allowed) == -1).mean() < 0.09
+    assert (model.predict(queries + 9, **allowed) == -1).all()
+    # So few rows can call no query an outlier.
+    assert all((model.predict(queries + 9, among=range(n)) >= 0).all() for n in (1, 2, 12))
+
+
+def test_too_many_probabilities_are_refused_at_once():
+    model = gpuknn.KNeighborsClassifier().fit(np.arange(50_000)[:, None], np.arange(50_000))
+    with pytest.raises(ValueError, match="50,000 queries times 50,000 values"):
+        model.predict_proba(None)
