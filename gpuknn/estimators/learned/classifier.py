@@ -9,6 +9,7 @@ import numpy as np
 from ...backend import HOST, Array, choose_place, ops, place_of, to_numpy
 from ...inputs import coded_training_rows, take_rows
 from ...learning import LabeledRows
+from ...voting import LOG_LOSS
 from ..adaptive.leave_one_out import check_tuning
 from ..adaptive.tuned import KNeighborsClassifierCV
 from ..common.base import Call
@@ -263,7 +264,13 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         # would choose worse than that, by chance.
         tuner._keeps_last_k = is_learned = state.learned["mapping"].network is not None
         tuner.temperature = 1.0 if is_learned and len(judged) < _ROWS_TO_CHOOSE_BY else None
-        return KNeighborsClassifierCV._tuned(tuner, state, groups, judged)
+        tuned = KNeighborsClassifierCV._tuned(tuner, state, groups, judged)
+        # More rows vote than in a batch, which can call for a sharper vote. A softer one gets more
+        # held-out rows right only by chance.
+        if is_learned and self.scoring != LOG_LOSS and tuned.learned["temperature_"] > 1:
+            tuner.temperature = 1.0
+            return KNeighborsClassifierCV._tuned(tuner, state, groups, judged)
+        return tuned
 
     def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
         learned = {**state.learned, "training_set": state.learned["training_set"].without(numbers)}

@@ -51,6 +51,14 @@ def test_the_neighbours_are_the_exact_ones_among_the_mapped_rows(any_lib, rng):
     np.testing.assert_allclose(distances, np.sort(wanted)[:, :5], rtol=1e-6)
 
 
+def test_only_the_log_loss_may_choose_a_softer_vote_than_that_of_training(monkeypatch, rng):
+    monkeypatch.setattr("gpuknn.voting.tuning._VOTE_SOFTNESS", (1e3,))
+    monkeypatch.setattr("gpuknn.voting.tuning._MASS_SOFTNESS", (1e3,))
+    X, y = rings(rng, 4000)
+    assert small(max_steps=20).fit(X, y).temperature_ == 1
+    assert small(max_steps=20, scoring="neg_log_loss").fit(X, y).temperature_ > 1
+
+
 def test_sets_outliers_and_probabilities_are_calibrated(rng):
     X, y = rings(rng, 12_000, blur=0.3)
     model = small(outlier_label=-1, scoring="neg_log_loss", max_steps=100).fit(X[:8000], y[:8000])
