@@ -204,3 +204,13 @@ def _codes(
     codes = {value: code for code, value in enumerate(known)}
     # pandas gives missing values the position -1.
     return np.array([*(codes.get(value, UNSEEN) for value in values), np.nan])[positions], known
+
+
+def decoded_table(matrix: Array, categories: Categories) -> Array:
+    """A coded host matrix with its categories in place of their codes, and None for any unknown."""
+    coded = [(at, known) for at, known in enumerate(categories) if known is not None]
+    table = matrix.astype(object) if coded else matrix
+    for column, known in coded:
+        codes = np.nan_to_num(matrix[:, column], nan=UNSEEN).astype(np.int64)
+        table[:, column] = np.array([*known, None], object)[codes]
+    return table

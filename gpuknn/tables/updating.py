@@ -88,7 +88,11 @@ def add_rows(model: TableClassifier, file: DataFile, leaving: list[int], notes: 
     codes = codes_among(model.labels_, data.classes)
     new = data.classes[codes < 0]
     codes[codes < 0] = len(model.labels_) + np.arange(len(new))
-    model.classifier_.partial_fit(model.encoder_.encode(data.rows), codes[data.codes])
+    groups = model.classifier_._fitted().names.groups
+    if groups is not None:  # Groups are saved as numbers only, so each new row starts another.
+        groups = groups.classes[-1] + 1 + np.arange(len(data))
+    rows = model.encoder_.encode(data.rows)
+    model.classifier_.partial_fit(rows, codes[data.codes], groups=groups)
     notes += data.notes
     if len(new):
         notes.append(f"Added the new class(es) {listing(new)}.")

@@ -47,3 +47,12 @@ def test_lists_of_ids_as_programs_write_them(method, run, refusal):
     assert "every row of the class 'c'" in update("99\n", "", refusal)
     assert "Removed 3 row(s), and added 1" in update("1\n\n2.0\n1\n99\n", "99,60,c\n").stderr
     assert gpuknn.load("m").ids_.tolist() == ["0", *map(str, range(3, 20)), "99"]
+
+
+def test_a_model_fitted_with_groups_takes_more_rows(run, table_of):
+    rows = "".join(f"p{x},g{x // 2},{x / 2},{'ab'[x > 9]}\n" for x in range(20))
+    Path("t.csv").write_text("key,site,x,y\n" + rows)
+    Path("add.csv").write_text("key,site,x,y\nq,g0,30,c\n")
+    run("fit", "t.csv", "--label", "y", "--id", "key", "--group", "site", "-o", "m")
+    run("update", "m", "--add", "add.csv")
+    assert table_of("predict", "m", "add.csv", "--explain").neighbor_1_id.tolist() == ["q"]

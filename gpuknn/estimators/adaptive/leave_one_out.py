@@ -74,7 +74,11 @@ def tune(model: Any, state: IndexedState, groups: Array | None, rows: Array | No
     """Tune by the ascending host `rows`, or by all. `groups` has a code for each row."""
     index, xp = state.index, state.index.place.xp
     rows = np.arange(index.n_rows) if rows is None else rows
-    if groups is None and not (index.is_sparse or index.metric.is_precomputed):
+    if (
+        groups is None
+        and model._finds_copies
+        and not (index.is_sparse or index.metric.is_precomputed)
+    ):
         copies = groups_of_copies(index.rows, index.threads)
         groups = None if copies is None else index.place.put(copies)
     with index.place.active(), progress("Choosing k", len(rows)) as advance:
@@ -101,15 +105,17 @@ def tune(model: Any, state: IndexedState, groups: Array | None, rows: Array | No
             return replace(tuner, threads=index.threads).tune(poll, partial(_small, state), rows)
 
 
-def remoteness_of_rows(state: IndexedState, rule: VoteRule, groups: Array | None, k: int) -> Array:
-    """`Tuning.remoteness` among the rows that a filter allows, from a sample of them."""
-    index, n_rows = state.index, state.index.n_rows
-    if n_rows == 1:
+def remoteness_of_rows(
+    state: IndexedState, rows: Array, groups: Array | None, rule: VoteRule, k: int
+) -> Array:
+    """`Tuning.remoteness` of a sample of the host `rows`, among the rows that a filter allows."""
+    index = state.index
+    if index.n_rows == 1 or not len(rows):
         return np.zeros(0)
+    rows = np.sort(rows[ops.scattered_order(HOST, len(rows), _FILTERED_SAMPLE)])
     electorate = Electorate(index, groups=groups, shares_ties=False)
     with index.place.active():
-        rows = index.place.put(np.sort(ops.scattered_order(HOST, n_rows, _FILTERED_SAMPLE)))
-        polls = electorate.polls(None, min(k, n_rows - 1), Asked(rows))
+        polls = electorate.polls(None, min(k, index.n_rows - 1), Asked(index.place.put(rows)))
         found = [to_numpy(remoteness(rule, voters, voters.k)) for _, voters in polls]
     return np.sort(np.concat(found))
 

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY, replace
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
+
 from ...backend import Array, ops, to_numpy
 from ...voting import Tuning, Voters, VoteRule, least_probability
 from ..common.base import Call
@@ -103,6 +105,8 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
         *WeightedVoter._fixed_at_fit, "max_neighbors", "weights", "scoring", "temperature",
         "tie_break",
     )  # fmt: skip
+
+    _finds_copies = True
 
     n_neighbors_ = FittedAttribute()
     weights_ = FittedAttribute()
@@ -267,6 +271,10 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
             [decoded(ls, codes, is_outlier, label, home) for ls, codes, label in columns]
         )
 
+    def _unseen_rows(self, state: IndexedState) -> Array:
+        """On the host, the rows whose labels have had no part in the distance."""
+        return np.arange(state.index.n_rows)
+
     def _among_allowed(self, state: IndexedState, tuning: Tuning) -> Tuning:
         """Fewer rows lie further apart, so those of a filter set their own outlier threshold."""
 
@@ -274,7 +282,8 @@ class KNeighborsClassifierCV(TreeParameters, WeightedVoter):
             groups = _group_codes(state)
             if groups is not None and not to_numpy(groups).any():  # They are all of one group.
                 groups = None
-            return remoteness_of_rows(state, self._vote_rule(state), groups, tuning.remoteness_k)
+            rows, rule = self._unseen_rows(state), self._vote_rule(state)
+            return remoteness_of_rows(state, rows, groups, rule, tuning.remoteness_k)
 
         return tuning._replace(remoteness=state.derived("remoteness", measure))
 

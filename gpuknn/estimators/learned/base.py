@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...backend import HOST, Array, Place, ops, place_of, thread_count, to_numpy
-from ...inputs import Categories, coded_rows
+from ...inputs import Categories, MappedRows, coded_rows
 from ...learning import LabeledRows, Mapping, Settings, learn_mapping
+from ..adaptive.copies import groups_of_copies
 from ..common.base import check_count
 from ..common.labels import check_labels, encode_labels
 from ..common.state import FittedAttribute, StatefulEstimator
@@ -62,6 +63,26 @@ class Learner(StatefulEstimator):
 
     def _threads(self, place: Place) -> int:
         return thread_count(place, self.n_jobs)
+
+    def _group_codes(self, groups: Any, rows: Array, weights: Array | None = None) -> Array | None:
+        """A user's groups or, failing those, any sets of copies among the rows that have weight."""
+        if groups is not None:
+            return codes_of(groups, rows.shape[0], "groups")
+        place = place_of(rows)
+        if weights is None or weights.all():
+            return groups_of_copies(rows, self._threads(place))
+        kept = np.flatnonzero(weights)
+        with place.active():
+            some = (
+                rows.subset(kept)
+                if isinstance(rows, MappedRows)
+                else ops.take(rows, place.put(kept))
+            )
+        if (copies := groups_of_copies(some, self._threads(place))) is None:
+            return None
+        codes = np.zeros(len(weights), np.int64)
+        codes[kept] = copies
+        return codes
 
     def _learn(
         self,

@@ -7,22 +7,21 @@ from typing import Any, Self
 import numpy as np
 
 from ...backend import HOST, Array, choose_place, ops, place_of, to_numpy
-from ...inputs import coded_training_rows, take_rows
+from ...inputs import coded_training_rows, decoded_table, take_rows
 from ...learning import LabeledRows
 from ...voting import LOG_LOSS
 from ..adaptive.leave_one_out import check_tuning
 from ..adaptive.tuned import KNeighborsClassifierCV
 from ..common.base import Call
 from ..common.features import Features
-from ..common.filtering import Filter
 from ..common.indexed import GivenRows, IndexedState
 from ..common.indexing import index_of
 from ..common.labels import Labels, check_labels, check_sample_weight, joined_labels, row_weights
 from ..common.outputs import read_outputs
 from ..common.parameters import make_rng
-from ..common.serving import named
+from ..common.serving import named, with_more_names
 from ..common.weighted import weighed
-from .base import Learner, codes_of
+from .base import Learner
 from .cross_validation import OwnRows, cross_validated
 from .training_set import MOST_JUDGED, TrainingSet, n_held_out
 
@@ -89,6 +88,7 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
 
     weights = "softmax"
     _keeps_last_k = False
+    _finds_copies = False  # Mapped rows no longer show how coarse the columns are.
     _fixed_at_fit = (*KNeighborsClassifierCV._fixed_at_fit, *Learner._fixed_at_fit)
 
     def __init__(
@@ -135,6 +135,7 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         $labels
         groups : array of shape (rows,), default=None
             A name or number for each row. Rows then learn from, and are judged by, other groups.
+            `within` can name a group, and `partial_fit` then needs groups too.
         sample_weight : array of shape (rows,), default=None
             Scales each row's vote, and how much it counts in the score. The map learns alike from
             all rows whose weight is above zero.
@@ -144,13 +145,17 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         -------
         $self
         """
-        check_tuning(self)
-        state = self._first_state(X, y, None, sample_weight, groups)
-        self._adopt(self._tuned(named(state, ids, None)))
-        return self
+        return self._start(X, y, None, sample_weight, ids, groups)
 
-    def partial_fit(  # type: ignore[override]
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, ids: Any = None
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        ids: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Add rows, and any new classes. They vote at once, and the map stays as it was trained.
 
@@ -163,6 +168,7 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         $classes
         $scored_sample_weight
         $ids
+        $groups
 
         Returns
         -------
@@ -175,7 +181,26 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         >>> model.partial_fit([[20], [21]], ["c", "c"]).predict([[22]]).tolist()
         ['c']
         """
-        return super().partial_fit(X, y, classes, sample_weight, ids=ids)
+        with self._write_lock():
+            if not self.__sklearn_is_fitted__():
+                return self._start(X, y, classes, sample_weight, ids, groups)
+            state = self._grown_state(X, y, classes, sample_weight)
+            state = with_more_names(self._state, state, ids, groups)
+            if state.names.groups is not None:
+                regrouped = state.learned["training_set"].regrouped(
+                    state.names.groups.codes, self._state.n_given
+                )
+                state = replace(state, learned={**state.learned, "training_set": regrouped})
+            self._adopt(self._tuned_if_due(state))
+        return self
+
+    def _start(
+        self, X: Any, y: Any, classes: Any, sample_weight: Any, ids: Any, groups: Any
+    ) -> Self:
+        check_tuning(self)
+        state = self._first_state(X, y, classes, sample_weight, groups)
+        self._adopt(self._tuned(named(state, ids, groups)))
+        return self
 
     def _first_state(
         self, X: Any, y: Any, classes: Any, sample_weight: Any, groups: Any = None
@@ -186,7 +211,9 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         (labels,) = read_outputs(check_labels(y, n_rows), n_rows, HOST, classes)
         if sample_weight is not None:
             sample_weight = check_sample_weight(sample_weight, n_rows)
-        groups = None if groups is None else codes_of(groups, n_rows, "groups")
+        groups = self._group_codes(
+            groups, rows, row_weights(labels, self.class_weight, sample_weight)
+        )
         training_set = TrainingSet(n_rows, rows, groups, np.arange(0), seed)
         state = self._trained(
             training_set, categories, labels, sample_weight,
@@ -259,7 +286,7 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
         numbers = np.arange(state.index.n_rows) if numbers is None else numbers
         if training_set.groups is not None:
             groups = state.index.place.put(ops.numbered_as_met(training_set.groups[numbers]))
-        judged, tuner = np.flatnonzero(np.isin(numbers, training_set.judged)), copy(self)
+        judged, tuner = self._unseen_rows(state), copy(self)
         # The map was trained for a vote of all rows at a temperature of 1. A few held-out rows
         # would choose worse than that, by chance.
         tuner._keeps_last_k = is_learned = state.learned["mapping"].network is not None
@@ -272,17 +299,21 @@ class LearnedKNNClassifier(Learner, KNeighborsClassifierCV):
             return KNeighborsClassifierCV._tuned(tuner, state, groups, judged)
         return tuned
 
+    def _unseen_rows(self, state: IndexedState) -> Array:
+        numbers = state.given.numbers
+        numbers = np.arange(state.index.n_rows) if numbers is None else numbers
+        return np.flatnonzero(np.isin(numbers, state.learned["training_set"].judged))
+
     def _without_rows(self, state: IndexedState, numbers: Array) -> IndexedState:
         learned = {**state.learned, "training_set": state.learned["training_set"].without(numbers)}
         return super()._without_rows(replace(state, learned=learned), numbers)
 
     def _rows_as_given(self, state: IndexedState, rows: Array) -> Any:
-        raise ValueError(f"A {type(self).__name__} holds its rows encoded, and cannot give them.")
-
-    def _filter(self, among: Any, within: Any) -> Filter:
-        if within is not None:
-            raise ValueError(f"A {type(self).__name__} keeps no groups for within. Use among.")
-        return super()._filter(among, within)
+        if (held := state.learned["training_set"].rows) is None:
+            raise ValueError("A model that has had rows of weight zero keeps its rows mapped only.")
+        with (place := place_of(held)).active():
+            coded = to_numpy(take_rows(held, place.put(rows)))
+        return decoded_table(coded, state.learned["categories"])
 
     def _points(self, state: IndexedState, rows: Array) -> Array:
         return state.learned["mapping"](rows, state.index.place, state.index.threads)

@@ -105,7 +105,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner
         rows, categories = coded_training_rows(X, self._threads(HOST), copy=False)
         (n_rows, n_columns), fixed = rows.shape, self._fixed_parameters()
         features, codes = Features.of(X, n_columns, self), codes_of(y, n_rows, "y")
-        groups = None if groups is None else codes_of(groups, n_rows, "groups")
+        groups = self._group_codes(groups, rows)
         data = LabeledRows(rows, choose_place(rows, self.device), codes, groups, np.arange(n_rows))
         learned = {
             "mapping": self._learn(data, categories, settings, rng),

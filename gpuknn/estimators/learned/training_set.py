@@ -47,6 +47,12 @@ class TrainingSet:
         groups = None if self.groups is None else ops.numbered_as_met(self.groups[kept])
         return TrainingSet(len(kept), rows, groups, judged, self.seed)
 
+    def regrouped(self, groups: Array, n_old: int) -> "TrainingSet":
+        """With a user's groups. A row after the first `n_old` is judged only in an unseen group."""
+        seen = np.delete(groups[:n_old], self.judged[self.judged < n_old])
+        is_fair = (self.judged < n_old) | ~np.isin(groups[self.judged], seen)
+        return replace(self, groups=ops.numbered_as_met(groups), judged=self.judged[is_fair])
+
     def extended(self, more: Array) -> "TrainingSet":
         """Each new row is a group of its own, and is as likely to be judged as an old one."""
         n_rows, rows, groups = self.n_rows + more.shape[0], self.rows, self.groups

@@ -12,6 +12,7 @@ from ...inputs import (
     blank_categories,
     check_shape,
     check_width,
+    decoded_table,
     encode,
     is_numeric,
     read_columns,
@@ -68,12 +69,7 @@ class MixedIndex(Index):
         return index.over(self.place.put(matrix))._changed(metric=metric)
 
     def as_given(self, ids: Array) -> Any:
-        matrix = super().as_given(ids)
-        table = matrix.astype(object) if self.metric.categorical else matrix
-        for column in self.metric.categorical:
-            values = np.array([*(self.metric.categories[column] or ()), None], object)
-            table[:, column] = values[np.nan_to_num(matrix[:, column], nan=-1).astype(np.int64)]
-        return table
+        return decoded_table(super().as_given(ids), self.metric.categories)
 
     def learnt(self, classes: Array | None = None) -> Index:
         with self.place.active():

@@ -303,7 +303,7 @@ def test_a_learned_classifier_forgets_rows_and_keeps_its_map(rng):
     assert (model.ids_[rows].ravel() == 500 + before.indices[before.indices >= 30]).all()
     assert X[0].tobytes() not in saved(model)
     assert X[30].tobytes() in saved(model)
-    model.partial_fit(X[:1], y[:1], ids=[7])
+    model.partial_fit(X[:1], y[:1], ids=[7], groups=[0])
     assert model.explain(X[:1], among=[7])["id"].tolist() == [7]
     assert model.predict(X[5:6], among=[7]) == y[0]
 

@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gpuknn
 from gpuknn.estimators import plain_and_learned_points
 from gpuknn.estimators.learned import base
+from gpuknn.estimators.learned.training_set import TrainingSet
 from gpuknn.inputs import is_read_only_map
 from gpuknn.learning import fitting
 from tests.support.conformance import expected_failures
@@ -129,6 +130,7 @@ def test_no_rows_means_the_training_rows_in_their_order_and_library(any_lib, rng
 def test_groups_keep_a_source_from_vouching_for_itself(rng):
     groups = np.arange(600) // 4
     X, y = rng.normal(size=(150, 6))[groups], rng.integers(0, 5, 150)[groups]
+    X += rng.normal(scale=1e-3, size=X.shape)  # Exact copies would be found without groups.
     model = small(scoring="accuracy", max_steps=10)
     assert model.fit(X, y).score(None, y) > 0.9
     assert model.fit(X, y, groups).score(None, y) < 0.35
@@ -189,11 +191,14 @@ def test_a_loaded_model_grows_and_cross_validates_like_the_saved_one(tmp_path, r
     model = small(max_steps=10).fit(
         np.load(tmp_path / "X.npy", mmap_mode="r"), y[:200], np.arange(200) // 2
     )
-    gpuknn.save(model.partial_fit(X[200:230], y[200:230]), tmp_path / "model")
+    gpuknn.save(
+        model.partial_fit(X[200:230], y[200:230], groups=range(200, 230)), tmp_path / "model"
+    )
     gpuknn.save(model, in_memory := io.BytesIO())
     in_memory.seek(0)
     models = [model, gpuknn.load(tmp_path / "model"), gpuknn.load(in_memory)]
-    answers = [each.partial_fit(X[230:], y[230:]).predict_proba(None) for each in models]
+    models = [each.partial_fit(X[230:], y[230:], groups=range(230, 260)) for each in models]
+    answers = [each.predict_proba(None) for each in models]
     np.testing.assert_array_equal(answers[1:], answers[:1] * 2)
     rows = [each._state.learned["training_set"].rows for each in models]
     assert [*map(is_read_only_map, rows)] == [True, True, False]
@@ -205,3 +210,29 @@ def test_a_column_of_many_categories_that_settles_the_class(rng):
     model = gpuknn.LearnedKNNClassifier(max_steps=20, random_state=0).fit(frame[:2700], y[:2700])
     assert model.is_learned_
     assert model.score(frame[2700:], y[2700:]) == 1
+
+
+def test_no_row_is_judged_by_its_own_copy(rng):
+    X, y = np.repeat(rng.normal(size=(200, 6)), 3, axis=0), np.repeat(rng.integers(0, 5, 200), 3)
+    model = gpuknn.LearnedKNNClassifier(max_steps=40, random_state=0).fit(X, y)
+    assert max(model.cv_scores_.max(), model.score(None, y)) < 0.4
+
+
+def test_it_serves_groups_and_gives_rows_back(rng):
+    X = pd.DataFrame({"size": rng.normal(size=900), "town": rng.choice(["Oslo", "Rome"], 900)})
+    y, groups = (X["size"] > 0).to_numpy(), np.arange(900) % 30
+    model = gpuknn.LearnedKNNClassifier(max_steps=40, outlier_label=False, random_state=0)
+    model.fit(X[:800], y[:800], groups[:800]).partial_fit(X[800:], y[800:], groups=groups[800:])
+    gpuknn.save(model.remove([3, 4]), file := io.BytesIO())
+    file.seek(0)
+    for each in (model, gpuknn.load(file)):
+        rows = each.kneighbors(X[:1], 29, within=3).indices[0]
+        assert set(each.ids_[rows]) == set(range(33, 900, 30))
+        assert (each.predict(X, within=groups) == y).mean() > 0.9
+        rows, labels = each.get_rows([899, 5])
+        assert (rows.tolist(), [*labels]) == (X.iloc[[899, 5]].to_numpy().tolist(), [*y[[899, 5]]])
+
+
+def test_a_new_row_is_judged_only_in_a_group_that_the_map_never_saw():
+    given = TrainingSet(6, None, None, judged=np.array([1, 3, 4, 5]), seed=0)
+    assert given.regrouped(np.array([7, 8, 7, 7, 8, 9]), 3).judged.tolist() == [1, 4, 5]
