@@ -24,7 +24,7 @@ _SMALL_SAMPLE_ROWS = 1024
 _THREADED_COLUMNS = 256
 #: A network trained on few rows owes much to chance, so several are averaged. Together they
 #: train on at most so many rows.
-_ENSEMBLE_ROWS, _MOST_NETWORKS = 3000, 4
+_ENSEMBLE_ROWS, _MOST_NETWORKS = 3000, 3
 _UNITS_PER_ROOT_ROW, _UNITS_RANGE = 2.2, (128, 512)
 #: The first layer's weights set the cost of a step.
 _MOST_WEIGHTS = 2**18
@@ -120,7 +120,9 @@ def principal_axes(points: Array, count: int) -> Array:
         return np.eye(points.shape[1], count)
     centered = points - points.mean(axis=0)
     n_axes = min(count, len(points))
-    axes = randomized_svd(centered, n_axes, power_iteration_normalizer="QR", random_state=0)[2]
+    # It takes turns between NumPy's BLAS and SciPy's, whose threads would wait on each other.
+    with single_threaded_blas():
+        axes = randomized_svd(centered, n_axes, power_iteration_normalizer="QR", random_state=0)[2]
     return np.pad(axes.T, ((0, 0), (0, count - len(axes))))
 
 

@@ -1,10 +1,10 @@
 """The network's inputs in training: features, centred and scaled by their relevance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..backend import Array, to_numpy
+from ..backend import Array, ops, scratch_bytes, to_numpy
 from .features import TARGET_FOLDS, FeatureMap
 from .network import Network
 from .sampling import LabeledRows
@@ -12,6 +12,7 @@ from .sampling import LabeledRows
 #: A mild head start for the columns that tell of the class alone. Others may tell together.
 _RELEVANCE_POWER = 0.25
 _LEAST_RELEVANCE = 0.05
+_MOST_TABLE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Inputs:
     features: FeatureMap
     centers: Array  # (features,) in the place that computes
     scales: Array
+    table: Array | None = None  # of all the rows, if they are so few that each is drawn often
 
     @classmethod
     def of(cls, features: FeatureMap, data: LabeledRows, sample: Array) -> "Inputs":
@@ -36,10 +38,16 @@ class Inputs:
         relevance = relevance / (relevance.mean() + 1e-12) + _LEAST_RELEVANCE
         scales = relevance[features.sources] ** _RELEVANCE_POWER
         scales /= np.sqrt(np.mean(variances * scales**2)) + 1e-6
-        return cls(features, data.place.put(centers), data.place.put(scales.astype(np.float32)))
+        inputs = cls(features, data.place.put(centers), data.place.put(scales.astype(np.float32)))
+        n_rows = data.rows.shape[0]
+        if 64 * n_rows * features.width > min(scratch_bytes(), _MOST_TABLE_BYTES):
+            return inputs
+        return replace(inputs, table=inputs(data, np.arange(n_rows)))
 
     def __call__(self, data: LabeledRows, ids: Array) -> Array:
         """(rows, features) float32."""
+        if self.table is not None:
+            return ops.take(self.table, data.place.put(ids))
         values = _features_of(self.features, data, ids)
         values -= self.centers
         values *= self.scales

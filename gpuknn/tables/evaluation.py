@@ -3,14 +3,15 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 
-from ..backend import Array, ops, progress, spans
+from ..backend import HOST, Array, ops, progress, run_tasks, spans, thread_count
 from ..inputs import is_read_only_map
 from ..voting import Weighting
 from .dataset import Dataset, codes_among
-from .fitting import Choice, Fitted, fit_methods, resolved
+from .fitting import AUTO, Choice, Fitted, fit_methods, resolved
 from .source import BLOCK_CELLS
 from .tuning import JUDGES, Wishes, others_voting, shuffled, tune
 from .twins import fingerprints
@@ -20,6 +21,7 @@ FOLDS = 5
 LARGEST_FOLD = 20_000
 #: With more classes, their probabilities would cost more than all the rest.
 _MOST_CLASSES_FOR_LOSS = 1000
+_SMALL_CELLS = 10**6
 
 
 @dataclass
@@ -31,7 +33,14 @@ class Outcome:
     true_shares: list[Array] = field(default_factory=list)
     choices: list[Choice] = field(default_factory=list)
     n_kept: list[int] = field(default_factory=list)
-    seconds: float = 0.0  # to fit and predict
+    seconds: float = 0.0  # to fit and predict, summed over the folds
+
+    def extend(self, more: "Outcome") -> None:
+        self.predicted += more.predicted
+        self.true_shares += more.true_shares
+        self.choices += more.choices
+        self.n_kept += more.n_kept
+        self.seconds += more.seconds
 
 
 @dataclass
@@ -96,21 +105,37 @@ def evaluate_methods(
         protocol, splits = _folds(data)
     classes = data.classes if test is None else test.classes
     result = Evaluation(protocol, classes, {method: Outcome() for method in methods})
+    # A small table's network trains on one core, so its folds share the cores out.
+    is_small = len(data) * (data.rows.numbers.shape[1] + len(data.rows.words)) <= _SMALL_CELLS
+    threads = thread_count(HOST, None) if is_small and methods == [AUTO] else 1
     with progress("Evaluating", None, "fits") as advance:
-        for train, unseen in splits:
-            result.truth.append(unseen.codes)
-            result.n_train.append(len(train))
-            result.has_twin.append(np.isin(fingerprints(unseen.rows), fingerprints(train.rows)))
-            result.majority.append(int(np.bincount(train.codes).argmax()))
-            fits = fit_methods(train, methods, wishes)
-            for outcome, fitted in zip(result.outcomes.values(), fits, strict=True):
-                start = time.perf_counter()
-                _score(fitted, unseen, outcome)
-                outcome.seconds += fitted.seconds + time.perf_counter() - start
-                outcome.n_kept.append(fitted.classifier.n_samples_fit_)
-                outcome.choices.append(fitted.choice)
+
+        def judge(split: tuple[Dataset, Dataset]) -> list[Outcome]:
+            found = []
+            for fitted in fit_methods(split[0], methods, wishes):
+                found.append(_outcome(fitted, split[1]))
                 advance(1)
+            return found
+
+        while some := list(islice(splits, FOLDS if threads > 1 else 1)):
+            for (train, unseen), found in zip(
+                some, run_tasks(judge, some, threads, blas=threads > 1), strict=True
+            ):
+                result.truth.append(unseen.codes)
+                result.n_train.append(len(train))
+                result.has_twin.append(np.isin(fingerprints(unseen.rows), fingerprints(train.rows)))
+                result.majority.append(int(np.bincount(train.codes).argmax()))
+                for outcome, more in zip(result.outcomes.values(), found, strict=True):
+                    outcome.extend(more)
     return result
+
+
+def _outcome(fitted: Fitted, unseen: Dataset) -> Outcome:
+    outcome = Outcome(choices=[fitted.choice], n_kept=[fitted.classifier.n_samples_fit_])
+    start = time.perf_counter()
+    _score(fitted, unseen, outcome)
+    outcome.seconds = fitted.seconds + time.perf_counter() - start
+    return outcome
 
 
 def _score(fitted: Fitted, unseen: Dataset, outcome: Outcome) -> None:

@@ -72,3 +72,11 @@ def test_bfloat16_in_jax():
     jnp = pytest.importorskip("jax.numpy")
     rows = jnp.asarray([[0], [1.5], [2.0**100]], jnp.bfloat16)
     assert gpuknn.knn(rows, k=1).distances.tolist() == [[1.5], [1.5], [2.0**100]]
+
+
+def test_jax_keeps_64_bits_that_only_the_calling_thread_has(rng):
+    jax = pytest.importorskip("jax")
+    with jax.enable_x64(True), gpuknn.config_context(max_memory="1MB"):
+        X = jax.numpy.asarray(rng.random((300, 2)))
+        distances, _ = gpuknn.NearestNeighbors(radius=2, n_jobs=3).fit(X).radius_neighbors(X)
+    assert {str(each.dtype) for each in distances} == {"float64"}

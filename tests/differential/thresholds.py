@@ -138,7 +138,9 @@ NOT_LOWERED = {
     "Only table models and the learned distance meet it, and the cases fit neither.": [
         "estimators.learned _ROWS_TO_CHOOSE_BY", "estimators.learned MOST_JUDGED",
         "inputs.coded MOST_CATEGORIES", "inputs.encoder _BLOCK_CELLS", "learning MOST_CATEGORIES",
-        "learning _BINS_IN_ALL", "learning _MANY_COLUMNS", "learning _MOST_VALIDATION_ROWS",
+        "learning _BINS_IN_ALL",
+        "learning _MOST_TABLE_BYTES",
+        "learning _MANY_COLUMNS", "learning _MOST_VALIDATION_ROWS",
         "learning _THREADED_COLUMNS", "learning _ENSEMBLE_ROWS",
         "learning _DROPOUT_ROWS", "learning _MOST_WEIGHTS", "learning _NARROW_FEATURES",
     ],

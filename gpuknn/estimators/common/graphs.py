@@ -119,16 +119,22 @@ def find_within(
     n_queries = index.count_queries(queries)
     distances, indices = np.empty(n_queries, object), np.empty(n_queries, object)
 
+    # JAX may have 64-bit types on the calling thread alone, so its arrays are made there.
+    where = home if home.can_compute else HOST
+
     def store(runs: _Runs) -> None:
         ends = [0, *runs.counts.cumsum().tolist()]
         for whole, values in ((distances, runs.distances), (indices, runs.indices)):
             if values is not None:
-                values = home.put(values)
+                values = where.put(values)
                 # The standard does not allow a slice to start at the end.
                 parts = (values[a:b] if a < b else values[:0] for a, b in pairwise(ends))
                 whole[runs.queries] = np.fromiter(parts, object, len(runs.queries))
 
     _visit_runs(index, queries, radii, with_distances, by_distance, store)
+    if where is not home:
+        for whole in (distances, indices)[not with_distances :]:
+            whole[:] = np.fromiter(map(home.put, whole), object, n_queries)
     return (distances, indices) if with_distances else indices
 
 
