@@ -251,11 +251,20 @@ def check_same_kind(labels: Array, classes: Array, name: str, known: str = "clas
         )
 
 
+def _united(old: Array, new: Array) -> tuple[Array, Array]:
+    """The ascending classes of both, and where each of `old` and then of `new` lies among them."""
+    if old.dtype == new.dtype:  # Most additions bring no new class, and then need no sort.
+        found = np.minimum(old.searchsorted(new), len(old) - 1)
+        if (old[found] == new).all():
+            return old, np.concat([np.arange(len(old)), found])
+    return np.unique(np.concat([old, new]), return_inverse=True)
+
+
 def joined_labels(earlier: Labels, later: Labels, place: Place, name: str = "y") -> Labels:
     """The labels of both sets of rows, as if they had been encoded together."""
     old, new = to_numpy(earlier.classes), to_numpy(later.classes)
     check_same_kind(new, old, name, "classes" if name == "y" else name)
-    classes, positions = np.unique(np.concat([old, new]), return_inverse=True)
+    classes, positions = _united(old, new)
     with place.active():
         codes = earlier._live_codes()
         if len(old) and positions[len(old) - 1] >= len(old):  # A new class precedes an old one.
