@@ -47,7 +47,7 @@ def test_no_hidden_units_still_learns(rng):
     assert accuracy(small(hidden_units=0), *rings(rng)) > 0.87
 
 
-@pytest.mark.parametrize(("n_rows", "n_networks"), [(400, 4), (1200, 2), (2000, 1)])
+@pytest.mark.parametrize(("n_rows", "n_networks"), [(400, 3), (1200, 2), (2000, 1)])
 def test_few_rows_get_several_networks_and_the_same_width(n_rows, n_networks, rng):
     X, y = rings(rng, n_rows)
     model = small(max_steps=10).fit(X, y)
